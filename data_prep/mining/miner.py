@@ -1,0 +1,140 @@
+"""The mining loop: photos from a `tf.data` pipeline, through MTCNN, into shards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from data_prep.mining.faces import FaceFinder
+from data_prep.mining.patches import Settings, background_squares, cut, detection_squares
+from data_prep.mining.sources import People, Sources
+from data_prep.mining.store import BACKGROUND, HARD_NEGATIVE, Patch, Store
+from dbt_tf.data.images import decode, digest, encode, resize
+from dbt_tf.data.streams import reader_errors
+from dbt_tf.errors import InputError
+from dbt_tf.progress import Pace, say
+
+# MTCNN's memory grows with the area. Patches are cut from the same shrunk copy, so a face too small to be
+# found there is as small in the patch.
+MAX_SIDE = 640
+_CHUNK = 128
+_SHARD_PATCHES = 1000
+
+FindFaces = Callable[[list[np.ndarray]], list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class _Photo:
+    index: int
+    pixels: np.ndarray  # empty if the file could not be decoded
+    shrunk_by: float
+
+
+def mine(
+    sources: Sources, settings: Settings, count: int, out: Path, find_faces: FindFaces | None = None
+) -> None:
+    """Fills `out` with `count` patches, going on from what it holds."""
+    store = Store(out, {**asdict(settings), "sources": digest(sources.fingerprint(), *sources.people)})
+    if len(store) > count:
+        raise InputError(f"--count {count}: {out} already holds {len(store):,} patches. Choose a new folder")
+    if store.photos:
+        say(f"resuming with {len(store):,} patches from {store.photos:,} photos")
+    elif (most := len(sources) * settings.per_photo) < count:
+        say(f"{len(sources):,} photos give at most {most:,} background patches, fewer than --count {count:,}")
+    if len(store) < count:
+        with reader_errors():
+            _fill(store, sources, settings, count, find_faces or FaceFinder())
+    store.commit(finished=True)
+
+    for reason, photos in store.left_out.items():
+        say(f"{photos:,} photo(s) gave no patch: {reason}")
+    if len(store):
+        _summarise(store, settings.size)
+    if len(store) < count:
+        kept = "Those are saved and can be used. " if len(store) else ""
+        raise InputError(
+            f"--count {count}: the sources gave only {len(store):,} patches. {kept}For more, add sources, raise "
+            "--per-photo or lower --min-side"
+        )
+
+
+def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces) -> None:
+    photo_pace, patch_pace = Pace(store.photos), Pace(len(store))
+    for chunk in _chunks(sources, sources.order(settings.seed)[store.photos :]):
+        found = iter(find_faces([photo.pixels for photo in chunk if photo.pixels.size]))
+        for photo in chunk:
+            store.photos += 1
+            if not photo.pixels.size:
+                say(f"{sources.name(photo.index)}: left out (not a readable image)")
+                store.left_out["not a readable image"] += 1
+                continue
+            faces = next(found)
+            if sources.people_in(photo.index) is People.ALWAYS and not len(faces):
+                store.left_out["MTCNN missed the face that every image of a pack has"] += 1
+            elif patches := _patches(photo, faces, sources, settings):
+                store.pending += patches[: count - len(store)]
+            else:
+                store.left_out[
+                    f"no square of {settings.min_side} pixels that is free of faces and not blank"
+                ] += 1
+            if len(store) == count:
+                return
+        if len(store.pending) >= _SHARD_PATCHES:
+            store.commit()
+        say(
+            f"{len(store):,}/{count:,} patches from {store.photos:,}/{len(sources):,} photos  "
+            f"{photo_pace.per_second(store.photos):.0f} photos/s  {patch_pace.time_left(len(store), count)} left"
+        )
+
+
+def _chunks(sources: Sources, order: np.ndarray) -> Iterator[list[_Photo]]:
+    """Decodes photos in parallel, ahead of MTCNN."""
+
+    def read(index: int) -> tuple[np.ndarray, np.float64]:
+        if (pixels := decode(sources.read(int(index)))) is None:
+            return np.zeros((0, 0, 3), np.uint8), np.float64(1)
+        factor = max(1.0, max(pixels.shape[:2]) / MAX_SIDE)
+        height, width = (max(1, int(side / factor + 1e-6)) for side in pixels.shape[:2])
+        return resize(pixels, height, width), np.float64(factor)
+
+    def load(index: Any) -> tuple[Any, ...]:
+        pixels, factor = tf.numpy_function(read, [index], [tf.uint8, tf.float64], stateful=False)
+        return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
+
+    photos = tf.data.Dataset.from_tensor_slices(order).map(load, num_parallel_calls=tf.data.AUTOTUNE)
+    for chunk in photos.padded_batch(_CHUNK).prefetch(1).as_numpy_iterator():
+        yield [
+            _Photo(int(index), pixels[:height, :width], float(factor))
+            for index, pixels, (height, width, _), factor in zip(*chunk, strict=True)
+        ]
+
+
+def _patches(photo: _Photo, faces: np.ndarray, sources: Sources, settings: Settings) -> list[Patch]:
+    rng = np.random.default_rng([settings.seed, photo.index])
+    squares = [(BACKGROUND, square) for square in background_squares(photo.pixels, faces, settings, rng)]
+    if sources.people_in(photo.index) is People.NEVER:
+        squares[:0] = [(HARD_NEGATIVE, square) for square in detection_squares(photo.pixels, faces, settings)]
+    return [
+        Patch(
+            encode(resize(cut(photo.pixels, square), settings.size, settings.size)),
+            kind,
+            sources.name(photo.index),
+            *(int(length * photo.shrunk_by) for length in square),
+        )
+        for kind, square in squares
+    ]
+
+
+def _summarise(store: Store, size: int) -> None:
+    sides = store.sides()
+    hard = store.patches[HARD_NEGATIVE]
+    print(f"{len(store):,} patches ({hard:,} hard negatives) from {store.photos:,} photos")
+    print(
+        f"{np.mean(sides < size):.0%} were enlarged; the median side in the photo is {np.median(sides):.0f} pixels"
+    )
+    print("look at:", *sorted(store.folder.glob("*.png")))

@@ -1,0 +1,125 @@
+"""Writes a noise set a shard at a time. `noise.json` names only whole shards, so a kill loses at most one."""
+
+from __future__ import annotations
+
+import csv
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dbt_tf.data.images import Chain, encode
+from dbt_tf.data.noise import FORMAT, INDEX, shard_path
+from dbt_tf.data.recordio import Pack, write_pack
+from dbt_tf.errors import InputError
+from dbt_tf.files import read_json, replacing, write_json
+from dbt_tf.reporting.figures import grid
+
+BACKGROUND, HARD_NEGATIVE = "background", "hard_negative"
+
+_COLUMNS = ("patch", "kind", "source", "left", "top", "side", "scale")
+_SHEET_COLUMNS, _SHEET_PATCHES, _SHEET_TILE = 16, 192, 96
+
+
+@dataclass(frozen=True)
+class Patch:
+    """`left`, `top` and `side` are in the pixels of the upright source photo."""
+
+    jpeg: bytes
+    kind: str
+    source: str
+    left: int
+    top: int
+    side: int
+
+
+class Store:
+    """A noise set that may already be partly made. `settings` must then be those that it was begun with."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+        self.folder, self.settings = folder, settings
+        self.pending: list[Patch] = []
+        self.shards = self.photos = 0
+        self.patches: Counter[str] = Counter()
+        self.left_out: Counter[str] = Counter()
+        if (folder / INDEX).exists():
+            self._resume()
+        else:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.commit()
+
+    def __len__(self) -> int:
+        return self.patches.total() + len(self.pending)
+
+    def commit(self, finished: bool = False) -> None:
+        if self.pending:
+            self._write_shard()
+        if finished:
+            self._write_manifest()
+            self._write_contact_sheets()
+        state = {
+            name: getattr(self, name) for name in ("settings", "shards", "photos", "patches", "left_out")
+        }
+        write_json(self.folder / INDEX, FORMAT, {"kind": "image", "finished": finished, **state})
+
+    def sides(self) -> np.ndarray:
+        """Each patch's side in its photo."""
+        return np.concatenate([pack.labels for pack in self._packs()])
+
+    def _resume(self) -> None:
+        state = read_json(
+            self.folder / INDEX, FORMAT, ("settings", "shards", "photos", "patches", "left_out")
+        )
+        if state["shards"]:
+            for name, now in self.settings.items():
+                if (before := state["settings"].get(name)) != now:
+                    what = "other photos" if name == "sources" else f"--{name.replace('_', '-')} {before}"
+                    raise InputError(
+                        f"--out {self.folder}: holds a set made with {what}. Choose a new folder"
+                    )
+            self.shards, self.photos = state["shards"], state["photos"]
+            self.patches, self.left_out = Counter(state["patches"]), Counter(state["left_out"])
+
+    def _write_shard(self) -> None:
+        path = shard_path(self.folder, self.shards)
+        path.parent.mkdir(exist_ok=True)
+        # The label holds the source side, so training never depends on a manifest that a spreadsheet re-saved.
+        write_pack(path, ((patch.side, patch.jpeg) for patch in self.pending))
+        with (
+            replacing(path.with_suffix(".csv")) as draft,
+            draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        ):
+            # Sources are absolute paths, so no cell starts like a spreadsheet's formula.
+            csv.writer(file).writerows(
+                (number, p.kind, p.source, p.left, p.top, p.side, f"{self.settings['size'] / p.side:.3f}")
+                for number, p in enumerate(self.pending, start=self.patches.total())
+            )
+        self.patches.update(patch.kind for patch in self.pending)
+        self.shards += 1
+        self.pending = []
+
+    def _write_manifest(self) -> None:
+        with replacing(self.folder / "manifest.csv") as draft, draft.open("wb") as manifest:
+            manifest.write(",".join(_COLUMNS).encode() + b"\r\n")
+            for number in range(self.shards):
+                with shard_path(self.folder, number).with_suffix(".csv").open("rb") as rows:
+                    shutil.copyfileobj(rows, manifest)
+
+    def _write_contact_sheets(self) -> None:
+        """Hard negatives get a sheet of their own: that is where a real face would hide."""
+        with (self.folder / "manifest.csv").open(newline="", encoding="utf-8") as file:
+            hard = np.array([row["kind"] == HARD_NEGATIVE for row in csv.DictReader(file)], bool)
+        patches = Chain(self._packs())
+        for name, members in (("contact_sheet.png", ~hard), ("hard_negatives.png", hard)):
+            if members.any():
+                shown = np.sort(
+                    np.random.default_rng(0).permutation(np.flatnonzero(members))[:_SHEET_PATCHES]
+                )
+                with replacing(self.folder / name) as draft:
+                    draft.write_bytes(encode(grid(patches.load(shown, _SHEET_TILE), _SHEET_COLUMNS), ".png"))
+
+    def _packs(self) -> list[Pack]:
+        return [Pack(shard_path(self.folder, number)) for number in range(self.shards)]

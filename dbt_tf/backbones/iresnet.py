@@ -1,0 +1,44 @@
+"""IResNet, the face network of ArcFace (Deng et al. 2019), which the paper calls ResNet-50 and ResNet-100."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from keras import layers
+
+from dbt_tf.backbones.blocks import batch_norm, conv
+
+
+def iresnet(
+    name: str,
+    input_shape: tuple[int | None, ...],
+    *,
+    blocks: tuple[int, ...],
+    width: int = 64,
+    embedding_size: int = 512,
+    dropout: float = 0.4,
+) -> keras.Model:
+    inputs = keras.Input(input_shape, name="image")
+    x = _prelu(batch_norm(conv(inputs, width, 3, "stem_conv"), "stem_bn"), "stem_prelu")
+    for stage, count in enumerate(blocks):
+        for block in range(count):
+            x = _block(
+                x, width * 2**stage, stride=1 if block else 2, name=f"stage{stage + 1}_block{block + 1}"
+            )
+    x = layers.Dropout(dropout, name="dropout")(batch_norm(x, "final_bn"))
+    x = layers.Dense(embedding_size, name="dense")(layers.Flatten(name="flatten")(x))
+    return keras.Model(inputs, batch_norm(x, "embedding", scale=False, dtype="float32"), name=name)
+
+
+def _block(x: Any, width: int, stride: int, name: str) -> Any:
+    y = conv(batch_norm(x, f"{name}_bn1"), width, 3, f"{name}_conv1")
+    y = _prelu(batch_norm(y, f"{name}_bn2"), f"{name}_prelu")
+    y = batch_norm(conv(y, width, 3, f"{name}_conv2", stride), f"{name}_bn3")
+    if stride > 1:
+        x = batch_norm(conv(x, width, 1, f"{name}_shortcut", stride), f"{name}_shortcut_bn")
+    return layers.Add(name=f"{name}_add")([y, x])
+
+
+def _prelu(x: Any, name: str) -> Any:
+    return layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)

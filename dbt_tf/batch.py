@@ -1,0 +1,85 @@
+"""Brings both input forms, `mix_noise` and label -1, into one: labelled rows first, then noise."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import tree
+
+from dbt_tf.data.mixing import LABELLED, NOISE, NOISE_LABEL, is_mixed
+from dbt_tf.graph import standardize_inputs
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One replica's rows. Counts are Python integers wherever shapes are static, which XLA needs."""
+
+    inputs: list[Any]
+    rows: Any
+    labelled_rows: Any
+    labels: Any  # of the labelled rows only, as are the weights
+    weights: Any
+
+    @classmethod
+    def of(cls, data: Any, backbone: keras.Model) -> Batch:
+        """Reads what `train_step` receives."""
+        x, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
+        if labels is None:
+            raise ValueError(f"DBTModel needs labels: batches of (x, y), with y = {NOISE_LABEL} for noise.")
+        if is_mixed(x):
+            labelled, noise = (standardize_inputs(backbone, x[key]) for key in (LABELLED, NOISE))
+            inputs = [tf.concat(pair, axis=0) for pair in zip(labelled, noise, strict=True)]
+            return cls(inputs, count_rows(inputs), count_rows(labelled), labels, weights)
+
+        is_noise = tf.cast(_is_noise(tree.flatten(labels)[0]), tf.int32)
+        order = tf.argsort(is_noise, stable=True)
+        labelled_rows = tf.reduce_sum(1 - is_noise)
+        inputs = [tf.gather(tensor, order) for tensor in standardize_inputs(backbone, x)]
+        labels, weights = tree.map_structure(
+            lambda t: None if t is None else tf.gather(t, order[:labelled_rows]), (labels, weights)
+        )
+        return cls(inputs, count_rows(inputs), labelled_rows, labels, weights)
+
+    def in_domain(self) -> Any:
+        """l_ABC, in shape (rows, 1)."""
+        return tf.cast(tf.range(self.rows) < self.labelled_rows, tf.float32)[:, None]
+
+    def with_noise_as_class(self, index: int) -> tuple[Any, Any]:
+        """Labels and weights for all rows, with noise in class `index` at weight 1."""
+        shape = [self.rows - self.labelled_rows, *self.labels.shape[1:]]
+        one_hot = len(shape) > 1 and shape[-1] > 1
+        label = tf.one_hot(index, index + 1) if one_hot else index
+        labels = tf.concat([self.labels, tf.broadcast_to(tf.cast(label, self.labels.dtype), shape)], axis=0)
+        if self.weights is None:
+            return labels, None
+        ones = tf.ones([shape[0], *self.weights.shape[1:]], self.weights.dtype)
+        return labels, tf.concat([self.weights, ones], axis=0)
+
+
+def count_rows(tensors: Any) -> Any:
+    """The batch size: an integer if it is static, else a tensor."""
+    return keras.ops.shape(tree.flatten(tensors)[0])[0]
+
+
+def first_rows(tensors: Any, count: Any) -> Any:
+    """`tensor[:count]` for each tensor of a structure."""
+
+    def cut(tensor: Any) -> Any:
+        if isinstance(count, int) and tensor.shape[0] == count:
+            return tensor
+        kept = tensor[:count]
+        # Keras's losses look here for a softmax's logits, which stay exact when it saturates, and for a mask.
+        for name in ("_keras_logits", "_keras_mask"):
+            if (companion := getattr(tensor, name, None)) is not None:
+                setattr(kept, name, companion[:count])
+        return kept
+
+    return tree.map_structure(cut, tensors)
+
+
+def _is_noise(labels: Any) -> Any:
+    marked = tf.cast(labels, tf.float32) == NOISE_LABEL
+    return tf.reduce_all(marked, axis=list(range(1, labels.shape.rank)))

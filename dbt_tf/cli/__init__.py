@@ -1,0 +1,1 @@
+"""What the commands share. Nothing here imports TensorFlow until the arguments have passed."""

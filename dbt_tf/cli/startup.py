@@ -1,0 +1,75 @@
+"""How every command starts and fails."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import platform
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from dbt_tf.errors import InputError
+from dbt_tf.progress import say
+
+
+class Parser(argparse.ArgumentParser):
+    """Reports a wrong argument as one line, like any other bad input."""
+
+    def __init__(self, module: str, **options: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(f"python -m {module}", formatter_class=formatter, allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see --help)")
+
+
+@contextmanager
+def user_errors() -> Iterator[None]:
+    """Ends with one line and a non-zero status for what the user can mend. A bug keeps its traceback."""
+    try:
+        yield
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(2)
+    except KeyboardInterrupt:
+        say("interrupted. The same command goes on from the last save")
+        sys.exit(130)
+
+
+def start_tensorflow() -> None:
+    """Imports TensorFlow and finds the devices. Its log is shown if that fails, or if the user set its level."""
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad image ourselves
+    if platform.machine() == "x86_64":
+        # TensorFlow leaves oneDNN off on processors before Cascade Lake, where it doubles our speed.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    with _stderr_held_back():  # some native lines come before that level is read
+        import tensorflow as tf
+
+        tf.get_logger().setLevel("ERROR")
+        tf.config.list_physical_devices()
+
+
+@contextmanager
+def _stderr_held_back() -> Iterator[None]:
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            log.seek(0)
+            os.write(original, log.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)

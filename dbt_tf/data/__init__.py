@@ -1,0 +1,1 @@
+"""Files in, `tf.data` out."""

@@ -1,0 +1,116 @@
+"""Folders of image files, with or without a subfolder per class."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from dbt_tf.data.images import Images, Labelled, digest
+from dbt_tf.errors import InputError
+from dbt_tf.progress import say
+
+MAX_PIXELS = 100_000_000
+MAX_UNREADABLE_SHARE = 0.05
+
+_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
+
+
+class ImageFolder(Images):
+    """The images at any depth below `root`, sorted by path. Reports the files that it leaves out.
+
+    Args:
+        skip: Says which paths, relative to `root`, the caller deals with itself.
+    """
+
+    def __init__(self, root: Path, skip: Callable[[str], bool] = lambda _: False) -> None:
+        if not root.is_dir():
+            raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}")
+        self.root = root
+        candidates: list[str] = []
+        others: list[str] = []
+        for path in sorted(path for path in _walk(root) if not skip(path)):
+            hidden = path.startswith(".") or "/." in path
+            (candidates if path.lower().endswith(_IMAGE_SUFFIXES) and not hidden else others).append(path)
+        if not candidates:
+            raise InputError(f"{root}: {_no_images(others)}")
+        if others:
+            say(
+                f"{root}: left out {len(others):,} file(s) that are hidden or not images, such as {others[0]}"
+            )
+
+        with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
+            problems = {path: problem for path in candidates if (problem := _problem(root / path))}
+        if len(problems) > MAX_UNREADABLE_SHARE * len(candidates):
+            path, problem = next(iter(problems.items()))
+            raise InputError(
+                f"{root}: {len(problems):,} of {len(candidates):,} images cannot be read, such as {path} ({problem})"
+            )
+        for number, (path, problem) in enumerate(problems.items(), start=1):
+            say(f"{root / path}: left out, {number} of {len(problems)} ({problem})")
+        self.paths = [path for path in candidates if path not in problems]
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def read(self, index: int) -> bytes:
+        return (self.root / self.paths[index]).read_bytes()
+
+    def name(self, index: int) -> str:
+        return str(self.root / self.paths[index])
+
+    def fingerprint(self) -> str:
+        sizes = np.fromiter(((self.root / path).stat().st_size for path in self.paths), "<i8")
+        return digest("\0".join(self.paths), sizes)
+
+    def by_subfolder(self) -> tuple[Labelled, list[str]]:
+        """Labels each image with the top-level folder that it is in. Also returns those folders' names."""
+        if loose := [path for path in self.paths if "/" not in path]:
+            raise InputError(
+                f"{self.root}: {len(loose):,} image(s), such as {loose[0]}, are in no subfolder and so have "
+                "no class. Expected a folder per person or class"
+            )
+        folders = [path.partition("/")[0] for path in self.paths]
+        numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
+        if len(numbers) < 2:
+            raise InputError(
+                f"{self.root}: all images are in {folders[0]}, so there is one class. Did you mean "
+                f"{self.root / folders[0]}?"
+            )
+        return Labelled(self, np.array([numbers[name] for name in folders], np.int32)), list(numbers)
+
+
+def _walk(root: Path) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    for folder, subfolders, files in os.walk(root, onerror=refuse, followlinks=True):
+        here = Path(folder)
+        for name in subfolders:
+            if (here / name).is_symlink() and here.resolve().is_relative_to((here / name).resolve()):
+                raise InputError(f"{here / name}: links to a folder that contains it")
+        prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
+        yield from (prefix + name for name in files)
+
+
+def _no_images(others: list[str]) -> str:
+    if audio := sum(path.lower().endswith(_AUDIO_SUFFIXES) for path in others):
+        return f"holds {audio:,} audio file(s) and no images, but this model takes images"
+    return f"holds no images, only other files such as {others[0]}" if others else "holds no images"
+
+
+def _problem(path: Path) -> str | None:
+    """What the file's header alone shows to be wrong."""
+    too_large = f"more than {MAX_PIXELS:,} pixels"
+    try:
+        with Image.open(path, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")) as image:
+            return too_large if image.width * image.height > MAX_PIXELS else None
+    except Image.DecompressionBombError:
+        return too_large
+    except (OSError, ValueError) as error:
+        return getattr(error, "strerror", None) or "not an image"

@@ -1,0 +1,142 @@
+"""Numbered collections of images, and the one way in which every image is decoded and resized.
+
+Faces and noise must share that way, or the detector can learn their resampling instead of their content.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from dbt_tf.errors import InputError
+
+
+class Images(ABC):
+    """Encoded images that can be read in any order, from several threads."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, index: int) -> bytes:
+        """The encoded image."""
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """Where a user can find the image."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of names, sizes and order, which does not depend on where the data is mounted."""
+
+    def decode(self, index: int) -> np.ndarray:
+        """The image in RGB, upright, at its own size."""
+        if (pixels := decode(self.read(index))) is None:
+            raise InputError(f"{self.name(index)}: not a readable image. It may be truncated")
+        return pixels
+
+    def load(self, indices: Iterable[int], size: int) -> np.ndarray:
+        """A uint8 array of shape (rows, size, size, 3)."""
+        return np.stack([resize(self.decode(int(index)), size, size) for index in indices])
+
+
+@dataclass(frozen=True)
+class Subset(Images):
+    whole: Images
+    indices: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def read(self, index: int) -> bytes:
+        return self.whole.read(self.indices[index])
+
+    def name(self, index: int) -> str:
+        return self.whole.name(self.indices[index])
+
+    def fingerprint(self) -> str:
+        return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
+
+
+class Chain(Images):
+    """Several collections, one after the other."""
+
+    def __init__(self, parts: Sequence[Images]) -> None:
+        self.parts = parts
+        self.starts = np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def locate(self, index: int) -> tuple[int, int]:
+        """Which part holds an image, and its index there."""
+        part = int(np.searchsorted(self.starts, index, side="right")) - 1
+        return part, int(index - self.starts[part])
+
+    def read(self, index: int) -> bytes:
+        part, index = self.locate(index)
+        return self.parts[part].read(index)
+
+    def name(self, index: int) -> str:
+        part, index = self.locate(index)
+        return self.parts[part].name(index)
+
+    def fingerprint(self) -> str:
+        return digest(*(part.fingerprint() for part in self.parts))
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Images with their classes, which are numbered from 0 without gaps."""
+
+    images: Images
+    labels: np.ndarray
+
+    @classmethod
+    def numbered(cls, images: Images, keys: np.ndarray) -> Labelled:
+        """Numbers the distinct `keys` in their sorted order."""
+        return cls(images, np.searchsorted(np.unique(keys), keys).astype(np.int32))
+
+    @property
+    def classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def select(self, mask: np.ndarray) -> Labelled:
+        """The images under `mask`. Classes that are left without any give up their number."""
+        return Labelled.numbered(Subset(self.images, np.flatnonzero(mask)), self.labels[mask])
+
+    def fingerprint(self) -> str:
+        return digest(self.images.fingerprint(), self.labels.astype("<i4"))
+
+
+def decode(data: bytes) -> np.ndarray | None:
+    try:
+        return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    except cv2.error:  # no bytes, or too many pixels
+        return None
+
+
+def encode(pixels: np.ndarray, suffix: str = ".jpg") -> bytes:
+    """JPEGs get OpenCV's quality of 95, as in InsightFace's packs."""
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinking = pixels.shape[0] * pixels.shape[1] > height * width
+    return cv2.resize(
+        pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    )
+
+
+def digest(*parts: str | np.ndarray) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part.encode(errors="surrogatepass") if isinstance(part, str) else part.tobytes())
+    return state.hexdigest()[:16]

@@ -1,0 +1,92 @@
+"""`tf.data` pipelines over `Images`.
+
+A training batch is a function of the seed and the step alone. So a run resumes without replaying batches,
+and methods that share a seed see the same labelled rows, whatever else they read.
+"""
+
+from __future__ import annotations
+
+import functools
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.data.augment import Augmentation
+from dbt_tf.data.images import Images
+from dbt_tf.errors import InputError
+
+
+class Shuffle:
+    """An endless order that visits all of `count` items in each epoch, in a new permutation."""
+
+    def __init__(self, count: int, seed: tuple[int, ...]) -> None:
+        self.count = count
+        self._lock = threading.Lock()
+
+        @functools.lru_cache(maxsize=2)  # batches on both sides of an epoch's end are read at once
+        def permutation(epoch: int) -> np.ndarray:
+            return np.random.default_rng([*seed, epoch]).permutation(count)
+
+        self._permutation = permutation
+
+    def take(self, start: int, length: int) -> np.ndarray:
+        epochs, places = np.divmod(np.arange(start, start + length), self.count)
+        with self._lock:
+            return np.concatenate([self._permutation(int(e))[places[epochs == e]] for e in np.unique(epochs)])
+
+
+def training_batches(
+    images: Images,
+    labels: np.ndarray | None,
+    *,
+    steps: range,
+    rows: int,
+    size: int,
+    augmentation: Augmentation,
+    seed: int,
+) -> tf.data.Dataset:
+    """One batch for each of `steps`: float32 RGB from 0 to 255, with its labels unless this is noise."""
+    stream = int(labels is None)
+    order = Shuffle(len(images), (seed, stream))
+
+    def read(step: int) -> tuple[np.ndarray, np.ndarray]:
+        chosen = order.take(int(step) * rows, rows)
+        return images.load(chosen, size), np.zeros(rows, np.int32) if labels is None else labels[chosen]
+
+    def batch(step: Any) -> Any:
+        pixels, classes = tf.numpy_function(read, [step], [tf.uint8, tf.int32], stateful=False)
+        pixels = augmentation(
+            tf.ensure_shape(pixels, [rows, size, size, 3]), tf.stack([2 * seed + stream, step])
+        )
+        return pixels if labels is None else (pixels, tf.ensure_shape(classes, [rows]))
+
+    return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
+
+
+def batches_in_order(images: Images, *, rows: int, size: int) -> tf.data.Dataset:
+    """Every image once, without augmentation, on the scale of `training_batches`."""
+
+    def batch(indices: Any) -> Any:
+        pixels = tf.numpy_function(
+            lambda chosen: images.load(chosen, size), [indices], tf.uint8, stateful=False
+        )
+        return tf.cast(tf.ensure_shape(pixels, [None, size, size, 3]), tf.float32)
+
+    batches = tf.data.Dataset.range(len(images)).batch(rows)
+    return batches.map(batch, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+
+
+@contextmanager
+def reader_errors() -> Iterator[None]:
+    """Raises a reader's error as itself. `tf.data` hands it on as text, inside an error of its own."""
+    try:
+        yield
+    except tf.errors.OpError as error:
+        if found := re.search(r"\b(?:Input|OS|FileNotFound|Permission)Error: (.*)", error.message):
+            raise InputError(found[1]) from error
+        raise

@@ -1,0 +1,5 @@
+"""The error that commands show as one line, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file or setting that the user can mend. The message names it and gives the cause."""

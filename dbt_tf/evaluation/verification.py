@@ -1,0 +1,23 @@
+"""Face verification by LFW's ten-fold protocol, as InsightFace computes it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+FOLDS = 10
+_THRESHOLDS = np.arange(0, 4, 0.01)
+
+
+def pair_distances(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """Squared distances between the L2-normalised embeddings of each pair, from 0 to 4."""
+    embeddings = embeddings.astype(np.float64)
+    unit = embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
+    return np.square(unit[pairs[:, 0]] - unit[pairs[:, 1]]).sum(axis=1)
+
+
+def fold_accuracies(distances: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """The accuracy of each contiguous fold, at the lowest threshold that is best on the other nine."""
+    folds = np.array_split((distances[:, None] < _THRESHOLDS) == same[:, None], FOLDS)
+    hits = np.stack([fold.sum(axis=0) for fold in folds])
+    best = (hits.sum(axis=0) - hits).argmax(axis=1)
+    return hits[np.arange(FOLDS), best] / [len(fold) for fold in folds]

@@ -1,0 +1,140 @@
+"""A Keras model as a flat list of calls, any part of which can be run.
+
+`keras.Model(inner_tensors, outputs)` cannot start inside a nested model, and that is where a pretrained
+base has its first layers. This is the only module that reads Keras's graph internals.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+from keras import tree
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """One tensor of the graph. A nested model that is called twice has other values each time."""
+
+    shape: tuple[int | None, ...]
+    dtype: str
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One use of a layer or a `keras.ops` function, with `Value`s in place of its tensors."""
+
+    name: str
+    operation: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    inputs: list[Value]
+    outputs: list[Value]
+
+
+@dataclass
+class Graph:
+    """Calls in an order in which they can run.
+
+    `named` has the outputs of every layer and nested model, under names such as `base/conv1`.
+    """
+
+    inputs: list[Value]
+    calls: list[Call] = field(default_factory=list)
+    outputs: Any = None
+    named: dict[str, list[Value]] = field(default_factory=dict)
+
+    def run(self, inputs: list[Any]) -> Any:
+        """Computes the outputs from real or symbolic tensors."""
+        tensors = dict(zip(self.inputs, inputs, strict=True))
+
+        def fill(structure: Any) -> Any:
+            return tree.map_structure(lambda x: tensors[x] if isinstance(x, Value) else x, structure)
+
+        for call in self.calls:
+            outputs = call.operation(*fill(call.args), **fill(call.kwargs))
+            tensors.update(zip(call.outputs, tree.flatten(outputs), strict=True))
+        return fill(self.outputs)
+
+    def calls_behind(self, values: Iterable[Value]) -> list[Call]:
+        """The calls that `values` depend on."""
+        wanted, found = set(values), []
+        for call in reversed(self.calls):
+            if not wanted.isdisjoint(call.outputs):
+                wanted.update(call.inputs)
+                found.append(call)
+        return found[::-1]
+
+
+class Part(keras.Layer):
+    """Some of a model's calls as one layer, on that model's own weights. Takes a list of tensors."""
+
+    def __init__(self, graph: Graph, name: str) -> None:
+        super().__init__(name=name, autocast=False)
+        self.graph = graph
+        self.members = [call.operation for call in graph.calls if isinstance(call.operation, keras.Layer)]
+        self.built = True
+
+    def call(self, inputs: list[Any]) -> Any:
+        return self.graph.run(inputs)
+
+
+def batch_norms(layer: keras.Layer) -> list[keras.Layer]:
+    """The batch-norm layers within `layer`, at any depth."""
+    return [x for x in layer._flatten_layers() if isinstance(x, keras.layers.BatchNormalization)]
+
+
+def functional_of(model: Any) -> keras.Model | None:
+    """The functional model that does `model`'s work, or None if its `call` is the user's own code."""
+    if not isinstance(model, keras.Model) or not type(model).call.__module__.startswith("keras.src.models"):
+        return None
+    if isinstance(model, keras.Sequential):
+        return model._functional
+    return model if hasattr(model, "_nodes_by_depth") else None
+
+
+def standardize_inputs(model: Any, inputs: Any) -> list[Any]:
+    """Orders, casts and reshapes `inputs` as calling `model` on them would."""
+    functional: Any = functional_of(model)
+    return functional._standardize_inputs(inputs)
+
+
+def flatten(functional: keras.Model) -> Graph:
+    """Lists a functional model's calls, with those of nested models in line."""
+    graph = Graph([Value(x.shape, x.dtype) for x in functional.inputs])
+    outputs = _inline(graph, functional, graph.inputs, prefix="", training=None)
+    graph.outputs = outputs[0] if len(outputs) == 1 else tree.pack_sequence_as(functional.output, outputs)
+    return graph
+
+
+def _inline(graph: Graph, model: Any, inputs: list[Value], prefix: str, training: bool | None) -> list[Value]:
+    values = {id(tensor): value for tensor, value in zip(model.inputs, inputs, strict=True)}
+    for _, nodes in sorted(model._nodes_by_depth.items(), reverse=True):
+        for node in nodes:
+            if not node.operation or node.is_input:
+                continue
+            name = prefix + node.operation.name
+            args, kwargs = node.arguments.fill_in(values)
+            if training is not None and isinstance(node.operation, keras.Layer):
+                kwargs = {"training": training, **kwargs}  # as in `base(x, training=False)`
+            sources = [values[id(tensor)] for tensor in node.input_tensors]
+            nested = functional_of(node.operation)
+            if nested is not None and _passes_straight_in(args, sources, nested):
+                outputs = _inline(graph, nested, sources, f"{name}/", kwargs.get("training"))
+            else:
+                outputs = [Value(tensor.shape, tensor.dtype) for tensor in node.outputs]
+                graph.calls.append(Call(name, node.operation, args, kwargs, sources, outputs))
+            graph.named.setdefault(name, outputs)
+            values.update(zip(map(id, node.outputs), outputs, strict=True))
+    return [values[id(tensor)] for tensor in model.outputs]
+
+
+def _passes_straight_in(args: tuple[Any, ...], sources: list[Value], nested: keras.Model) -> bool:
+    """False if the nested model would first have to apply a mask, reorder its inputs or change their rank."""
+    return (
+        len(args) == 1
+        and isinstance(args[0], dict) == isinstance(nested.input, dict)
+        and [len(x.shape) for x in sources] == [len(x.shape) for x in nested.inputs]
+    )

@@ -1,0 +1,83 @@
+"""Angular-margin losses: ArcFace and CosFace for L_MC, and Eq. 3 for L_ABC."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+__all__ = ["CombinedMargin", "Hyperspherical"]
+
+# The slope of arccos is infinite at +-1.
+_LARGEST_COSINE = 1 - 1e-7
+
+
+@keras.saving.register_keras_serializable("dbt_tf")
+class CombinedMargin(keras.losses.Loss):
+    """Cross-entropy over scaled cosines, with cos(m1 * theta + m2) - m3 for the true class.
+
+    It takes integer labels and the output of a `CosineClassifier`. The defaults are the paper's, ArcFace.
+
+    Args:
+        scale: s, the radius of the hypersphere.
+        m1: Multiplies the angle.
+        m2: Is added to the angle, in radians (ArcFace).
+        m3: Is subtracted from the cosine (CosFace, also called LMCL).
+
+    Example:
+        cosface = CombinedMargin(m2=0, m3=0.35)
+    """
+
+    def __init__(
+        self, scale: float = 64.0, m1: float = 1.0, m2: float = 0.5, m3: float = 0.0, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        if not (scale > 0 and m1 > 0 and 0 <= m2 < math.pi and m3 >= 0):
+            raise ValueError(
+                "Expected scale > 0, m1 > 0, 0 <= m2 < pi and m3 >= 0. "
+                f"Received: scale={scale}, m1={m1}, m2={m2}, m3={m3}"
+            )
+        self.scale, self.m1, self.m2, self.m3 = scale, m1, m2, m3
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        labels = ops.cast(y_true, "int32")
+        if len(labels.shape) == len(y_pred.shape):
+            labels = ops.squeeze(labels, axis=-1)
+        is_true_class = ops.equal(ops.expand_dims(labels, -1), ops.arange(y_pred.shape[-1], dtype="int32"))
+        target = ops.sum(ops.where(is_true_class, y_pred, 0.0), axis=-1, keepdims=True)
+        if (self.m1, self.m2) != (1, 0):
+            theta = ops.arccos(ops.clip(target, -_LARGEST_COSINE, _LARGEST_COSINE))
+            target = ops.cos(self.m1 * theta + self.m2)
+        logits = self.scale * ops.where(is_true_class, target - self.m3, y_pred)
+        return ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "scale": self.scale, "m1": self.m1, "m2": self.m2, "m3": self.m3}
+
+
+@keras.saving.register_keras_serializable("dbt_tf")
+class Hyperspherical(CombinedMargin):
+    """Eq. 3, the paper's L_ABC for faces: a margin loss over two prototypes that are pushed to opposite poles.
+
+    Args:
+        scale, m1, m2, m3: As for `CombinedMargin`.
+        as_printed: Use the paper's printed second term, (-1 - |p_f . p_nf|)^2, which is smallest for
+            orthogonal prototypes. The default, (1 + p_f . p_nf)^2, makes them opposite, as its text asks.
+
+    Example:
+        model = DBTModel(backbone, detection_loss=Hyperspherical())
+    """
+
+    def __init__(self, *args: float, as_printed: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.as_printed = as_printed
+
+    def prototype_term(self, prototypes: Any) -> Any:
+        """The second term of Eq. 3, from two unit vectors."""
+        cosine = ops.sum(prototypes[0] * prototypes[1])
+        return ops.square(1 + (ops.abs(cosine) if self.as_printed else cosine))
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "as_printed": self.as_printed}

@@ -1,0 +1,238 @@
+"""`DBTModel`: the paper's joint loss (Eq. 2) as a Keras model."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import tree
+
+from dbt_tf.batch import Batch, count_rows, first_rows
+from dbt_tf.data.mixing import LABELLED, is_mixed
+from dbt_tf.detector import Detector, get_detection_loss
+from dbt_tf.graph import functional_of
+from dbt_tf.replicas import call_even_if_empty, once_for_all, replica_count, share_of_total, sum_over_replicas
+from dbt_tf.split import split_model
+
+FORMAT = 1
+_NOISE_PATHS = ("joint", "separate", "masked")
+
+
+@keras.saving.register_keras_serializable("dbt_tf")
+class DBTModel(keras.Model):
+    """Trains a backbone together with a head that tells real inputs from noise at its early layers.
+
+    `compile(loss=...)` is L_MC. Train on `mix_noise(...)`, or on data whose noise rows have the label -1.
+    Calling the model, or `predict`, gives the class outputs alone.
+
+    Args:
+        backbone: A functional or Sequential model. It is trained in place.
+        split: Where the PEF ends: after this many weight layers, or after the layer of this name.
+        detection_loss: L_ABC: `"binary_crossentropy"`, `"hyperspherical"` (Eq. 3), a `keras.Loss` on logits,
+            or None for no detection head.
+        classification_weight: The paper's lambda, which multiplies L_MC.
+        head: Your own ABC layers, from the tensor at the cut to one logit (for Eq. 3, to a vector).
+        head_width: The number of filters of the default head.
+        classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
+        background_class: Also send noise through the DDF, as a class of its own: the last output.
+        noise_path: `"joint"` passes labelled rows and noise through the PEF together, and noise stops there.
+            `"separate"` gives noise a pass of its own, and so its own batch statistics. `"masked"` sends it
+            on through the DDF and only masks its loss.
+
+    Example:
+        model = DBTModel(backbone, split=3)
+        model.compile(optimizer="sgd", loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        model.fit(mix_noise(labelled_batches, noise_examples))
+        model.inference_model().save("classifier.keras")
+    """
+
+    def __init__(
+        self,
+        backbone: keras.Model,
+        split: int | str = 3,
+        *,
+        detection_loss: str | keras.Loss | None = "binary_crossentropy",
+        classification_weight: float = 1.0,
+        head: keras.Layer | None = None,
+        head_width: int = 32,
+        classifier: keras.Layer | None = None,
+        background_class: bool = False,
+        noise_path: str = "joint",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if noise_path not in _NOISE_PATHS:
+            raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")
+        if not classification_weight >= 0:
+            raise ValueError(f"`classification_weight` must be at least 0. Received: {classification_weight}")
+        loss = get_detection_loss(detection_loss)
+        if loss is None and head is not None:
+            raise ValueError("`head` was given, but detection_loss=None would never train it.")
+
+        self.backbone = backbone
+        self._pef, self._ddf = split_model(backbone, split)
+        self.classifier = classifier
+        self.detector = None if loss is None else Detector(self._pef, head, head_width, loss)
+        self.split = split
+        self.classification_weight = classification_weight
+        self.head_width = head_width
+        self.background_class = background_class
+        self.noise_path = noise_path
+
+        if background_class and len(backbone.outputs) > 1:
+            raise ValueError(f"`background_class` needs one output; {backbone.name!r} has several.")
+        if classifier is None:
+            self.output_names = self._functional_backbone().output_names
+        else:
+            classifier(backbone.outputs[0])  # builds its weights
+        self._classification_mean = keras.metrics.Mean(name="classification_loss")
+        if self.detector is not None:
+            self._detection_mean = keras.metrics.Mean(name="detection_loss")
+            self._detection_accuracy = keras.metrics.BinaryAccuracy(name="detection_accuracy", threshold=0.0)
+        self.built = True
+
+    @classmethod
+    def from_parts(
+        cls, pef: keras.Layer, ddf: keras.Layer, input_shape: tuple[int | None, ...], **kwargs: Any
+    ) -> DBTModel:
+        """Wraps `ddf(pef(x))`, for models that have no graph to cut, such as subclassed ones.
+
+        If `pef` returns several tensors, the detection head reads the first. `input_shape` has no batch axis.
+        """
+        inputs = keras.Input(input_shape)
+        return cls(keras.Model(inputs, ddf(pef(inputs))), split=pef.name, **kwargs)
+
+    def _joint_loss(self, batch: Batch, training: bool) -> Any:
+        """Eq. 2, as this replica's share of the global batch's loss. Updates the logged metrics.
+
+        L_tot = L_ABC(Q_ABC(Q_PEF(x)), l_ABC) + lambda * l_ABC * L_MC(Q_DDF(Q_PEF(x)), l_MC)
+        """
+        features = self._features(batch, training)
+        loss_abc = self._detection_loss(features, batch, training)
+        loss_mc = self._classification_loss(features, batch, training)
+        penalties = sum(tf.reduce_sum(tf.cast(x, tf.float32)) for x in self.losses) / replica_count()
+        total = loss_abc + self.classification_weight * loss_mc + penalties
+        self._loss_tracker.update_state(total * replica_count(), sum_over_replicas(batch.rows))
+        return total
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        if self.detector is not None and not self._pef.trainable_weights:
+            warnings.warn(
+                f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
+                stacklevel=1,
+            )
+        batch = Batch.of(data, self.backbone)
+        with tf.GradientTape() as tape:
+            loss = self.optimizer.scale_loss(self._joint_loss(batch, training=True))
+        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        return once_for_all(self.get_metrics_result)
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        self._joint_loss(Batch.of(data, self.backbone), training=False)
+        return once_for_all(self.get_metrics_result)
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        inputs = inputs[LABELLED] if is_mixed(inputs) else inputs
+        return self._classify(self.backbone(inputs, training=training), training)
+
+    def inference_model(self) -> keras.Model:
+        """The backbone itself: the same weights and cost, and it loads without dbt_tf."""
+        return self.backbone
+
+    def detector_model(self) -> keras.Model:
+        """A model from inputs to one logit per row, positive for in-domain: the PEF and the head alone."""
+        if self.detector is None:
+            raise ValueError("This model has no detector: it was made with detection_loss=None.")
+        inputs = self._functional_backbone().input
+        # `.call` lays the detector's own layers into the graph, so that the model saves as they do.
+        outputs = self.detector.call(self._pef.graph.run(tree.flatten(inputs)))
+        return keras.Model(inputs, self.detector.logits(outputs), name="detector")
+
+    def _features(self, batch: Batch, training: bool) -> list[Any]:
+        """Q_PEF(x) for every row."""
+        if self.noise_path != "separate":
+            return call_even_if_empty(self._pef, batch.inputs, training)
+        halves = (slice(None, batch.labelled_rows), slice(batch.labelled_rows, None))
+        passes = [call_even_if_empty(self._pef, [x[half] for x in batch.inputs], training) for half in halves]
+        return [tf.concat(pair, axis=0) for pair in zip(*passes, strict=True)]
+
+    def _detection_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        """L_ABC, averaged over all rows of the global batch."""
+        if self.detector is None:
+            return 0.0
+        in_domain = batch.in_domain()
+        outputs = call_even_if_empty(self.detector, features[:1], training)
+        losses = self.detector.row_losses(in_domain, outputs)
+        self._detection_mean.update_state(losses)
+        self._detection_accuracy.update_state(in_domain, self.detector.logits(outputs))
+        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(batch.rows, tf.float32))
+        return mean * share_of_total(batch.rows)
+
+    def _classification_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
+        if not (self.background_class or self.noise_path == "masked"):
+            features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
+        outputs = self._classify(call_even_if_empty(self._ddf, features, training), training)
+        labelled_outputs = first_rows(outputs, batch.labelled_rows)
+        self.compute_metrics(None, batch.labels, labelled_outputs, batch.weights)
+        if self.background_class:
+            return self._global_class_loss(outputs, *batch.with_noise_as_class(outputs.shape[-1] - 1))
+        return self._global_class_loss(labelled_outputs, batch.labels, batch.weights)
+
+    def _global_class_loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
+        if self._compile_loss is None:
+            raise ValueError("No classification loss. Pass one as `compile(loss=...)`.")
+        rows = count_rows(outputs)
+        loss = tf.where(rows > 0, tf.reduce_sum(self._compile_loss(labels, outputs, weights)), 0.0)
+        reduction = getattr(tree.flatten(self.loss)[0], "reduction", "mean")
+        if reduction in ("sum", "none", None):
+            self._classification_mean.update_state(loss * replica_count())
+            return loss
+        # Keras takes every replica to hold an equal share of the rows. Put the true share in its place.
+        by_weight = reduction == "mean_with_sample_weight" and weights is not None
+        amount = tf.reduce_sum(tree.flatten(weights)[0]) if by_weight else rows
+        mean = loss * replica_count()
+        self._classification_mean.update_state(mean, amount)
+        return mean * share_of_total(amount)
+
+    def _classify(self, outputs: Any, training: bool) -> Any:
+        return outputs if self.classifier is None else self.classifier(outputs, training=training)
+
+    def _functional_backbone(self) -> Any:
+        return functional_of(self.backbone)
+
+    def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:
+        # Keras learns shapes by averaging the replicas' first batches, which fails if their sizes differ.
+        if iterator is not None and self.distribute_strategy.num_replicas_in_sync > 1:
+            _, _, batches = next(iter(iterator))
+            iterator, data_batch = None, self.distribute_strategy.experimental_local_results(next(batches))[0]
+        super()._maybe_symbolic_build(iterator, data_batch)
+
+    def get_config(self) -> dict[str, Any]:
+        objects = {
+            "backbone": self.backbone,
+            "classifier": self.classifier,
+            "head": self.detector and self.detector.head,
+            "detection_loss": self.detector and self.detector.loss,
+        }
+        return {
+            **keras.Layer.get_config(self),
+            "format": FORMAT,
+            "split": self.split,
+            "classification_weight": self.classification_weight,
+            "head_width": self.head_width,
+            "background_class": self.background_class,
+            "noise_path": self.noise_path,
+            **keras.saving.serialize_keras_object(objects),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> DBTModel:
+        config = dict(config)
+        if (found := config.pop("format")) > FORMAT:
+            raise ValueError(f"This DBTModel was saved in format {found}. Upgrade dbt-tf to load it.")
+        for key in ("backbone", "classifier", "head", "detection_loss"):
+            config[key] = keras.saving.deserialize_keras_object(config[key])
+        return cls(**config)

@@ -1,0 +1,30 @@
+"""What commands tell the user while they work. Lines, not bars, so that a log of days stays readable."""
+
+from __future__ import annotations
+
+import sys
+import time
+from datetime import timedelta
+
+
+def say(message: str) -> None:
+    """Progress and notes go to standard error; standard output is for results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
+
+
+class Pace:
+    """Measures how fast a count rises, from the moment it is made."""
+
+    def __init__(self, count: int) -> None:
+        self._first, self._start = count, time.monotonic()
+
+    def per_second(self, count: int) -> float:
+        return (count - self._first) / max(time.monotonic() - self._start, 1e-9)
+
+    def time_left(self, count: int, total: int) -> str:
+        rate = self.per_second(count)
+        return duration((total - count) / rate) if rate else "?"

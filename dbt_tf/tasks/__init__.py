@@ -1,0 +1,1 @@
+"""What differs between experiments: data, network, losses and evaluation."""

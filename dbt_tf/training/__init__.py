@@ -1,0 +1,1 @@
+"""The recipe, and the one run loop that follows it."""

@@ -1,0 +1,143 @@
+"""The one run loop. Experiments differ in their task and recipe, never in a trainer of their own."""
+
+from __future__ import annotations
+
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from dbt_tf.data.streams import reader_errors
+from dbt_tf.errors import InputError
+from dbt_tf.files import replacing
+from dbt_tf.model import DBTModel
+from dbt_tf.progress import Pace, say
+from dbt_tf.reporting.report import Outcome, write_report
+from dbt_tf.tasks.detector_check import check_detector
+from dbt_tf.tasks.task import Task
+from dbt_tf.training import assembly, checkpoints
+from dbt_tf.training.checkpoints import Progress
+from dbt_tf.training.run_folder import RunFolder
+
+
+def prepare(task: Task, out: Path | None, strategy: tf.distribute.Strategy) -> DBTModel:
+    """Makes every check that needs no training, and builds the model. Writes nothing."""
+    if out is not None:
+        RunFolder(out).check_recipe(task.recipe)
+        RunFolder(out).check_data(task.fingerprints)
+    assembly.check_divisible(task, strategy.num_replicas_in_sync)
+    with strategy.scope():
+        return assembly.build_model(task)
+
+
+def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | None = None) -> Outcome:
+    """Trains from the newest checkpoint in `out`, or from the start, then scores and saves the model."""
+    recipe, folder = task.recipe, RunFolder(out)
+    strategy = strategy or assembly.choose_strategy()
+    model = prepare(task, out, strategy)
+    progress = checkpoints.restore(folder.checkpoints, model)
+    if progress.step > recipe.steps:
+        raise InputError(f"steps={recipe.steps}: the run in {out} has already made {progress.step} steps")
+    folder.start(
+        {"experiment": title, "recipe": recipe.as_json(), **task.counts(), "fingerprints": task.fingerprints}
+    )
+
+    gpus = len(tf.config.list_logical_devices("GPU"))
+    say(
+        f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {f'{gpus} GPU(s)' if gpus else 'the CPU'}"
+    )
+    say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))
+    if progress.step:
+        say(f"resuming after step {progress.step:,}")
+    log = _Log(folder, progress)
+    with reader_errors():
+        _train(task, model, strategy, folder, log)
+        scores = task.evaluate(model.inference_model())
+        detector_scores, warnings = check_detector(task, model)
+        scores |= detector_scores
+        log.add({name: score.value for name, score in scores.items()})
+        outcome = Outcome(
+            recipe, task.counts(), scores, warnings, progress.curves, progress.seconds, task.samples()
+        )
+
+    with replacing(folder.inference_model) as draft:
+        assembly.shipped_backbone(task, model).save(draft)
+    write_report(folder.report, title, [outcome])
+    folder.finish(outcome.results())
+    return outcome
+
+
+def _train(
+    task: Task, model: DBTModel, strategy: tf.distribute.Strategy, folder: RunFolder, log: _Log
+) -> None:
+    recipe, progress = task.recipe, log.progress
+    steps = range(progress.step, recipe.steps)
+    if not steps:
+        return
+    dataset = assembly.replica_batches(task, steps, strategy.num_replicas_in_sync)
+    batches = iter(strategy.distribute_datasets_from_function(lambda _: dataset))
+
+    @tf.function(autograph=False)
+    def train_step(batch: Any) -> dict[str, Any]:
+        return strategy.run(model.train_step, args=(batch,))
+
+    def due(interval: int) -> bool:
+        return progress.step % interval == 0 or progress.step == recipe.steps
+
+    pace = None
+    for _ in steps:
+        began = time.monotonic()
+        logs = train_step(next(batches))
+        progress.step += 1
+        progress.seconds += time.monotonic() - began
+
+        if due(recipe.log_every) or due(recipe.checkpoint_every) or pace is None:
+            values = {name: float(strategy.experimental_local_results(x)[0]) for name, x in logs.items()}
+            if not math.isfinite(values["loss"]):
+                raise InputError(
+                    f"the loss is {values['loss']} by step {progress.step}. Try a lower learning_rate, or "
+                    "more warmup_steps"
+                )
+        if due(recipe.log_every) or pace is None:
+            model.reset_metrics()
+            rate = float(model.optimizer.learning_rate)
+            log.add({f"train/{name}": value for name, value in {**values, "learning_rate": rate}.items()})
+            say(_progress_line(task, progress.step, values, pace))
+            pace = pace or Pace(progress.step)  # from the end of the first step, which also traces the graph
+        if due(recipe.evaluate_every) and progress.step < recipe.steps:
+            scores = task.evaluate(model.inference_model())
+            log.add({name: score.value for name, score in scores.items()})
+            for name, score in scores.items():
+                if score.interval:
+                    say(f"  {name} {score}")
+        if due(recipe.checkpoint_every):
+            checkpoints.save(folder.checkpoints, model, progress)
+
+
+def _progress_line(task: Task, step: int, values: dict[str, float], pace: Pace | None) -> str:
+    steps = task.recipe.steps
+    parts = [f"step {step:>{len(f'{steps:,}')},}/{steps:,}"]
+    parts += [
+        f"{name} {values[name]:.3f}" for name in ("loss", "accuracy", "detection_accuracy") if name in values
+    ]
+    if pace is not None:
+        parts.append(f"{pace.per_second(step) * task.recipe.batch_size:,.1f} images/s")
+        parts.append(f"{pace.time_left(step, steps)} left")
+    return "  ".join(parts)
+
+
+class _Log:
+    """Sends values to TensorBoard, and to the curves that checkpoints carry for the report."""
+
+    def __init__(self, folder: RunFolder, progress: Progress) -> None:
+        self.progress = progress
+        self._writer = tf.summary.create_file_writer(str(folder.tensorboard))
+
+    def add(self, values: dict[str, float]) -> None:
+        with self._writer.as_default(step=self.progress.step):
+            for name, value in values.items():
+                tf.summary.scalar(name, value)
+                self.progress.curves.setdefault(name, []).append([self.progress.step, value])
+        self._writer.flush()

@@ -1,0 +1,81 @@
+"""A run's folder: what it holds, and whether a command may go on with it. Imports no TensorFlow."""
+
+from __future__ import annotations
+
+import platform
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import dbt_tf
+from dbt_tf.errors import InputError
+from dbt_tf.files import claim_folder, read_json, write_json
+from dbt_tf.training.recipe import Recipe
+
+FORMAT = 1
+# These may change when a run resumes: they do not alter the weights at any step.
+_FREE = ("steps", "log_every", "evaluate_every", "checkpoint_every")
+_PACKAGES = ("tensorflow", "keras", "numpy", "opencv-python-headless")
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def inference_model(self) -> Path:
+        return self.path / "inference.keras"
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results.json"
+
+    def earlier(self) -> dict[str, Any] | None:
+        """`recipe.json`, if there is a run to go on with. One that never saved a checkpoint starts afresh."""
+        claim_folder(self.path, "recipe.json")
+        if not (self.results.exists() or any(self.checkpoints.glob("step-*"))):
+            return None
+        return read_json(self.path / "recipe.json", FORMAT, ("recipe", "fingerprints"))
+
+    def check_recipe(self, recipe: Recipe) -> None:
+        if (earlier := self.earlier()) is None:
+            return
+        before, now = earlier["recipe"], recipe.as_json()
+        if changed := [key for key in now if key not in _FREE and before.get(key) != now[key]]:
+            differences = "; ".join(f"{key} was {before.get(key)}, now {now[key]}" for key in changed)
+            raise InputError(
+                f"--out {self.path}: holds a run with other settings ({differences}). Choose a new folder"
+            )
+
+    def check_data(self, fingerprints: dict[str, str]) -> None:
+        if (earlier := self.earlier()) is None:
+            return
+        for name, fingerprint in fingerprints.items():
+            if earlier["fingerprints"].get(name) != fingerprint:
+                raise InputError(
+                    f"--out {self.path}: holds a run that was trained on other --{name}. Choose a new folder"
+                )
+
+    def start(self, description: dict[str, Any]) -> None:
+        """Writes `recipe.json`. Any results are those of fewer steps, and no longer hold."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        versions = {"python": platform.python_version(), "dbt-tf": dbt_tf.__version__}
+        versions |= {package: metadata.version(package) for package in _PACKAGES}
+        write_json(self.path / "recipe.json", FORMAT, {**description, "versions": versions})
+        self.results.unlink(missing_ok=True)
+
+    def finish(self, results: dict[str, Any]) -> None:
+        write_json(self.results, FORMAT, results)
