@@ -13,7 +13,6 @@ from pathlib import Path
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
 from dbt_tf.errors import InputError
 from dbt_tf.files import is_within
-from dbt_tf.progress import say
 from dbt_tf.training.recipe import METHODS, Recipe
 from dbt_tf.training.run_folder import RunFolder
 
@@ -47,8 +46,6 @@ class Experiment:
             outcome = loop.run(self.name, task, args.out)
             for name, score in outcome.scores.items():
                 print(f"{name} {score}")
-            for warning in outcome.warnings:
-                say(f"warning: {warning}")
             print(f"report: {RunFolder(args.out).report}")
 
     def _parser(self) -> Parser:

@@ -66,6 +66,8 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
         assembly.shipped_backbone(task, model).save(draft)
     write_report(folder.report, title, [outcome])
     folder.finish(outcome.results())
+    for warning in warnings:
+        say(f"warning: {warning}")
     return outcome
 
 

@@ -1,0 +1,64 @@
+"""Trains a baseline and DBT on handwritten digits laid on photos. Needs no download.
+
+    python -m experiments.quickstart
+
+It shows the workflow in a few minutes on a CPU. One seed cannot show whether DBT helps.
+"""
+
+from pathlib import Path
+
+from data_prep import digits
+from dbt_tf.cli.experiment import add_recipe_flags, list_settings, resolve_recipe
+from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.files import claim_folder
+from dbt_tf.progress import say
+from dbt_tf.training.recipe import Recipe
+
+RECIPE = Recipe(
+    backbone="resnet8",
+    image_size=digits.SIZE,
+    batch_size=64,
+    steps=400,
+    learning_rate=0.1,
+    decay_at=(280, 360),
+    flip=False,
+    shift=1,
+    jitter=0.2,
+    validation_share=0.2,
+    log_every=50,
+    evaluate_every=100,
+    checkpoint_every=100,
+)
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        parser = Parser(
+            "experiments.quickstart", description=__doc__, epilog=list_settings({"quickstart": RECIPE})
+        )
+        parser.add_argument(
+            "--out", type=Path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
+        )
+        add_recipe_flags(parser)
+        args = parser.parse_args(argv)
+        claim_folder(args.out, "data/digits.json")
+        recipes = [resolve_recipe(RECIPE, args, method, args.out / method) for method in ("baseline", "dbt")]
+        digits.write_digits(data := args.out / "data")
+        start_tensorflow()
+        from dbt_tf.reporting.report import write_report
+        from dbt_tf.tasks.classification import ClassificationTask
+        from dbt_tf.training.loop import run
+
+        runs = [
+            run("quickstart", ClassificationTask(r, data, data / "noise"), args.out / r.method)
+            for r in recipes
+        ]
+        write_report(report := args.out / "report.html", "quickstart", runs)
+        for outcome in runs:
+            print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")
+        say("One seed cannot show whether DBT helps. Repeat with --seed and another --out.")
+        print(f"report: {report}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from dbt_tf.cli.startup import start_tensorflow
+
+# References are exact on the CPU, and two logical CPUs stand in for two GPUs.
+os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+start_tensorflow()
+del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # commands under test must quieten TensorFlow themselves
+
+import keras  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def two_devices():
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+
+
+@pytest.fixture(scope="session")
+def samples():
+    if "DBT_TF_SAMPLES" not in os.environ:
+        pytest.skip("DBT_TF_SAMPLES does not name the folder of real sample data")
+    return Path(os.environ["DBT_TF_SAMPLES"])

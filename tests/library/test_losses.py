@@ -1,0 +1,59 @@
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.special import log_softmax
+
+from dbt_tf.heads import CosineClassifier
+from dbt_tf.losses import CombinedMargin, Hyperspherical
+
+
+@pytest.mark.parametrize(
+    ("margins", "target"),
+    [
+        ({}, np.cos(np.pi / 3 + 0.5)),  # ArcFace
+        ({"m2": 0, "m3": 0.35}, 0.15),  # CosFace
+        ({"m1": 2, "m2": 0}, -0.5),  # SphereFace
+    ],
+)
+@pytest.mark.parametrize("labels", [[1], [[1]]])
+def test_a_worked_case_at_sixty_degrees(margins, target, labels):
+    loss = CombinedMargin(**margins)(np.array(labels), np.array([[0.1, 0.5, -0.2]]))
+    assert float(loss) == pytest.approx(-log_softmax(64 * np.array([0.1, target, -0.2]))[1], rel=1e-4)
+
+
+@pytest.mark.parametrize("embedding", [[1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]])
+def test_gradients_are_finite_at_the_poles_and_the_origin(embedding):
+    classifier = CosineClassifier(2)
+    classifier.build((None, 2))
+    classifier.set_weights([np.eye(2)])
+    x = tf.Variable([embedding])
+    with tf.GradientTape() as tape:
+        loss = CombinedMargin()(np.array([0]), classifier(x.value()))
+    assert all(np.isfinite(g).all() for g in tape.gradient(loss, [x, classifier.kernel]))
+    expected = 64 * np.array([np.cos(np.arccos(embedding[0]) + 0.5), 0])
+    assert float(loss) == pytest.approx(-log_softmax(expected)[0], abs=0.05)
+
+
+def test_cosines_stay_in_float32_under_mixed_precision():
+    keras.config.set_dtype_policy("mixed_float16")
+    try:
+        cosines = CosineClassifier(3)(tf.fill((2, 4), tf.constant(300, tf.float16)))  # whose squares overflow
+    finally:
+        keras.config.set_dtype_policy("float32")
+    assert cosines.dtype == tf.float32
+    assert 0 < np.abs(cosines).max() <= 1
+
+
+def test_the_prototype_term_wants_opposites_unless_as_printed():
+    opposite, orthogonal = np.array([[1.0, 0], [-1, 0]]), np.eye(2)
+    assert [float(Hyperspherical().prototype_term(p)) for p in (opposite, orthogonal)] == [0, 1]
+    assert [float(Hyperspherical(as_printed=True).prototype_term(p)) for p in (opposite, orthogonal)] == [
+        4,
+        1,
+    ]
+
+
+def test_a_margin_in_degrees_is_refused():
+    with pytest.raises(ValueError, match="m2=28"):
+        CombinedMargin(m2=28)
