@@ -12,6 +12,7 @@ start_tensorflow()
 del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # commands under test must quieten TensorFlow themselves
 
 import keras  # noqa: E402
+import made_up  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
 tf.config.set_logical_device_configuration(
@@ -36,3 +37,13 @@ def samples():
     if "DBT_TF_SAMPLES" not in os.environ:
         pytest.skip("DBT_TF_SAMPLES does not name the folder of real sample data")
     return Path(os.environ["DBT_TF_SAMPLES"])
+
+
+@pytest.fixture(scope="session")
+def faces(tmp_path_factory):
+    return made_up.write_faces(tmp_path_factory.mktemp("faces"))
+
+
+@pytest.fixture(scope="session")
+def noise(tmp_path_factory):
+    return made_up.write_noise(tmp_path_factory.mktemp("noise"))

@@ -92,7 +92,11 @@ NETWORKS = {
     "sequence": ((5, 2), lambda: [layers.Conv1D(4, 3), layers.GRU(4)]),
     "padded tokens": (
         (5,),
-        lambda: [layers.Embedding(9, 4, mask_zero=True), layers.Dropout(0.1), layers.LSTM(4)],
+        lambda: [
+            layers.Embedding(9, 4, mask_zero=True),
+            layers.Dropout(0.1),
+            layers.GlobalAveragePooling1D(),
+        ],
     ),
     "volume": ((5, 3, 3, 1), lambda: [layers.Conv3D(2, 2), layers.Flatten()]),
 }

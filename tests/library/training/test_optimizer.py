@@ -1,0 +1,23 @@
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.training.optimizer import Momentum, StepDecay
+from dbt_tf.training.recipe import Recipe
+
+
+def test_steps_equal_tensorflow_1s_momentum_on_a_loss_with_an_l2_term():
+    schedule = StepDecay(Recipe(learning_rate=0.5, warmup_steps=2, decay_at=(3, 5)))
+    ours, theirs, optimizer = (
+        keras.Variable([1.0, -2.0]),
+        tf.Variable([1.0, -2.0]),
+        Momentum(schedule, 0.9, 0.1),
+    )
+    reference = tf.compat.v1.train.MomentumOptimizer(rate := tf.Variable(0.0), 0.9)
+    for expected_rate in (0.25, 0.5, 0.5, 0.05, 0.05, 0.005):
+        rate.assign(expected_rate)
+        reference.minimize(
+            lambda: tf.reduce_sum(tf.sin(theirs)) + 0.1 * tf.nn.l2_loss(theirs), var_list=[theirs]
+        )
+        optimizer.apply([tf.cos(ours)], [ours])
+        np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)
