@@ -1,7 +1,6 @@
 """Builds the noise set: square patches of photos that overlap no face that MTCNN finds.
 
-    python -m data_prep.background faces_emore --no-people caltech101 \\
-        --exclude 'Faces*' --out noise --count 500000
+    python -m data_prep.background faces_emore caltech101 --out noise --count 500000
 
 Look at contact_sheet.png before you train. The same command resumes, and a
 higher --count adds to the set.
@@ -56,7 +55,7 @@ def _parser() -> Parser:
         type=int,
         default=24,
         metavar="PIXELS",
-        help="the least side of a patch in its photo; those under --size are enlarged, and so blurred (default: 24)",
+        help="the least side of a patch in its photo; those under --size get blurred (default: 24)",
     )
     add(
         "--per-photo",

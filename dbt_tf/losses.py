@@ -59,7 +59,7 @@ class CombinedMargin(keras.losses.Loss):
 
 @keras.saving.register_keras_serializable("dbt_tf")
 class Hyperspherical(CombinedMargin):
-    """Eq. 3, the paper's L_ABC for faces: a margin loss over two prototypes that are pushed to opposite poles.
+    """Eq. 3, the paper's L_ABC for faces: a margin loss over two prototypes, pushed to opposite poles.
 
     Args:
         scale, m1, m2, m3: As for `CombinedMargin`.

@@ -62,6 +62,8 @@ class DBTModel(keras.Model):
         noise_path: str = "joint",
         **kwargs: Any,
     ) -> None:
+        if (backend := keras.config.backend()) != "tensorflow":
+            raise RuntimeError(f"DBTModel needs KERAS_BACKEND=tensorflow. Keras is running on {backend}.")
         super().__init__(**kwargs)
         if noise_path not in _NOISE_PATHS:
             raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")

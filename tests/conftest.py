@@ -9,7 +9,6 @@ from dbt_tf.cli.startup import start_tensorflow
 # References are exact on the CPU, and two logical CPUs stand in for two GPUs.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 start_tensorflow()
-del os.environ["TF_CPP_MIN_LOG_LEVEL"]  # commands under test must quieten TensorFlow themselves
 
 import keras  # noqa: E402
 import made_up  # noqa: E402

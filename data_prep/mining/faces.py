@@ -3,39 +3,59 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from mtcnn import MTCNN
 
-# Photos are padded to a multiple of this and batched by shape, so no photo's result depends on its neighbours.
+# Photos are padded to a multiple of this and batched by shape, so no result depends on a neighbour.
 _GRID = 32
 _PIXELS_PER_BATCH = 2_000_000
+# At MTCNN's own thresholds, 0.7 and 0.8, half-hidden bystanders get into the noise. A false alarm only costs
+# a little background.
+_DOUBTFUL = 0.3
+_SURE = 0.8
+
+
+class Faces(NamedTuple):
+    """One photo's boxes, as rows of (left, top, right, bottom). They may reach outside it."""
+
+    possible: np.ndarray
+    sure: np.ndarray  # some of the above
 
 
 class FaceFinder:
     def __init__(self) -> None:
         self._mtcnn = MTCNN(device="GPU:0" if tf.config.list_logical_devices("GPU") else "CPU:0")
 
-    def __call__(self, photos: list[np.ndarray]) -> list[np.ndarray]:
-        """For each RGB photo, its boxes as rows of (left, top, right, bottom). They may reach outside it."""
+    def __call__(self, photos: list[np.ndarray]) -> list[Faces]:
+        """Takes RGB photos of any sizes."""
         by_shape = defaultdict(list)
         for index, photo in enumerate(photos):
             by_shape[tuple(side + -side % _GRID for side in photo.shape[:2])].append(index)
-        boxes = {}
+        faces: dict[int, Faces] = {}
         for (height, width), members in by_shape.items():
             rows = max(1, _PIXELS_PER_BATCH // (height * width))
             for start in range(0, len(members), rows):
                 batch = members[start : start + rows]
-                padded = [_pad(photos[index], height, width) for index in batch]
-                found = self._mtcnn.detect_faces(
-                    padded, output_type="numpy", box_format="xyxy", fit_to_image=False
-                )
-                boxes.update({index: found[found[:, 0] == row, 1:5] for row, index in enumerate(batch)})
-        return [boxes[index] for index in range(len(photos))]
+                found = self._detect([_pad(photos[index], height, width) for index in batch])
+                faces.update(zip(batch, found, strict=True))
+        return [faces[index] for index in range(len(photos))]
+
+    def _detect(self, batch: list[np.ndarray]) -> list[Faces]:
+        table = self._mtcnn.detect_faces(
+            batch,
+            threshold_rnet=_DOUBTFUL,
+            threshold_onet=_DOUBTFUL,
+            output_type="numpy",
+            box_format="xyxy",
+            fit_to_image=False,
+        )
+        photo, boxes, sure = table[:, 0], table[:, 1:5], table[:, 5] >= _SURE
+        return [Faces(boxes[photo == row], boxes[(photo == row) & sure]) for row in range(len(batch))]
 
 
 def _pad(photo: np.ndarray, height: int, width: int) -> np.ndarray:
-    return np.pad(photo, [(0, height - photo.shape[0]), (0, width - photo.shape[1]), (0, 0)]).astype(
-        np.float32
-    )
+    margins = [(0, height - photo.shape[0]), (0, width - photo.shape[1]), (0, 0)]
+    return np.pad(photo.astype(np.float32), margins)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,10 +11,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from data_prep.mining.faces import FaceFinder
-from data_prep.mining.patches import Settings, background_squares, cut, detection_squares
+from data_prep.mining.faces import FaceFinder, Faces
+from data_prep.mining.patches import (
+    BACKGROUND,
+    HARD_NEGATIVE,
+    Settings,
+    background_squares,
+    cut,
+    detection_squares,
+)
 from data_prep.mining.sources import People, Sources
-from data_prep.mining.store import BACKGROUND, HARD_NEGATIVE, Patch, Store
+from data_prep.mining.store import Patch, Store
 from dbt_tf.data.images import decode, digest, encode, resize
 from dbt_tf.data.streams import reader_errors
 from dbt_tf.errors import InputError
@@ -24,8 +32,9 @@ from dbt_tf.progress import Pace, say
 MAX_SIDE = 640
 _CHUNK = 128
 _SHARD_PATCHES = 1000
+_SECONDS_BETWEEN_LINES = 8
 
-FindFaces = Callable[[list[np.ndarray]], list[np.ndarray]]
+FindFaces = Callable[[list[np.ndarray]], list[Faces]]
 
 
 @dataclass(frozen=True)
@@ -58,13 +67,14 @@ def mine(
     if len(store) < count:
         kept = "Those are saved and can be used. " if len(store) else ""
         raise InputError(
-            f"--count {count}: the sources gave only {len(store):,} patches. {kept}For more, add sources, raise "
-            "--per-photo or lower --min-side"
+            f"--count {count}: the sources gave only {len(store):,} patches. {kept}"
+            "For more, add sources, raise --per-photo or lower --min-side"
         )
 
 
 def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces) -> None:
     photo_pace, patch_pace = Pace(store.photos), Pace(len(store))
+    next_line = 0.0
     for chunk in _chunks(sources, sources.order(settings.seed)[store.photos :]):
         found = iter(find_faces([photo.pixels for photo in chunk if photo.pixels.size]))
         for photo in chunk:
@@ -74,21 +84,23 @@ def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_f
                 store.left_out["not a readable image"] += 1
                 continue
             faces = next(found)
-            if sources.people_in(photo.index) is People.ALWAYS and not len(faces):
+            if sources.people_in(photo.index) is People.ALWAYS and not len(faces.sure):
                 store.left_out["MTCNN missed the face that every image of a pack has"] += 1
             elif patches := _patches(photo, faces, sources, settings):
                 store.pending += patches[: count - len(store)]
             else:
-                store.left_out[
-                    f"no square of {settings.min_side} pixels that is free of faces and not blank"
-                ] += 1
+                store.left_out[f"every square of {settings.min_side} pixels is blank or touches a face"] += 1
             if len(store) == count:
                 return
         if len(store.pending) >= _SHARD_PATCHES:
             store.commit()
+        if time.monotonic() < next_line:
+            continue
+        next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         say(
             f"{len(store):,}/{count:,} patches from {store.photos:,}/{len(sources):,} photos  "
-            f"{photo_pace.per_second(store.photos):.0f} photos/s  {patch_pace.time_left(len(store), count)} left"
+            f"{photo_pace.per_second(store.photos):.0f} photos/s  "
+            f"{patch_pace.time_left(len(store), count)} left"
         )
 
 
@@ -114,11 +126,11 @@ def _chunks(sources: Sources, order: np.ndarray) -> Iterator[list[_Photo]]:
         ]
 
 
-def _patches(photo: _Photo, faces: np.ndarray, sources: Sources, settings: Settings) -> list[Patch]:
+def _patches(photo: _Photo, faces: Faces, sources: Sources, settings: Settings) -> list[Patch]:
     rng = np.random.default_rng([settings.seed, photo.index])
-    squares = [(BACKGROUND, square) for square in background_squares(photo.pixels, faces, settings, rng)]
+    squares = [(BACKGROUND, x) for x in background_squares(photo.pixels, faces.possible, settings, rng)]
     if sources.people_in(photo.index) is People.NEVER:
-        squares[:0] = [(HARD_NEGATIVE, square) for square in detection_squares(photo.pixels, faces, settings)]
+        squares[:0] = [(HARD_NEGATIVE, x) for x in detection_squares(photo.pixels, faces.sure, settings)]
     return [
         Patch(
             encode(resize(cut(photo.pixels, square), settings.size, settings.size)),
@@ -134,7 +146,7 @@ def _summarise(store: Store, size: int) -> None:
     sides = store.sides()
     hard = store.patches[HARD_NEGATIVE]
     print(f"{len(store):,} patches ({hard:,} hard negatives) from {store.photos:,} photos")
-    print(
-        f"{np.mean(sides < size):.0%} were enlarged; the median side in the photo is {np.median(sides):.0f} pixels"
-    )
+    print(f"{np.mean(sides < size):.0%} were enlarged; the median side was {np.median(sides):.0f} pixels")
     print("look at:", *sorted(store.folder.glob("*.png")))
+    if hard:
+        print("If a hard negative is a person, --exclude the folder in its caption and mine into a new --out")

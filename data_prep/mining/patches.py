@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 Square = tuple[int, int, int]
+BACKGROUND, HARD_NEGATIVE = "background", "hard_negative"
 
 _CANDIDATES = 2000
 _MOST_OVERLAP = 0.5  # with an earlier patch of the same photo, as a share of the smaller one
@@ -26,7 +27,7 @@ class Settings:
 def background_squares(
     photo: np.ndarray, faces: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> list[Square]:
-    """Squares that touch no face. Those that need the least enlarging come first, as they are the sharpest."""
+    """Squares that touch no face. The sharpest come first: those that need the least enlarging."""
     height, width = photo.shape[:2]
     if (largest := min(height, width, max(2 * settings.size, settings.min_side))) < settings.min_side:
         return []

@@ -11,17 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from dbt_tf.data.images import Chain, encode
+from data_prep.mining.sheets import write_contact_sheets
+from dbt_tf.data.images import Chain
 from dbt_tf.data.noise import FORMAT, INDEX, shard_path
 from dbt_tf.data.recordio import Pack, write_pack
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json, replacing, write_json
-from dbt_tf.reporting.figures import grid
-
-BACKGROUND, HARD_NEGATIVE = "background", "hard_negative"
 
 _COLUMNS = ("patch", "kind", "source", "left", "top", "side", "scale")
-_SHEET_COLUMNS, _SHEET_PATCHES, _SHEET_TILE = 16, 192, 96
 
 
 @dataclass(frozen=True)
@@ -59,7 +56,7 @@ class Store:
             self._write_shard()
         if finished:
             self._write_manifest()
-            self._write_contact_sheets()
+            write_contact_sheets(self.folder, Chain(self._packs()))
         state = {
             name: getattr(self, name) for name in ("settings", "shards", "photos", "patches", "left_out")
         }
@@ -86,7 +83,7 @@ class Store:
     def _write_shard(self) -> None:
         path = shard_path(self.folder, self.shards)
         path.parent.mkdir(exist_ok=True)
-        # The label holds the source side, so training never depends on a manifest that a spreadsheet re-saved.
+        # The label holds the source side, so training never needs the manifest, which users may re-save.
         write_pack(path, ((patch.side, patch.jpeg) for patch in self.pending))
         with (
             replacing(path.with_suffix(".csv")) as draft,
@@ -107,19 +104,6 @@ class Store:
             for number in range(self.shards):
                 with shard_path(self.folder, number).with_suffix(".csv").open("rb") as rows:
                     shutil.copyfileobj(rows, manifest)
-
-    def _write_contact_sheets(self) -> None:
-        """Hard negatives get a sheet of their own: that is where a real face would hide."""
-        with (self.folder / "manifest.csv").open(newline="", encoding="utf-8") as file:
-            hard = np.array([row["kind"] == HARD_NEGATIVE for row in csv.DictReader(file)], bool)
-        patches = Chain(self._packs())
-        for name, members in (("contact_sheet.png", ~hard), ("hard_negatives.png", hard)):
-            if members.any():
-                shown = np.sort(
-                    np.random.default_rng(0).permutation(np.flatnonzero(members))[:_SHEET_PATCHES]
-                )
-                with replacing(self.folder / name) as draft:
-                    draft.write_bytes(encode(grid(patches.load(shown, _SHEET_TILE), _SHEET_COLUMNS), ".png"))
 
     def _packs(self) -> list[Pack]:
         return [Pack(shard_path(self.folder, number)) for number in range(self.shards)]

@@ -43,15 +43,14 @@ def user_errors() -> Iterator[None]:
 
 
 def start_tensorflow() -> None:
-    """Imports TensorFlow and finds the devices. Its log is shown if that fails, or if the user set its level."""
+    """Imports TensorFlow and finds the devices. Its log shows if that fails, or at log level 0."""
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad image ourselves
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on processors before Cascade Lake, where it doubles our speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     with _stderr_held_back():  # some native lines come before that level is read
         import tensorflow as tf
 

@@ -40,16 +40,15 @@ class ImageFolder(Images):
         if not candidates:
             raise InputError(f"{root}: {_no_images(others)}")
         if others:
-            say(
-                f"{root}: left out {len(others):,} file(s) that are hidden or not images, such as {others[0]}"
-            )
+            say(f"{root}: left out {len(others):,} file(s), hidden or not images, such as {others[0]}")
 
         with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
             problems = {path: problem for path in candidates if (problem := _problem(root / path))}
         if len(problems) > MAX_UNREADABLE_SHARE * len(candidates):
             path, problem = next(iter(problems.items()))
             raise InputError(
-                f"{root}: {len(problems):,} of {len(candidates):,} images cannot be read, such as {path} ({problem})"
+                f"{root}: {len(problems):,} of {len(candidates):,} images cannot be read, "
+                f"such as {path} ({problem})"
             )
         for number, (path, problem) in enumerate(problems.items(), start=1):
             say(f"{root / path}: left out, {number} of {len(problems)} ({problem})")

@@ -32,7 +32,7 @@ class Noise:
     source_sides: np.ndarray | None
 
     def sample_sides(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """For `count` random images: the side at which each was photographed, and that at which it is stored."""
+        """For `count` random images: the side that each had in its photo, and its side as stored."""
         chosen = rng.integers(len(self.train), size=count)
         stored = np.array([min(self.train.decode(index).shape[:2]) for index in chosen])
         return stored if self.source_sides is None else self.source_sides[chosen], stored

@@ -52,7 +52,7 @@ def read_bin(path: Path) -> Pairs:
 def draw_pairs(people: Labelled) -> Pairs:
     """Ten folds of 300 same and 300 different pairs, always the same ones. Everyone has two images or more.
 
-    Each fold draws from people of its own, so that the spread between folds shows the luck of who was held out.
+    Each fold draws from people of its own, so the spread of folds shows the luck of who was held out.
     """
     rng = np.random.default_rng(0)
     order = np.argsort(people.labels, kind="stable")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import struct
 import warnings
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from dbt_tf.data.images import Images, digest
 from dbt_tf.errors import InputError
 from dbt_tf.files import replacing
+from dbt_tf.progress import say
 
 MAX_RECORD_BYTES = 64 << 20
 
@@ -27,6 +29,7 @@ _LENGTH_MASK = (1 << _LENGTH_BITS) - 1
 _WHOLE, _FIRST, _MIDDLE, _LAST = range(4)
 # The part of the file that is mapped at a time while scanning, which bounds the memory in use.
 _WINDOW = 64 << 20
+_QUICK_TO_SCAN = 100_000
 
 
 class Pack(Images):
@@ -39,6 +42,8 @@ class Pack(Images):
         self.path = path
         self._size = path.stat().st_size
         keys, offsets = self._read_index()
+        if len(keys) > _QUICK_TO_SCAN:
+            say(f"{path}: checking {len(keys):,} records")
         labels, image_bytes = self._scan(keys, offsets)
         chosen = np.argsort(keys, kind="stable")
         if keys[chosen[0]] == 0 and image_bytes[chosen[0]] == 0:
@@ -47,7 +52,8 @@ class Pack(Images):
         self._fingerprint = digest(self.labels.astype("<f4"), image_bytes[chosen].astype("<i4"))
         if (empty := np.flatnonzero(image_bytes[chosen] == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")
-        if (odd := np.flatnonzero(~(self.labels >= 0) | (self.labels != np.round(self.labels)))).size:
+        whole = np.isfinite(self.labels) & (self.labels >= 0) & (self.labels == np.round(self.labels))
+        if (odd := np.flatnonzero(~whole)).size:
             raise InputError(f"{self.name(odd[0])}: its label, {self.labels[odd[0]]}, is not a class number")
 
     def __len__(self) -> int:
@@ -89,7 +95,7 @@ class Pack(Images):
         labels, image_bytes = np.empty(len(keys), np.float32), np.empty(len(keys), np.int32)
         room = np.diff(offsets, append=self._size)
         edges = np.flatnonzero(np.diff(offsets // _WINDOW, prepend=-1, append=-1))
-        for start, stop in zip(edges[:-1], edges[1:], strict=True):
+        for start, stop in pairwise(edges):
             words = self._leading_words(offsets[start:stop])
             length, label_count = words[:, 1].astype(np.int64), words[:, 2].astype(np.int64)
             sizes = length - _HEADER.size - 4 * label_count

@@ -46,9 +46,9 @@ def check_detector(task: Task, model: DBTModel) -> tuple[dict[str, Score], list[
     warnings = []
     if blurred - sharp > _TOLERATED_RISE:
         warnings.append(
-            f"The detector leans on blur: it rejects {blurred:.0%} of real images that were shrunk and enlarged "
-            f"like the noise, against {sharp:.0%} of the originals. Train with --set blur=0.3, or mine sharper "
-            "noise with a higher --min-side."
+            f"The detector leans on blur: it rejects {blurred:.0%} of real images that were shrunk and "
+            f"enlarged like the noise, against {sharp:.0%} of the originals. Train with --set blur=0.3, or "
+            "mine sharper noise with a higher --min-side."
         )
     if len(task.noise.held_out) and scores["detector/noise_rejected"].value - sharp < _TOLERATED_RISE:
         warnings.append(

@@ -38,9 +38,7 @@ class FaceTask(Task):
                 raise InputError(f"{path}: the name {name!r} is taken by other scores. Rename the file")
             self.benchmarks[name] = read_bin(path)
         if not self.benchmarks:
-            say(
-                f"{data}: has no verification .bin, and validation_share is 0, so the model will not be scored"
-            )
+            say(f"{data}: has no verification .bin, and validation_share is 0, so nothing will be scored")
 
     def network(self, classes: int) -> Network:
         backbone = self._backbone(embedding_size=self.recipe.embedding_size, dropout=self.recipe.dropout)
@@ -95,8 +93,8 @@ def _hold_out(people: Labelled, share: float, data: Path) -> tuple[Labelled, Lab
     count = max(FOLDS, round(share * people.classes))
     if count > min(len(eligible), people.classes - 2):
         raise InputError(
-            f"validation_share={share}: needs {count} people with two images or more, and two more to train on. "
-            f"{data} has {len(eligible)} such people. Lower it, or set it to 0"
+            f"validation_share={share}: needs {count} people with two images or more, and two more to "
+            f"train on. {data} has {len(eligible)} such people. Lower it, or set it to 0"
         )
     held_out = np.isin(people.labels, np.random.default_rng(0).permutation(eligible)[:count])
     return people.select(~held_out), people.select(held_out)

@@ -94,7 +94,7 @@ class Task(ABC):
         return {name: pixels.numpy().astype(np.uint8) for name, pixels in first.items()}
 
     def apply(self, model: keras.Model, images: Images, add_mirror: bool = False) -> np.ndarray:
-        """`model`'s outputs, on one device. Replicas keep batch statistics of their own; the first's are shipped."""
+        """`model`'s outputs on the first replica, whose batch statistics are the ones that ship."""
         function, outputs = self._compiled(model), []
         for batch in batches_in_order(
             images, rows=min(self.recipe.batch_size, 128), size=self.recipe.image_size

@@ -60,7 +60,8 @@ def check_divisible(task: Task, replicas: int) -> None:
         raise InputError(f"batch_size={recipe.batch_size}: does not divide among {replicas} devices")
     if recipe.uses_noise and (rows := noise_rows(recipe.batch_size, recipe.noise_ratio)) % replicas:
         raise InputError(
-            f"noise_ratio={recipe.noise_ratio}: gives {rows} noise rows, which do not divide among {replicas} devices"
+            f"noise_ratio={recipe.noise_ratio}: gives {rows} noise rows, "
+            f"which do not divide among {replicas} devices"
         )
 
 

@@ -45,9 +45,8 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     )
 
     gpus = len(tf.config.list_logical_devices("GPU"))
-    say(
-        f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {f'{gpus} GPU(s)' if gpus else 'the CPU'}"
-    )
+    devices = f"{gpus} GPU(s)" if gpus else "the CPU"
+    say(f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {devices}")
     say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))
     if progress.step:
         say(f"resuming after step {progress.step:,}")

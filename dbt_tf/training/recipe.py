@@ -124,7 +124,7 @@ class Recipe:
         return changes
 
     def resolve(self, changes: Mapping[str, Any], earlier: Mapping[str, Any] | None = None) -> Self:
-        """Applies `changes`. The schedule is scaled to `steps` for a new run, and stays `earlier`'s after that."""
+        """Applies `changes`. A new run's schedule is scaled to `steps`; a resumed one keeps `earlier`'s."""
         if earlier is None:
             factor = changes.get("steps", self.steps) / self.steps
             decay_at = [max(1, round(step * factor)) for step in self.decay_at]

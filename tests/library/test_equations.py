@@ -1,4 +1,4 @@
-"""The loss and its gradients against Eqs. 2 and 3, transcribed in float64 NumPy and differentiated numerically."""
+"""The loss and its gradients against Eqs. 2 and 3, in float64 NumPy and differentiated numerically."""
 
 import keras
 import numpy as np

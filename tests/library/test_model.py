@@ -251,6 +251,13 @@ def test_wrong_arguments_are_named(options, message):
         dbt(**options)
 
 
+def test_another_backend_is_refused(monkeypatch):
+    network = backbone()
+    monkeypatch.setattr(keras.config, "backend", lambda: "jax")
+    with pytest.raises(RuntimeError, match="KERAS_BACKEND=tensorflow"):
+        dbt(network)
+
+
 def test_data_without_labels_is_refused():
     with pytest.raises(ValueError, match="needs labels"):
         dbt().fit(np.zeros((2, *SHAPE)), verbose=0)

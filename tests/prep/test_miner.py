@@ -8,6 +8,7 @@ from made_up import chunk, encoded, record, save, texture, write_chunks
 from PIL import Image
 
 from data_prep.mining import miner
+from data_prep.mining.faces import Faces
 from data_prep.mining.patches import Settings
 from data_prep.mining.sources import Sources
 from dbt_tf.data.noise import open_noise
@@ -22,7 +23,8 @@ def photo(seed, face=True, zoom=1):
 
 def find_red(photos):
     places = [np.argwhere(pixels[..., 0] > 0)[:, ::-1] for pixels in photos]
-    return [np.array([[*xy.min(0), *xy.max(0) + 1]]) if len(xy) else np.zeros((0, 4)) for xy in places]
+    found = [np.array([[*xy.min(0), *xy.max(0) + 1]]) if len(xy) else np.zeros((0, 4)) for xy in places]
+    return [Faces(boxes, boxes) for boxes in found]
 
 
 def mine(out, count, folders, no_people=(), exclude=(), find=find_red, seed=0, size=24):
@@ -71,7 +73,7 @@ def test_the_manifest_says_where_each_patch_came_from_even_in_a_large_photo(phot
         assert np.abs(np.asarray(source.resize((24, 24), Image.BOX), float) - patch).mean() < 15
         assert float(row["scale"]) == pytest.approx(24 / side, abs=1e-3)
     assert open_noise(out).source_sides.tolist() == [int(row["side"]) for row in rows]
-    assert Image.open(out / "contact_sheet.png").size == (16 * 98, 2 * 98)
+    assert Image.open(out / "contact_sheet.png").size == (16 * 98, 2 * 112)
 
 
 def test_detections_are_kept_only_where_the_user_rules_people_out(photos, out):
@@ -80,13 +82,21 @@ def test_detections_are_kept_only_where_the_user_rules_people_out(photos, out):
     assert [row["source"].split("/")[-2] for row in np.array(rows)[hard]] == ["dogs"] * 4
     np.testing.assert_array_equal(patches(out)[..., 0].mean(axis=(1, 2)) > 200, hard)
     assert not any("Faces" in row["source"] for row in rows)
-    assert Image.open(out / "hard_negatives.png").size == (16 * 98, 98)
+    assert Image.open(out / "hard_negatives.png").size == (16 * 98, 112)
+
+
+def test_a_doubtful_face_is_avoided_but_is_no_hard_negative(photos, out):
+    def doubtful(batch):
+        return [Faces(faces.possible, np.zeros((0, 4))) for faces in find_red(batch)]
+
+    mine(out, 24, [], no_people=[photos], find=doubtful)
+    assert patches(out)[..., 0].mean(axis=(1, 2)).max() < 20
 
 
 def test_in_a_pack_an_image_whose_face_was_missed_is_left_out(tmp_path, out, capsys):
     images = [encoded(photo(0)), encoded(photo(1, face=False)), b"not an image"]
     write_chunks(tmp_path / "pack" / "train.rec", {key: chunk(record(0, x)) for key, x in enumerate(images)})
-    with pytest.raises(InputError, match="--count 5: the sources gave only 2 patches. Those are saved"):
+    with pytest.raises(InputError, match=r"--count 5: the sources gave only 2 patches\. Those are saved"):
         mine(out, 5, [tmp_path / "pack"])
     assert {row["source"].split("/")[-1] for row in manifest(out)} == {"train.rec record 0"}
     assert len(patches(out)) == 2

@@ -117,6 +117,7 @@ def test_a_wrong_index_is_named(three, index, message):
         (chunk(record(float("inf"), b"x")), "not a class number"),
         (chunk(record([9, 10])), "announces 8 images, but the index lists 1"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_damaged_record_is_named(tmp_path, first, message):
     with pytest.raises(InputError, match=message):
