@@ -25,13 +25,22 @@ class CombinedMargin(keras.losses.Loss):
         m1: Multiplies the angle.
         m2: Is added to the angle, in radians (ArcFace).
         m3: Is subtracted from the cosine (CosFace, also called LMCL).
+        monotonic: Once m1 * theta + m2 reaches pi, go on falling as cos(theta) does. The bare formula rises
+            again there and rewards a network that points every embedding away from every class.
 
     Example:
         cosface = CombinedMargin(m2=0, m3=0.35)
     """
 
     def __init__(
-        self, scale: float = 64.0, m1: float = 1.0, m2: float = 0.5, m3: float = 0.0, **kwargs: Any
+        self,
+        scale: float = 64.0,
+        m1: float = 1.0,
+        m2: float = 0.5,
+        m3: float = 0.0,
+        *,
+        monotonic: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if not (scale > 0 and m1 > 0 and 0 <= m2 < math.pi and m3 >= 0):
@@ -40,6 +49,7 @@ class CombinedMargin(keras.losses.Loss):
                 f"Received: scale={scale}, m1={m1}, m2={m2}, m3={m3}"
             )
         self.scale, self.m1, self.m2, self.m3 = scale, m1, m2, m3
+        self.monotonic = monotonic
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         labels = ops.cast(y_true, "int32")
@@ -47,14 +57,20 @@ class CombinedMargin(keras.losses.Loss):
             labels = ops.squeeze(labels, axis=-1)
         is_true_class = ops.equal(ops.expand_dims(labels, -1), ops.arange(y_pred.shape[-1], dtype="int32"))
         target = ops.sum(ops.where(is_true_class, y_pred, 0.0), axis=-1, keepdims=True)
-        if (self.m1, self.m2) != (1, 0):
-            theta = ops.arccos(ops.clip(target, -_LARGEST_COSINE, _LARGEST_COSINE))
-            target = ops.cos(self.m1 * theta + self.m2)
-        logits = self.scale * ops.where(is_true_class, target - self.m3, y_pred)
+        logits = self.scale * ops.where(is_true_class, self._widen_angle(target) - self.m3, y_pred)
         return ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
 
+    def _widen_angle(self, cosine: Any) -> Any:
+        """cos(m1 * theta + m2)."""
+        if (self.m1, self.m2) == (1, 0):
+            return cosine
+        turning_point = math.cos(min((math.pi - self.m2) / self.m1, math.pi)) if self.monotonic else -1.0
+        theta = ops.arccos(ops.clip(cosine, max(turning_point, -_LARGEST_COSINE), _LARGEST_COSINE))
+        return ops.cos(self.m1 * theta + self.m2) - ops.relu(turning_point - cosine)
+
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "scale": self.scale, "m1": self.m1, "m2": self.m2, "m3": self.m3}
+        own = {name: getattr(self, name) for name in ("scale", "m1", "m2", "m3", "monotonic")}
+        return {**super().get_config(), **own}
 
 
 @keras.saving.register_keras_serializable("dbt_tf")
@@ -62,7 +78,7 @@ class Hyperspherical(CombinedMargin):
     """Eq. 3, the paper's L_ABC for faces: a margin loss over two prototypes, pushed to opposite poles.
 
     Args:
-        scale, m1, m2, m3: As for `CombinedMargin`.
+        scale, m1, m2, m3, monotonic: As for `CombinedMargin`.
         as_printed: Use the paper's printed second term, (-1 - |p_f . p_nf|)^2, which is smallest for
             orthogonal prototypes. The default, (1 + p_f . p_nf)^2, makes them opposite, as its text asks.
 

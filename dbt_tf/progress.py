@@ -20,7 +20,14 @@ class Pace:
     """Measures how fast a count rises, from the moment it is made."""
 
     def __init__(self, count: int) -> None:
-        self._first, self._start = count, time.monotonic()
+        self._first = count
+        self._start = self._last_line = time.monotonic()
+
+    def line_due(self, seconds: float) -> bool:
+        """True once in every `seconds`."""
+        if due := time.monotonic() - self._last_line >= seconds:
+            self._last_line = time.monotonic()
+        return due
 
     def per_second(self, count: int) -> float:
         return (count - self._first) / max(time.monotonic() - self._start, 1e-9)

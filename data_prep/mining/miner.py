@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -32,7 +31,6 @@ from dbt_tf.progress import Pace, say
 MAX_SIDE = 640
 _CHUNK = 128
 _SHARD_PATCHES = 1000
-_SECONDS_BETWEEN_LINES = 8
 
 FindFaces = Callable[[list[np.ndarray]], list[Faces]]
 
@@ -56,6 +54,7 @@ def mine(
     elif (most := len(sources) * settings.per_photo) < count:
         say(f"{len(sources):,} photos give at most {most:,} background patches, fewer than --count {count:,}")
     if len(store) < count:
+        say(f"mining {count - len(store):,} patches from up to {len(sources) - store.photos:,} photos")
         with reader_errors():
             _fill(store, sources, settings, count, find_faces or FaceFinder())
     store.commit(finished=True)
@@ -74,7 +73,6 @@ def mine(
 
 def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces) -> None:
     photo_pace, patch_pace = Pace(store.photos), Pace(len(store))
-    next_line = 0.0
     for chunk in _chunks(sources, sources.order(settings.seed)[store.photos :]):
         found = iter(find_faces([photo.pixels for photo in chunk if photo.pixels.size]))
         for photo in chunk:
@@ -94,9 +92,8 @@ def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_f
                 return
         if len(store.pending) >= _SHARD_PATCHES:
             store.commit()
-        if time.monotonic() < next_line:
+        if not photo_pace.line_due(seconds=5):
             continue
-        next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
         say(
             f"{len(store):,}/{count:,} patches from {store.photos:,}/{len(sources):,} photos  "
             f"{photo_pace.per_second(store.photos):.0f} photos/s  "

@@ -43,8 +43,11 @@ def read_bin(path: Path) -> Pairs:
             f"{path}: has {len(images):,} images for {len(same):,} pairs. Expected two for each of at least "
             f"{FOLDS} pairs"
         )
-    pairs = Pairs(_Listed(path, images), np.arange(len(images)).reshape(-1, 2), same)
-    for index in range(len(images)):
+    # An image is stored again for each pair that it is in, but need be embedded only once.
+    first: dict[bytes, int] = {}
+    places = [first.setdefault(image, place) for place, image in enumerate(images)]
+    pairs = _over_used_images(_Listed(path, images), np.reshape(places, (-1, 2)), same)
+    for index in range(len(pairs.images)):
         pairs.images.decode(index)  # better now than at the first evaluation, hours into the run
     return pairs
 
@@ -69,8 +72,12 @@ def draw_pairs(people: Labelled) -> Pairs:
             np.stack([starts[person] + first, starts[stranger] + rng.integers(counts[stranger])], axis=1)
         )
     chosen = order[np.concatenate(pairs)]
-    used, renumbered = np.unique(chosen, return_inverse=True)
-    return Pairs(Subset(people.images, used), renumbered, np.equal(*people.labels[chosen].T))
+    return _over_used_images(people.images, chosen, np.equal(*people.labels[chosen].T))
+
+
+def _over_used_images(images: Images, pairs: np.ndarray, same: np.ndarray) -> Pairs:
+    used, renumbered = np.unique(pairs, return_inverse=True)
+    return Pairs(Subset(images, used), renumbered, same)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ class Pack(Images):
             raise InputError(f"{path}: missing. A pack needs this index beside {self.path.name}")
         try:
             with warnings.catch_warnings(action="ignore"):  # an empty file, which is reported below
-                table = np.loadtxt(path, dtype=np.int64, ndmin=2, encoding="utf-8-sig")
+                table = np.loadtxt(path, dtype=np.int64, ndmin=2, comments=None, encoding="utf-8-sig")
         except ValueError as error:
             raise InputError(f"{path}: each line must be a key, a tab and a byte offset ({error})") from error
         if table.shape[1] != 2 or table.min() < 0:
@@ -93,7 +93,7 @@ class Pack(Images):
     def _scan(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each record's first label and image size. `offsets` are sorted."""
         labels, image_bytes = np.empty(len(keys), np.float32), np.empty(len(keys), np.int32)
-        room = np.diff(offsets, append=self._size)
+        room, extents = np.diff(offsets, append=self._size), np.empty(len(keys), np.int64)
         edges = np.flatnonzero(np.diff(offsets // _WINDOW, prepend=-1, append=-1))
         for start, stop in pairwise(edges):
             words = self._leading_words(offsets[start:stop])
@@ -101,18 +101,21 @@ class Pack(Images):
             sizes = length - _HEADER.size - 4 * label_count
             labels[start:stop] = np.where(label_count > 0, words[:, 8], words[:, 3]).view("<f4")
             image_bytes[start:stop] = sizes
+            extents[start:stop] = _CHUNK.size + length + -length % 4
             # A continuation flag makes `length` huge, so records in several chunks are read in full, as
             # are damaged ones, which then say what is wrong with them.
             fits = length <= np.minimum(room[start:stop] - _CHUNK.size, MAX_RECORD_BYTES)
             for at in start + np.flatnonzero(~((words[:, 0] == _MAGIC) & fits & (sizes >= 0))):
-                labels[at], image_bytes[at] = self._describe(keys[at], offsets[at], room[at])
-        _, end = self._record(keys[-1], offsets[-1])
-        if end < self._size:
-            raise InputError(
-                f"{self.path.with_suffix('.idx')}: truncated. It covers {end:,} of the {self._size:,} bytes "
-                f"of {self.path.name}"
-            )
+                labels[at], image_bytes[at], extents[at] = self._describe(keys[at], offsets[at], room[at])
+        self._check_coverage(end=offsets[-1] + extents[-1], listed=extents.sum())
         return labels, image_bytes
+
+    def _check_coverage(self, end: int, listed: int) -> None:
+        index = self.path.with_suffix(".idx")
+        if end < self._size:
+            raise InputError(f"{index}: truncated. It ends at byte {end:,} of the pack's {self._size:,}")
+        if listed < end:
+            say(f"{index}: does not list {end - listed:,} of the pack's {end:,} bytes, so they are left out")
 
     def _leading_words(self, offsets: np.ndarray) -> np.ndarray:
         """The nine 32-bit words at each offset: the chunk's two, the header's six, and the first label."""
@@ -121,7 +124,8 @@ class Pack(Images):
         positions = (offsets - offsets[0])[:, None] + np.arange(36)
         return np.asarray(window.take(positions, mode="clip")).view("<u4")
 
-    def _describe(self, key: int, offset: int, room: int) -> tuple[float, int]:
+    def _describe(self, key: int, offset: int, room: int) -> tuple[float, int, int]:
+        """A record's first label, the size of its image, and the bytes that it takes in the file."""
         record, end = self._record(key, offset)
         if end > offset + room:
             raise self._damaged(key, "runs into the next one")
@@ -130,7 +134,9 @@ class Pack(Images):
         label_count, label, *_ = _HEADER.unpack_from(record)
         if (image_bytes := len(record) - _HEADER.size - 4 * label_count) < 0:
             raise self._damaged(key, "is shorter than its labels")
-        return struct.unpack_from("<f", record, _HEADER.size)[0] if label_count else label, image_bytes
+        if label_count:
+            (label,) = struct.unpack_from("<f", record, _HEADER.size)
+        return label, image_bytes, end - offset
 
     def _record(self, key: int, offset: int) -> tuple[bytes, int]:
         """The reassembled record, and the offset after it."""

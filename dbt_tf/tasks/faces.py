@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
@@ -47,12 +48,12 @@ class FaceTask(Task):
         return Network(backbone, classifier)
 
     def classification_loss(self) -> keras.Loss:
-        return CombinedMargin(*self._margins())
+        return CombinedMargin(**self._margins())
 
     def detection_loss(self) -> str | keras.Loss:
         if self.recipe.detection_loss != "hyperspherical":
             return self.recipe.detection_loss
-        return Hyperspherical(*self._margins(), as_printed=self.recipe.prototype_term == "as_printed")
+        return Hyperspherical(**self._margins(), as_printed=self.recipe.prototype_term == "as_printed")
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         scores = {}
@@ -63,8 +64,9 @@ class FaceTask(Task):
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))
         return scores
 
-    def _margins(self) -> tuple[float, float, float, float]:
-        return self.recipe.scale, self.recipe.m1, self.recipe.m2, self.recipe.m3
+    def _margins(self) -> dict[str, Any]:
+        margins = {name: getattr(self.recipe, name) for name in ("scale", "m1", "m2", "m3")}
+        return {**margins, "monotonic": self.recipe.monotonic_margin}
 
 
 def _is_bin(path: str) -> bool:

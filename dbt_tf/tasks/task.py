@@ -16,10 +16,12 @@ from dbt_tf.data.augment import Augmentation
 from dbt_tf.data.images import Images, Labelled
 from dbt_tf.data.noise import open_noise
 from dbt_tf.data.streams import batches_in_order, training_batches
+from dbt_tf.progress import Pace, say
 from dbt_tf.reporting.statistics import Score
 from dbt_tf.training.recipe import Recipe
 
 _SAMPLES = 16
+_MOST_ROWS = 128
 
 
 class Network(NamedTuple):
@@ -95,12 +97,13 @@ class Task(ABC):
 
     def apply(self, model: keras.Model, images: Images, add_mirror: bool = False) -> np.ndarray:
         """`model`'s outputs on the first replica, whose batch statistics are the ones that ship."""
-        function, outputs = self._compiled(model), []
-        for batch in batches_in_order(
-            images, rows=min(self.recipe.batch_size, 128), size=self.recipe.image_size
-        ):
+        function, outputs, pace = self._compiled(model), [], Pace(0)
+        rows = min(self.recipe.batch_size, _MOST_ROWS)
+        for batch in batches_in_order(images, rows=rows, size=self.recipe.image_size):
             output = function(batch) + function(batch[:, :, ::-1]) if add_mirror else function(batch)
             outputs.append(output.numpy())
+            if (done := rows * len(outputs)) < len(images) and pace.line_due(seconds=30):
+                say(f"  scoring {done:,}/{len(images):,} images  {pace.time_left(done, len(images))} left")
         return np.concatenate(outputs)
 
     def _backbone(self, **options: Any) -> keras.Model:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import time
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from dbt_tf.tasks.detector_check import check_detector
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly, checkpoints
 from dbt_tf.training.checkpoints import Progress
+from dbt_tf.training.health import collapse_warnings, require_finite
 from dbt_tf.training.run_folder import RunFolder
 
 
@@ -56,6 +56,7 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
         scores = task.evaluate(model.inference_model())
         detector_scores, warnings = check_detector(task, model)
         scores |= detector_scores
+        warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size)
         log.add({name: score.value for name, score in scores.items()})
         outcome = Outcome(
             recipe, task.counts(), scores, warnings, progress.curves, progress.seconds, task.samples()
@@ -94,20 +95,21 @@ def _train(
         progress.step += 1
         progress.seconds += time.monotonic() - began
 
-        if due(recipe.log_every) or due(recipe.checkpoint_every) or pace is None:
+        log_due = pace is None or due(recipe.log_every)
+        line_due = pace is None or pace.line_due(seconds=0 if log_due else 60)
+        if line_due or due(recipe.checkpoint_every):
             values = {name: float(strategy.experimental_local_results(x)[0]) for name, x in logs.items()}
-            if not math.isfinite(values["loss"]):
-                raise InputError(
-                    f"the loss is {values['loss']} by step {progress.step}. Try a lower learning_rate, or "
-                    "more warmup_steps"
-                )
-        if due(recipe.log_every) or pace is None:
+            require_finite(values["loss"], progress.step)
+        if log_due:
             model.reset_metrics()
             rate = float(model.optimizer.learning_rate)
             log.add({f"train/{name}": value for name, value in {**values, "learning_rate": rate}.items()})
+        if line_due:
             say(_progress_line(task, progress.step, values, pace))
             pace = pace or Pace(progress.step)  # from the end of the first step, which also traces the graph
         if due(recipe.evaluate_every) and progress.step < recipe.steps:
+            for warning in collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size):
+                say(f"warning: {warning}")
             scores = task.evaluate(model.inference_model())
             log.add({name: score.value for name, score in scores.items()})
             for name, score in scores.items():

@@ -135,7 +135,7 @@ class Recipe:
 
 @dataclass(frozen=True, kw_only=True)
 class FaceRecipe(Recipe):
-    """Adds the embedding and the margin losses. Both L_MC and Eq. 3 use `scale`, `m1`, `m2` and `m3`."""
+    """Adds the embedding and the margin losses. L_MC and Eq. 3 share the scale and the margins."""
 
     embedding_size: int = _whole(512, least=2)
     dropout: float = _number(0.4, below=1)
@@ -143,6 +143,7 @@ class FaceRecipe(Recipe):
     m1: float = _number(1.0, zero=False)
     m2: float = _number(0.5, below=math.pi)
     m3: float = _number(0.0)
+    monotonic_margin: bool = _setting(True, "true or false")
     detection_loss: str = _choice("hyperspherical", "binary_crossentropy")
     prototype_term: str = _choice("opposite", "as_printed")
 

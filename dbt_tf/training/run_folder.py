@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import platform
 from dataclasses import dataclass
-from importlib import metadata
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from dbt_tf.training.recipe import Recipe
 FORMAT = 1
 # These may change when a run resumes: they do not alter the weights at any step.
 _FREE = ("steps", "log_every", "evaluate_every", "checkpoint_every")
-_PACKAGES = ("tensorflow", "keras", "numpy", "opencv-python-headless")
+_PACKAGES = ("tensorflow", "keras", "numpy", "cv2")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class RunFolder:
         """Writes `recipe.json`. Any results are those of fewer steps, and no longer hold."""
         self.path.mkdir(parents=True, exist_ok=True)
         versions = {"python": platform.python_version(), "dbt-tf": dbt_tf.__version__}
-        versions |= {package: metadata.version(package) for package in _PACKAGES}
+        versions |= {package: import_module(package).__version__ for package in _PACKAGES}
         write_json(self.path / "recipe.json", FORMAT, {**description, "versions": versions})
         self.results.unlink(missing_ok=True)
 

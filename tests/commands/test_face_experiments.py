@@ -54,8 +54,8 @@ def test_the_command_prints_progress_and_results_and_no_start_up_log(faces, nois
     title, counts, *progress = done.stderr.splitlines()
     assert title.startswith("face_ms1mv2: dbt")
     assert counts.startswith("56 examples, 14 classes")
-    assert all(line.startswith(("step ", "warning: The detector")) for line in progress)
-    assert "images/s  0:00:00 left" in progress[2]
+    assert all(line.startswith(("step ", "  scoring", "warning: The detector")) for line in progress)
+    assert any(line.startswith("step 4/4") and line.endswith("images/s  0:00:00 left") for line in progress)
 
 
 @pytest.mark.parametrize(

@@ -19,11 +19,13 @@ def unit(vectors):
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
 
 
-def margin_loss(features, centres, labels, scale, m1, m2, m3):
+def margin_loss(features, centres, labels, monotonic, scale, m1, m2, m3):
     losses = []
     for feature, label in zip(unit(features), labels, strict=True):
         cosines = unit(centres) @ feature
-        own = np.exp(scale * (np.cos(m1 * np.arccos(cosines[label]) + m2) - m3))
+        angle = m1 * np.arccos(cosines[label]) + m2
+        past_pi = cosines[label] - np.cos((np.pi - m2) / m1) - 1
+        own = np.exp(scale * ((past_pi if monotonic and angle > np.pi else np.cos(angle)) - m3))
         losses.append(-np.log(own / (own + np.exp(scale * np.delete(cosines, label)).sum())))
     return np.mean(losses)
 
@@ -46,14 +48,14 @@ def cross_entropy(w, outputs, labels):
     return -np.mean(log_softmax(outputs, axis=1)[np.arange(len(labels)), labels])
 
 
-def equation_3(w, outputs, labels, as_printed=False):
+def equation_3(w, outputs, labels, as_printed):
     p_nf, p_f = unit(w["prototypes/kernel"])
     second = (-1 - abs(p_f @ p_nf)) ** 2 if as_printed else (1 + p_f @ p_nf) ** 2
-    return margin_loss(outputs, w["prototypes/kernel"], labels, **MARGINS) + second
+    return margin_loss(outputs, w["prototypes/kernel"], labels, not as_printed, **MARGINS) + second
 
 
 def arcface(w, outputs, labels):
-    return margin_loss(outputs, w["centres/kernel"], labels, **MARGINS)
+    return margin_loss(outputs, w["centres/kernel"], labels, True, **MARGINS)
 
 
 def make(head_outputs, loss=None, **options):
@@ -100,7 +102,9 @@ def test_equation_3_with_arcface(form, as_printed):
     model = make(
         5,
         loss=dbt_tf.losses.CombinedMargin(**MARGINS),
-        detection_loss=dbt_tf.losses.Hyperspherical(**MARGINS, as_printed=as_printed),
+        detection_loss=dbt_tf.losses.Hyperspherical(
+            **MARGINS, as_printed=as_printed, monotonic=not as_printed
+        ),
         classifier=dbt_tf.heads.CosineClassifier(3, name="centres"),
     )
     check(model, lambda *args: equation_3(*args, as_printed), arcface, form)

@@ -23,15 +23,17 @@ def test_a_worked_case_at_sixty_degrees(margins, target, labels):
 
 
 @pytest.mark.parametrize("embedding", [[1.0, 0.0], [-1.0, 0.0], [0.0, 0.0]])
-def test_gradients_are_finite_at_the_poles_and_the_origin(embedding):
+@pytest.mark.parametrize("monotonic", [False, True])
+def test_gradients_are_finite_at_the_poles_and_the_origin(embedding, monotonic):
     classifier = CosineClassifier(2)
     classifier.build((None, 2))
     classifier.set_weights([np.eye(2)])
     x = tf.Variable([embedding])
     with tf.GradientTape() as tape:
-        loss = CombinedMargin()(np.array([0]), classifier(x.value()))
+        loss = CombinedMargin(monotonic=monotonic)(np.array([0]), classifier(x.value()))
     assert all(np.isfinite(g).all() for g in tape.gradient(loss, [x, classifier.kernel]))
-    expected = 64 * np.array([np.cos(np.arccos(embedding[0]) + 0.5), 0])
+    target = np.cos(0.5) - 2 if monotonic and embedding[0] < 0 else np.cos(np.arccos(embedding[0]) + 0.5)
+    expected = 64 * np.array([target, 0])
     assert float(loss) == pytest.approx(-log_softmax(expected)[0], abs=0.05)
 
 
@@ -52,6 +54,14 @@ def test_the_prototype_term_wants_opposites_unless_as_printed():
         4,
         1,
     ]
+
+
+@pytest.mark.parametrize(("m1", "m2"), [(1, 0.5), (1.35, 0), (4, 0.1), (0.9, 0.4)])
+def test_the_loss_rises_with_the_angle_all_the_way_to_the_opposite_pole(m1, m2):
+    cosines = np.stack([np.cos(np.linspace(0.1, np.pi, 60)), np.zeros(60)], axis=1)
+    rises = np.diff(CombinedMargin(1, m1, m2, reduction=None)(np.zeros(60), cosines))
+    assert rises.min() > 0
+    assert rises.max() < 0.06 * m1  # without a jump
 
 
 def test_a_margin_in_degrees_is_refused():

@@ -37,6 +37,12 @@ def test_every_packers_variant(tmp_path, content, protocol):
     assert found.same.tolist() == SAME
 
 
+def test_a_repeated_image_is_held_once(tmp_path):
+    found = read(tmp_path, (IMAGES[:3] * 8, SAME))
+    assert len(found.images) == 3
+    assert [found.images.read(index) for index in found.pairs.ravel()] == IMAGES[:3] * 8
+
+
 def test_a_pickle_that_names_a_function_is_refused_and_not_run(tmp_path):
     class MakesAFolder:
         def __reduce__(self):
@@ -84,4 +90,4 @@ def test_drawn_pairs_are_balanced_in_each_fold_and_labelled_truly(faces):
 def test_a_file_from_python_2(samples):
     lfw = read_bin(samples / "faces_small" / "lfw.bin")
     assert lfw.same.tolist() == ([True] * 120 + [False] * 120) * 10
-    assert lfw.images.decode(4799).shape == (112, 112, 3)
+    assert lfw.images.decode(lfw.pairs[-1, 1]).shape == (112, 112, 3)

@@ -81,6 +81,14 @@ def test_a_resaved_index_gives_the_same_pack(three, resave):
     assert contents(Pack(three)) == before
 
 
+def test_records_that_the_index_skips_are_reported(three, capsys):
+    Pack(three)
+    assert not capsys.readouterr().err
+    three.with_suffix(".idx").write_text("0\t0\n2\t80\n")
+    assert Pack(three).labels.tolist() == [0, 2]
+    assert "does not list 40 of the pack's 120 bytes" in capsys.readouterr().err
+
+
 def test_a_pack_cut_anywhere_is_refused(three):
     whole = three.read_bytes()
     for length in range(len(whole) - 3):  # the last three bytes are padding
@@ -97,6 +105,7 @@ def test_a_pack_cut_anywhere_is_refused(three):
         ("0\t0\n1\t44\n2\t80\n", "record 1 has no RecordIO chunk at byte 44"),
         ("0\t0\n1\t40\n1\t80\n", "key 1 is listed twice"),
         ("0\t0\n1\t0\n2\t80\n", "runs into the next"),
+        ("#N/A\t0\n1\t40\n2\t80\n", "#N/A"),
         ("0\t0\n1\tforty\n", "a key, a tab and a byte offset"),
     ],
 )

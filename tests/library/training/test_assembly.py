@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from made_up import TINY
 
 from dbt_tf.errors import InputError
@@ -49,6 +50,12 @@ def test_what_each_method_is_made_of(task, method, detector, classes, noise_rows
     x, _ = assembly.replica_batches(task(method=method), range(1), replicas=1).element_spec
     assert (model.detector is not None, model.classifier.classes) == (detector, classes)
     assert (x["noise"].shape[0] if isinstance(x, dict) else 0) == noise_rows
+
+
+def test_two_replicas_get_the_halves_of_one_devices_batch(task):
+    whole, halves = (list(assembly.replica_batches(task(), range(3), n).as_numpy_iterator()) for n in (1, 2))
+    joined = [tf.nest.map_structure(lambda *x: np.concatenate(x), *halves[n : n + 2]) for n in (0, 2, 4)]
+    np.testing.assert_equal(joined, whole)
 
 
 def test_averaging_the_class_loss_over_all_rows_scales_it_by_the_labelled_share(task):
