@@ -1,0 +1,39 @@
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from dbt_tf.training.recipe import FaceRecipe
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def text(name):
+    return (ROOT / name).read_text(encoding="utf-8")
+
+
+def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, *others = re.findall(r"```python\n(.*?)```", text("docs/library.md"), re.DOTALL)
+    exec(first, names := {})
+    assert names["model"].history.history["accuracy"][-1] > 0.9
+    for example in others:
+        exec(example, names)
+
+
+def test_the_table_of_settings_lists_exactly_the_recipes():
+    rows = text("docs/experiments.md").partition("## Settings")[2]
+    listed = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", rows, re.MULTILINE))))
+    assert listed == {field.name for field in dataclasses.fields(FaceRecipe)} - {"method", "seed"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text(target).lower().replace("`", ""), re.MULTILINE)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
