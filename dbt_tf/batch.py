@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 from keras import tree
 
-from dbt_tf.data.mixing import LABELLED, NOISE, NOISE_LABEL, is_mixed
+from dbt_tf.data.mixing import LABELLED, NOISE, is_mixed
 from dbt_tf.graph import standardize_inputs
 
 
@@ -24,17 +24,17 @@ class Batch:
     weights: Any
 
     @classmethod
-    def of(cls, data: Any, backbone: keras.Model) -> Batch:
+    def of(cls, data: Any, backbone: keras.Model, noise_label: int | None) -> Batch:
         """Reads what `train_step` receives."""
         x, labels, weights = keras.utils.unpack_x_y_sample_weight(data)
         if labels is None:
-            raise ValueError(f"DBTModel needs labels: batches of (x, y), with y = {NOISE_LABEL} for noise.")
+            raise ValueError(f"DBTModel needs labels: batches of (x, y), with y = {noise_label} for noise.")
         if is_mixed(x):
             labelled, noise = (standardize_inputs(backbone, x[key]) for key in (LABELLED, NOISE))
             inputs = [tf.concat(pair, axis=0) for pair in zip(labelled, noise, strict=True)]
             return cls(inputs, count_rows(inputs), count_rows(labelled), labels, weights)
 
-        is_noise = tf.cast(_is_noise(tree.flatten(labels)[0]), tf.int32)
+        is_noise = tf.cast(_is_noise(tree.flatten(labels)[0], noise_label), tf.int32)
         order = tf.argsort(is_noise, stable=True)
         labelled_rows = tf.reduce_sum(1 - is_noise)
         inputs = [tf.gather(tensor, order) for tensor in standardize_inputs(backbone, x)]
@@ -80,6 +80,17 @@ def first_rows(tensors: Any, count: Any) -> Any:
     return tree.map_structure(cut, tensors)
 
 
-def _is_noise(labels: Any) -> Any:
-    marked = tf.cast(labels, tf.float32) == NOISE_LABEL
+def join_rows(first: Any, second: Any) -> Any:
+    """One tensor's rows after another's, with their sequence masks. Rows without a mask count in full."""
+    joined = tf.concat([first, second], axis=0)
+    if (mask := getattr(first, "_keras_mask", None)) is not None:
+        full = tf.ones(tf.shape(second)[: mask.shape.rank], mask.dtype)
+        joined._keras_mask = tf.concat([mask, getattr(second, "_keras_mask", full)], axis=0)
+    return joined
+
+
+def _is_noise(labels: Any, noise_label: int | None) -> Any:
+    if noise_label is None:
+        return tf.zeros(count_rows(labels), tf.bool)
+    marked = tf.cast(labels, tf.float32) == noise_label
     return tf.reduce_all(marked, axis=list(range(1, labels.shape.rank)))

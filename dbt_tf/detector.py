@@ -42,6 +42,9 @@ class Detector(keras.Layer):
         outputs = ops.cast(self.head(ops.copy(features[0])), "float32")
         return outputs if self.prototypes is None else self.prototypes(outputs)
 
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """A sequence's mask does not apply to its one logit."""
+
     def logits(self, outputs: Any) -> Any:
         """The log-odds that each row is in-domain, in shape (rows, 1)."""
         if self.prototypes is None:

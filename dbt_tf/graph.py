@@ -73,12 +73,16 @@ class Part(keras.Layer):
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(name=name, autocast=False)
+        self.supports_masking = True
         self.graph = graph
         self.members = [call.operation for call in graph.calls if isinstance(call.operation, keras.Layer)]
         self.built = True
 
     def call(self, inputs: list[Any]) -> Any:
         return self.graph.run(inputs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """The layers within have set their own."""
 
 
 def batch_norms(layer: keras.Layer) -> list[keras.Layer]:

@@ -9,14 +9,16 @@ import keras
 import tensorflow as tf
 from keras import tree
 
-from dbt_tf.batch import Batch, count_rows, first_rows
-from dbt_tf.data.mixing import LABELLED, is_mixed
+from dbt_tf.batch import Batch, count_rows, first_rows, join_rows
+from dbt_tf.census import Census, FirstEpochCheck
+from dbt_tf.data.mixing import LABELLED, NOISE_LABEL, is_mixed
 from dbt_tf.detector import Detector, get_detection_loss
 from dbt_tf.graph import functional_of
 from dbt_tf.replicas import call_even_if_empty, once_for_all, replica_count, share_of_total, sum_over_replicas
 from dbt_tf.split import split_model
 
 FORMAT = 1
+_ARGUMENTS_BEFORE_CALLBACKS = 5
 _NOISE_PATHS = ("joint", "separate", "masked")
 
 
@@ -40,6 +42,7 @@ class DBTModel(keras.Model):
         noise_path: `"joint"` passes labelled rows and noise through the PEF together, and noise stops there.
             `"separate"` gives noise a pass of its own, and so its own batch statistics. `"masked"` sends it
             on through the DDF and only masks its loss.
+        noise_label: The label that marks a noise row. Pass None if -1 is a real target, and use `mix_noise`.
 
     Example:
         model = DBTModel(backbone, split=3)
@@ -60,6 +63,7 @@ class DBTModel(keras.Model):
         classifier: keras.Layer | None = None,
         background_class: bool = False,
         noise_path: str = "joint",
+        noise_label: int | None = NOISE_LABEL,
         **kwargs: Any,
     ) -> None:
         if (backend := keras.config.backend()) != "tensorflow":
@@ -74,14 +78,15 @@ class DBTModel(keras.Model):
             raise ValueError("`head` was given, but detection_loss=None would never train it.")
 
         self.backbone = backbone
-        self._pef, self._ddf = split_model(backbone, split)
+        self._parts = split_model(backbone, split)
         self.classifier = classifier
-        self.detector = None if loss is None else Detector(self._pef, head, head_width, loss)
+        self.detector = None if loss is None else Detector(self._parts.pef, head, head_width, loss)
         self.split = split
         self.classification_weight = classification_weight
         self.head_width = head_width
         self.background_class = background_class
         self.noise_path = noise_path
+        self.noise_label = noise_label
 
         if background_class and len(backbone.outputs) > 1:
             raise ValueError(f"`background_class` needs one output; {backbone.name!r} has several.")
@@ -89,6 +94,7 @@ class DBTModel(keras.Model):
             self.output_names = self._functional_backbone().output_names
         else:
             classifier(backbone.outputs[0])  # builds its weights
+        self._census = Census()
         self._classification_mean = keras.metrics.Mean(name="classification_loss")
         if self.detector is not None:
             self._detection_mean = keras.metrics.Mean(name="detection_loss")
@@ -117,23 +123,32 @@ class DBTModel(keras.Model):
         penalties = sum(tf.reduce_sum(tf.cast(x, tf.float32)) for x in self.losses) / replica_count()
         total = loss_abc + self.classification_weight * loss_mc + penalties
         self._loss_tracker.update_state(total * replica_count(), sum_over_replicas(batch.rows))
+        self._census.update_state(batch, training)
         return total
 
     def train_step(self, data: Any) -> dict[str, Any]:
-        if self.detector is not None and not self._pef.trainable_weights:
+        if self.detector is not None and not self._parts.pef.trainable_weights:
             warnings.warn(
                 f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
                 stacklevel=1,
             )
-        batch = Batch.of(data, self.backbone)
+        batch = Batch.of(data, self.backbone, self.noise_label)
         with tf.GradientTape() as tape:
             loss = self.optimizer.scale_loss(self._joint_loss(batch, training=True))
         self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
         return once_for_all(self.get_metrics_result)
 
     def test_step(self, data: Any) -> dict[str, Any]:
-        self._joint_loss(Batch.of(data, self.backbone), training=False)
+        self._joint_loss(Batch.of(data, self.backbone, self.noise_label), training=False)
         return once_for_all(self.get_metrics_result)
+
+    def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`. Warns if the first epoch has no noise, or its validation nothing else."""
+        if len(args) <= _ARGUMENTS_BEFORE_CALLBACKS:
+            check = FirstEpochCheck(self._census, self.detector is not None or self.background_class)
+            ready_made = isinstance(callbacks, keras.callbacks.CallbackList)
+            kwargs["callbacks"] = callbacks if ready_made else [check, *tree.flatten(callbacks or [])]
+        return super().fit(*args, **kwargs)
 
     def call(self, inputs: Any, training: bool = False) -> Any:
         inputs = inputs[LABELLED] if is_mixed(inputs) else inputs
@@ -143,22 +158,28 @@ class DBTModel(keras.Model):
         """The backbone itself: the same weights and cost, and it loads without dbt_tf."""
         return self.backbone
 
+    def export(self, *args: Any, **kwargs: Any) -> Any:
+        """Exports the inference model."""
+        return self.backbone.export(*args, **kwargs)
+
     def detector_model(self) -> keras.Model:
         """A model from inputs to one logit per row, positive for in-domain: the PEF and the head alone."""
         if self.detector is None:
             raise ValueError("This model has no detector: it was made with detection_loss=None.")
         inputs = self._functional_backbone().input
         # `.call` lays the detector's own layers into the graph, so that the model saves as they do.
-        outputs = self.detector.call(self._pef.graph.run(tree.flatten(inputs)))
+        outputs = self.detector.call(self._parts.pef.graph.run(tree.flatten(inputs)))
         return keras.Model(inputs, self.detector.logits(outputs), name="detector")
 
     def _features(self, batch: Batch, training: bool) -> list[Any]:
         """Q_PEF(x) for every row."""
         if self.noise_path != "separate":
-            return call_even_if_empty(self._pef, batch.inputs, training)
+            return call_even_if_empty(self._parts.pef, batch.inputs, training)
         halves = (slice(None, batch.labelled_rows), slice(batch.labelled_rows, None))
-        passes = [call_even_if_empty(self._pef, [x[half] for x in batch.inputs], training) for half in halves]
-        return [tf.concat(pair, axis=0) for pair in zip(*passes, strict=True)]
+        passes = [
+            call_even_if_empty(self._parts.pef, [x[half] for x in batch.inputs], training) for half in halves
+        ]
+        return [join_rows(*pair) for pair in zip(*passes, strict=True)]
 
     def _detection_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
         """L_ABC, averaged over all rows of the global batch."""
@@ -176,7 +197,7 @@ class DBTModel(keras.Model):
         """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
         if not (self.background_class or self.noise_path == "masked"):
             features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
-        outputs = self._classify(call_even_if_empty(self._ddf, features, training), training)
+        outputs = self._classify(call_even_if_empty(self._parts.ddf, features, training), training)
         labelled_outputs = first_rows(outputs, batch.labelled_rows)
         self.compute_metrics(None, batch.labels, labelled_outputs, batch.weights)
         if self.background_class:
@@ -227,6 +248,7 @@ class DBTModel(keras.Model):
             "head_width": self.head_width,
             "background_class": self.background_class,
             "noise_path": self.noise_path,
+            "noise_label": self.noise_label,
             **keras.saving.serialize_keras_object(objects),
         }
 
@@ -235,6 +257,9 @@ class DBTModel(keras.Model):
         config = dict(config)
         if (found := config.pop("format")) > FORMAT:
             raise ValueError(f"This DBTModel was saved in format {found}. Upgrade dbt-tf to load it.")
+        build_config = config["backbone"].get("build_config")
         for key in ("backbone", "classifier", "head", "detection_loss"):
             config[key] = keras.saving.deserialize_keras_object(config[key])
+        if not config["backbone"].built:  # Keras would build a Sequential only after we had to cut it
+            config["backbone"].build_from_config(build_config)
         return cls(**config)

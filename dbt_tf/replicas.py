@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import keras
 import tensorflow as tf
 
-from dbt_tf.batch import count_rows, first_rows
+from dbt_tf.batch import count_rows, first_rows, join_rows
 from dbt_tf.graph import batch_norms
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ def call_even_if_empty(part: keras.Layer, inputs: list[Any], training: bool) -> 
     rows = count_rows(inputs)
     if isinstance(rows, int) and rows > 0:
         return part(inputs, training=training)
-    padded = [tf.concat([x, _stand_ins(x, tf.maximum(1 - rows, 0))], axis=0) for x in inputs]
+    padded = [join_rows(x, _stand_ins(x, tf.maximum(1 - rows, 0))) for x in inputs]
     updated = [layer for layer in batch_norms(part) if training and layer.trainable]
     statistics = [
         (weight, tf.identity(weight)) for layer in updated for weight in layer.non_trainable_weights

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections import Counter
+from dataclasses import dataclass
 from itertools import pairwise
 
 import keras
@@ -29,10 +30,19 @@ _FOLLOWERS = (
 _FOLLOWER_OPS = frozenset({"Add", "Elu", "Gelu", "LeakyRelu", "Relu", "Relu6", "Selu", "Silu", "Tanh"})
 
 
-def split_model(backbone: keras.Model, split: int | str) -> tuple[Part, Part]:
-    """Returns the PEF and the DDF, which share `backbone`'s weights.
+@dataclass(frozen=True)
+class Parts:
+    """Two views of one backbone. Keras ignores a dataclass, and so lists and saves each weight once.
 
     The PEF returns every tensor that crosses the cut, with the one that the detection head reads first.
+    """
+
+    pef: Part
+    ddf: Part
+
+
+def split_model(backbone: keras.Model, split: int | str) -> Parts:
+    """Returns the PEF and the DDF, which share `backbone`'s weights.
 
     Args:
         backbone: A functional or Sequential model.
@@ -65,7 +75,7 @@ def split_model(backbone: keras.Model, split: int | str) -> tuple[Part, Part]:
                 "be dropped from tensors with a free batch size. Cut elsewhere, or build the backbone's "
                 "Input without batch_size"
             )
-    return (
+    return Parts(
         Part(Graph(graph.inputs, early, crossing), name="pef"),
         Part(Graph(crossing, late, graph.outputs), name="ddf"),
     )

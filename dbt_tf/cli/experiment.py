@@ -13,6 +13,7 @@ from pathlib import Path
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
 from dbt_tf.errors import InputError
 from dbt_tf.files import is_within
+from dbt_tf.progress import say
 from dbt_tf.training.recipe import METHODS, Recipe
 from dbt_tf.training.run_folder import RunFolder
 
@@ -96,6 +97,12 @@ def resolve_recipe(preset: Recipe, args: argparse.Namespace, method: str, out: P
         return preset.resolve(changes)
     recipe = preset.resolve(changes, earlier["recipe"])
     RunFolder(out).check_recipe(recipe)
+    if recipe.steps > (planned := earlier["recipe"]["steps"]) and recipe.decay_at:
+        say(
+            f"warning: {out} was made for {planned:,} steps, and keeps its schedule: the learning rate falls "
+            f"at steps {', '.join(map(str, recipe.decay_at))}. "
+            f"For one that suits {recipe.steps:,}, choose a new --out"
+        )
     return recipe
 
 

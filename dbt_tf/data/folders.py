@@ -18,6 +18,7 @@ MAX_PIXELS = 100_000_000
 MAX_UNREADABLE_SHARE = 0.05
 
 _IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_SPLITS = {"dev", "test", "train", "val", "valid", "validation"}
 _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
 
 
@@ -76,6 +77,8 @@ class ImageFolder(Images):
             )
         folders = [path.partition("/")[0] for path in self.paths]
         numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
+        if {name.lower() for name in numbers} <= _SPLITS:
+            raise InputError(f"{self.root}: holds splits, not classes. Point to the training folder")
         if len(numbers) < 2:
             raise InputError(
                 f"{self.root}: all images are in {folders[0]}, so there is one class. Did you mean "

@@ -17,7 +17,8 @@ def mix_noise(
     """Adds noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
 
     Args:
-        labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`.
+        labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`, without noise rows.
+            Unless its batch size is static, it is opened once more, to read that size.
         noise_examples: Inputs without labels, preprocessed as `x` is: an array, or an unbatched dataset.
             They repeat as needed. An array is shuffled anew for each epoch. A dataset starts over with each
             epoch, so shuffle it if it holds more than an epoch uses.
@@ -38,7 +39,7 @@ def mix_noise(
         raise ValueError(
             "`labelled_batches` must be a batched tf.data.Dataset of (x, y) or (x, y, sample_weight). "
             f"Received: {spec or type(labelled_batches).__name__}. For arrays, use "
-            "tf.data.Dataset.from_tensor_slices((x, y)).batch(n)."
+            "tf.data.Dataset.from_tensor_slices((x, y)).batch(n). In other data, give noise the label -1."
         )
     if ratio == 0:
         return labelled_batches

@@ -107,10 +107,12 @@ class Recipe:
             key = key.lower().replace("-", "_")
             if not equals:
                 raise InputError(f"--set {assignment}: expected key=value")
+            if "=" in text:
+                raise InputError(f"--set {assignment}: put a space between settings")
             if key in _FLAGS:
                 raise InputError(f"--set {assignment}: use the flag --{key}")
             if key not in fields:
-                close = difflib.get_close_matches(key, fields, n=1)
+                close = difflib.get_close_matches(key, fields, n=1, cutoff=0.7)
                 hint = f"Did you mean {close[0]}?" if close else "--help lists them"
                 raise InputError(f"--set {assignment}: unknown setting {key!r}. {hint}")
             if key in changes:

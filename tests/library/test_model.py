@@ -1,5 +1,7 @@
 """Where gradients and noise may go, and that Keras's usual features work."""
 
+import warnings
+
 import keras
 import numpy as np
 import pytest
@@ -249,6 +251,38 @@ def test_a_frozen_pef_is_warned_about():
 def test_wrong_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         dbt(**options)
+
+
+def test_data_on_which_dbt_does_nothing_is_warned_about():
+    model = dbt()
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        model.fit(*rows(LABELS), validation_data=rows([0, 1]), verbose=0)
+    with pytest.warns(UserWarning, match="held no noise"):
+        model.fit(*rows([0, 1, 2]), validation_data=rows(LABELS), verbose=0)
+    with pytest.warns(UserWarning, match="validation data is all noise"):
+        model.fit(*rows([0, -1, -1, -1]), validation_split=0.5, verbose=0)
+
+
+def test_minus_one_can_be_a_real_target():
+    x, y = rows([1, -1, -1, 1])
+    plain, model = compiled(backbone(classes=1), "hinge"), dbt(backbone(classes=1), "hinge", noise_label=None)
+    logs = model.evaluate(x, y, verbose=0, return_dict=True)
+    assert logs["classification_loss"] == pytest.approx(plain.evaluate(x, y, verbose=0)[0], rel=1e-5)
+
+
+def test_callbacks_get_the_logs_and_can_restore_the_best_weights():
+    model, (x, y) = dbt(), rows(LABELS)
+    stop = keras.callbacks.EarlyStopping(
+        "val_classification_loss", mode="min", restore_best_weights=True, patience=9
+    )
+    losses = model.fit(x, y, validation_data=(x, y), epochs=4, callbacks=[stop], verbose=0).history
+    logs = model.evaluate(x, y, verbose=0, return_dict=True)
+    assert logs["classification_loss"] == pytest.approx(min(losses["val_classification_loss"]))
+
+
+def test_the_summary_lists_each_weight_once():
+    model = dbt()
+    assert sum(layer.count_params() for layer in model.layers) == model.count_params()
 
 
 def test_another_backend_is_refused(monkeypatch):

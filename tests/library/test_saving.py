@@ -6,7 +6,8 @@ import zipfile
 import keras
 import numpy as np
 import pytest
-from networks import assert_same_weights, backbone, cross_entropy, rows
+import tensorflow as tf
+from networks import assert_same_weights, backbone, compiled, cross_entropy, rows
 
 import dbt_tf
 
@@ -49,6 +50,23 @@ for name in ("face", "plain"):
     )
     for name, (model, _) in models.items():
         assert_same_weights(keras.saving.load_model(tmp_path / f"{name}.keras"), model)
+
+
+@pytest.mark.parametrize("split", [1, 2])
+def test_a_sequential_backbone_loads_and_exports(tmp_path, split):
+    base = keras.Sequential([keras.layers.Conv2D(2, 3), keras.layers.Conv2D(2, 3), keras.layers.Flatten()])
+    model = compiled(
+        dbt_tf.DBTModel(keras.Sequential([keras.Input(X.shape[1:]), base, keras.layers.Dense(4)]), split)
+    )
+    model.train_on_batch(X, Y)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    for each in (model, loaded):
+        each.train_on_batch(X, Y)
+    assert_same_weights(loaded, model)
+    loaded.export(tmp_path / "exported", verbose=False)
+    exported = tf.saved_model.load(tmp_path / "exported")
+    np.testing.assert_allclose(exported.serve(X), model(X), atol=1e-5)
 
 
 def test_inference_models_load_without_dbt_tf(tmp_path):

@@ -2,7 +2,7 @@ import keras
 import numpy as np
 import pytest
 from keras import layers
-from networks import assert_same_weights, compiled, cross_entropy
+from networks import assert_same_weights, compiled, cross_entropy, step
 
 import dbt_tf
 from dbt_tf.split import split_model
@@ -13,7 +13,7 @@ def names(part):
 
 
 def assert_parts_compose(model, split, x):
-    pef, ddf = split_model(model, split)
+    pef, ddf = vars(split_model(model, split)).values()
     np.testing.assert_allclose(ddf(pef([x])), model(x), rtol=1e-5, atol=1e-6)
     early, late = ({id(w) for w in part.weights} for part in (pef, ddf))
     assert early.isdisjoint(late)
@@ -98,24 +98,29 @@ NETWORKS = {
             layers.GlobalAveragePooling1D(),
         ],
     ),
+    "a mask at the cut": (
+        (5,),
+        lambda: [layers.Embedding(9, 4, mask_zero=True), layers.GlobalAveragePooling1D()],
+    ),
     "volume": ((5, 3, 3, 1), lambda: [layers.Conv3D(2, 2), layers.Flatten()]),
 }
 
 
-@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("error:.*mask")
 @pytest.mark.parametrize("kind", NETWORKS)
-def test_other_kinds_of_input_train_the_ddf_as_keras_does(kind):
+@pytest.mark.parametrize(("form", "path"), [("label", "joint"), ("mixed", "joint"), ("mixed", "separate")])
+def test_other_kinds_of_input_train_the_ddf_as_keras_does(kind, form, path):
     shape, stack = NETWORKS[kind]
 
     def network():
         keras.utils.set_random_seed(0)
         return keras.Sequential([keras.Input(shape), *stack(), layers.Dense(3)])
 
-    x, y = np.random.default_rng(0).integers(1, 9, (4, *shape)), np.array([0, 1, 2, 1])
+    x, y = np.random.default_rng(0).integers(1, 9, (4, *shape)), np.array([0, 1, 2, -1])
     x[:, 3:] = 0
-    plain, model = compiled(network()), compiled(dbt_tf.DBTModel(network(), split=1))
-    for each in (plain, model):
-        each.train_on_batch(x, y)
+    plain, model = compiled(network()), compiled(dbt_tf.DBTModel(network(), split=1, noise_path=path))
+    plain.train_on_batch(x[:3], y[:3])
+    step(model, x, y, form=form)
     for ours, theirs in zip(model.backbone.layers[1:], plain.layers[1:], strict=True):
         assert_same_weights(ours, theirs)
     assert not np.allclose(model.backbone.weights[0], plain.weights[0])

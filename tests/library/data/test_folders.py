@@ -53,6 +53,7 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch):
     [
         (["a/1.png", "loose.png"], "loose.png, are in no subfolder"),
         (["all/a/1.png", "all/b/1.png"], "Did you mean"),
+        (["Train/a/1.png", "test/a/1.png"], "splits, not classes"),
     ],
 )
 def test_a_wrong_layout_is_named(tmp_path, files, message):

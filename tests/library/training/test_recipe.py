@@ -34,6 +34,8 @@ def test_the_schedule_is_scaled_once_and_then_stays():
     [
         ("stepz=3", "unknown setting 'stepz'. Did you mean steps?"),
         ("steps", "expected key=value"),
+        ("lr=0.1", "unknown setting 'lr'. --help lists them"),
+        ("steps=3,batch_size=8", "put a space between"),
         ("steps=many", "expected a whole number"),
         ("steps=0", "steps=0: expected a whole number from 1 up"),
         ("steps=-5", "steps=-5: expected a whole number from 1 up"),
