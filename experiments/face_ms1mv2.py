@@ -34,19 +34,20 @@ PAPER = FaceRecipe(
 SMALL = replace(
     PAPER,
     backbone="iresnet_small",
-    image_size=48,
-    embedding_size=128,
+    image_size=40,
+    embedding_size=256,
     scale=32.0,
+    m2=0.3,  # at 0.5, embeddings can collapse at this learning rate
     batch_size=64,
-    steps=900,
+    steps=1300,
     learning_rate=0.1,
-    decay_at=(630, 810),
-    warmup_steps=45,
-    shift=2,
+    decay_at=(910, 1170),
+    warmup_steps=65,
+    shift=1,
     jitter=0.2,
     validation_share=0.1,
     log_every=50,
-    evaluate_every=300,
+    evaluate_every=325,
     checkpoint_every=100,
 )
 
