@@ -27,11 +27,10 @@ class Momentum(keras.optimizers.Optimizer):
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         velocity = self.velocities[self._get_variable_index(variable)]
-        updated = (
-            self.momentum * velocity + ops.convert_to_tensor(gradient, sparse=False) + self.l2 * variable
-        )
-        self.assign(velocity, updated)
-        self.assign_sub(variable, ops.cast(learning_rate, variable.dtype) * updated)
+        # Not one sum of three: TensorFlow would add its terms in an order that depends on thread timing.
+        self.assign(velocity, self.momentum * velocity + self.l2 * variable)
+        self.assign_add(velocity, ops.convert_to_tensor(gradient, sparse=False))
+        self.assign_sub(variable, ops.cast(learning_rate, variable.dtype) * velocity)
 
 
 class StepDecay(keras.optimizers.schedules.LearningRateSchedule):

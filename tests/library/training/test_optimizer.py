@@ -21,3 +21,20 @@ def test_steps_equal_tensorflow_1s_momentum_on_a_loss_with_an_l2_term():
         )
         optimizer.apply([tf.cos(ours)], [ours])
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-5)
+
+
+def test_two_replicas_with_half_the_gradient_each_make_the_same_steps(two_devices):
+    def weights_after_three_steps(strategy):
+        with strategy.scope():
+            weight, optimizer = keras.Variable([1.0, -2.0]), Momentum(0.5, 0.9, 0.1)
+            optimizer.build([weight])
+
+        def update():
+            optimizer.apply([tf.cos(weight) / strategy.num_replicas_in_sync], [weight])
+
+        for _ in range(3):
+            tf.function(lambda: strategy.run(update))()
+        return strategy.experimental_local_results(weight.value)
+
+    (expected,) = weights_after_three_steps(tf.distribute.get_strategy())
+    np.testing.assert_allclose(weights_after_three_steps(two_devices), [expected] * 2, rtol=1e-6)
