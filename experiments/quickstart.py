@@ -5,16 +5,17 @@
 It shows the workflow in a few minutes on a CPU. One seed cannot show whether DBT helps.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from data_prep import digits
-from dbt_tf.cli.experiment import add_recipe_flags, list_settings, resolve_recipe
-from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.cli.experiment import Experiment, Job, add_recipe_flags, list_settings, resolve_recipe
+from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.files import claim_folder
 from dbt_tf.progress import say
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.training.recipe import ClassificationRecipe
 
-RECIPE = Recipe(
+RECIPE = ClassificationRecipe(
     backbone="resnet8",
     image_size=digits.SIZE,
     batch_size=64,
@@ -29,12 +30,15 @@ RECIPE = Recipe(
     evaluate_every=100,
     checkpoint_every=100,
 )
+EXPERIMENT = Experiment(
+    "quickstart", __doc__, "dbt_tf.tasks.classification:ClassificationTask", {"quickstart": RECIPE}
+)
 
 
 def main(argv: list[str] | None = None) -> None:
     with user_errors():
         parser = Parser(
-            "experiments.quickstart", description=__doc__, epilog=list_settings({"quickstart": RECIPE})
+            "experiments.quickstart", description=__doc__, epilog=list_settings(EXPERIMENT.presets)
         )
         parser.add_argument(
             "--out", type=Path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
@@ -42,17 +46,15 @@ def main(argv: list[str] | None = None) -> None:
         add_recipe_flags(parser)
         args = parser.parse_args(argv)
         claim_folder(args.out, "data/digits.json")
-        recipes = [resolve_recipe(RECIPE, args, method, args.out / method) for method in ("baseline", "dbt")]
-        digits.write_digits(data := args.out / "data")
-        start_tensorflow()
+        data, methods = args.out / "data", ("baseline", "dbt")
+        job = Job(data, data / "noise", None, preset="quickstart", seed=args.seed, settings=tuple(args.set))
+        jobs = [replace(job, out=args.out / method, method=method) for method in methods]
+        for job in jobs:
+            resolve_recipe(RECIPE, job)  # a wrong setting is refused before anything is written
+        digits.write_digits(data)
+        runs = [EXPERIMENT.run(job) for job in jobs]
         from dbt_tf.reporting.report import write_report
-        from dbt_tf.tasks.classification import ClassificationTask
-        from dbt_tf.training.loop import run
 
-        runs = [
-            run("quickstart", ClassificationTask(r, data, data / "noise"), args.out / r.method)
-            for r in recipes
-        ]
         write_report(report := args.out / "report.html", "quickstart", runs)
         for outcome in runs:
             print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import keras
 
+from dbt_tf.backbones.bottleneck import bottleneck_net
 from dbt_tf.backbones.cifar_resnet import cifar_resnet
+from dbt_tf.backbones.inception_resnet import inception_resnet
 from dbt_tf.backbones.iresnet import iresnet
+from dbt_tf.backbones.sphere import sphere
+from dbt_tf.backbones.vggm import vggm
 from dbt_tf.errors import InputError
 
 __all__ = ["build", "names"]
@@ -18,11 +23,23 @@ _CLASSIFIERS: dict[str, Callable[..., keras.Model]] = {
     "resnet8": partial(cifar_resnet, blocks=1),
     "resnet20": partial(cifar_resnet, blocks=3),
     "resnet110": partial(cifar_resnet, blocks=18),
+    "resnet_small": partial(bottleneck_net, blocks=(1, 1, 1, 1), width=16, inner=16),
+    "resnet50": partial(bottleneck_net, blocks=(3, 4, 6, 3)),
+    "resnet101": partial(bottleneck_net, blocks=(3, 4, 23, 3)),
+    "resnext101": partial(bottleneck_net, blocks=(3, 4, 23, 3), inner=128, groups=32),
+    "resnext_small": partial(bottleneck_net, blocks=(1, 1, 1), width=8, inner=16, groups=4, cifar_stem=True),
+    "resnext101_cifar": partial(bottleneck_net, blocks=(11, 11, 11), inner=128, groups=32, cifar_stem=True),
+    "vggm_small": partial(vggm, narrowing=8),
+    "vggm": vggm,
 }
 _EMBEDDERS: dict[str, Callable[..., keras.Model]] = {
     "iresnet_small": partial(iresnet, blocks=(1, 1, 1, 1), width=16, embedding_size=128),
     "iresnet50": partial(iresnet, blocks=(3, 4, 14, 3)),
     "iresnet100": partial(iresnet, blocks=(3, 13, 30, 3)),
+    "sphere_small": partial(sphere, units=(1, 1, 1, 1), width=16, embedding_size=128),
+    "sphere64": partial(sphere, units=(3, 8, 16, 3)),
+    "inception_resnet_small": partial(inception_resnet, blocks=(3, 1, 0), narrowing=4, embedding_size=128),
+    "inception_resnet_v1": partial(inception_resnet, blocks=(5, 10, 5)),
 }
 
 
@@ -38,22 +55,27 @@ def build(
 
     Args:
         name: One of `names()`.
-        input_shape: Height, width and channels.
+        input_shape: Height, width and channels. For VGG-M: frequency bins, frames or None, and 1.
         classes: The number of logits. Face backbones take none: they end in the embedding.
-        **options: For face backbones, `embedding_size` and `dropout`.
+        **options: For face backbones, `embedding_size` and `dropout`. For VGG-M, `dropout`.
 
     Example:
         backbone = build("resnet20", input_shape=(32, 32, 3), classes=10)
     """
-    if name in _CLASSIFIERS:
-        if classes is None:
-            raise InputError(f"backbone {name!r} needs `classes`. Face backbones: {', '.join(_EMBEDDERS)}")
-        return _CLASSIFIERS[name](name, input_shape, classes=classes, **options)
-    if name in _EMBEDDERS:
-        if classes is not None:
-            raise InputError(
-                f"backbone {name!r} ends in an embedding and takes no `classes`. "
-                f"Classifiers: {', '.join(_CLASSIFIERS)}"
-            )
-        return _EMBEDDERS[name](name, input_shape, **options)
-    raise InputError(f"unknown backbone {name!r}. Choose from: {', '.join(names())}")
+    if name not in names():
+        raise InputError(f"unknown backbone {name!r}. Choose from: {', '.join(names())}")
+    if name in _CLASSIFIERS and classes is None:
+        raise InputError(f"backbone {name!r} needs `classes`. Face backbones: {', '.join(_EMBEDDERS)}")
+    if name in _EMBEDDERS and classes is not None:
+        raise InputError(
+            f"backbone {name!r} ends in an embedding and takes no `classes`. "
+            f"Classifiers: {', '.join(_CLASSIFIERS)}"
+        )
+    make = _EMBEDDERS[name] if classes is None else partial(_CLASSIFIERS[name], classes=classes)
+    if unknown := options.keys() - inspect.signature(make).parameters.keys():
+        raise InputError(f"backbone {name!r} takes no {', '.join(unknown)}")
+    try:
+        return make(name, input_shape, **options)
+    except ValueError as error:  # from a layer whose input has become too small
+        cause = " ".join(str(error).split())
+        raise InputError(f"backbone {name!r} cannot take inputs of shape {input_shape}: {cause}") from error

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import layers
 
-from dbt_tf.backbones.blocks import batch_norm, conv
+from dbt_tf.backbones.blocks import batch_norm, conv, prelu
 
 
 def iresnet(
@@ -20,7 +20,7 @@ def iresnet(
     dropout: float = 0.4,
 ) -> keras.Model:
     inputs = keras.Input(input_shape, name="image")
-    x = _prelu(batch_norm(conv(inputs, width, 3, "stem_conv"), "stem_bn"), "stem_prelu")
+    x = prelu(batch_norm(conv(inputs, width, 3, "stem_conv"), "stem_bn"), "stem_prelu")
     for stage, count in enumerate(blocks):
         for block in range(count):
             x = _block(
@@ -33,12 +33,8 @@ def iresnet(
 
 def _block(x: Any, width: int, stride: int, name: str) -> Any:
     y = conv(batch_norm(x, f"{name}_bn1"), width, 3, f"{name}_conv1")
-    y = _prelu(batch_norm(y, f"{name}_bn2"), f"{name}_prelu")
+    y = prelu(batch_norm(y, f"{name}_bn2"), f"{name}_prelu")
     y = batch_norm(conv(y, width, 3, f"{name}_conv2", stride), f"{name}_bn3")
     if stride > 1:
         x = batch_norm(conv(x, width, 1, f"{name}_shortcut", stride), f"{name}_shortcut_bn")
     return layers.Add(name=f"{name}_add")([y, x])
-
-
-def _prelu(x: Any, name: str) -> Any:
-    return layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)

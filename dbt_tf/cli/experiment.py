@@ -6,16 +6,31 @@ import argparse
 import json
 import pkgutil
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.errors import InputError
 from dbt_tf.files import is_within
 from dbt_tf.progress import say
-from dbt_tf.training.recipe import METHODS, Recipe
+from dbt_tf.training.recipe import METHODS, ClassificationRecipe, Recipe, SpeakerRecipe
 from dbt_tf.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run, as its flags give it. `settings` are `key=value` texts."""
+
+    data: Path
+    noise: Path | None
+    out: Path | None
+    method: str = "dbt"
+    preset: str = "paper"
+    seed: int = 0
+    settings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -24,63 +39,90 @@ class Experiment:
 
     Args:
         task: The `Task` class, as `module:name`, so that it is imported only once the arguments have passed.
+        default_data: Makes `--data` optional.
+        adapt: Changes a preset to suit the task, once its data is open.
     """
 
     name: str
     description: str
     task: str
     presets: Mapping[str, Recipe]
+    default_data: str | None = None
+    adapt: Callable[[Recipe, Any], Recipe] = lambda preset, _: preset
 
     def main(self, argv: list[str] | None = None) -> None:
         with user_errors():
             args = self._parser().parse_args(argv)
-            recipe = resolve_recipe(self.presets[args.preset], args, args.method, args.out)
-            _check_paths(args, recipe)
-            start_tensorflow()
-            from dbt_tf.training import assembly, loop
-
-            task = pkgutil.resolve_name(self.task)(recipe, args.data, args.noise)
+            job = Job(args.data, args.noise, args.out, args.method, args.preset, args.seed, tuple(args.set))
             if args.dry_run:
-                loop.prepare(task, args.out, assembly.choose_strategy())
-                print(json.dumps({**recipe.as_json(), **task.counts()}, indent=2))
+                print(json.dumps(self.rehearse(job), indent=2))
                 return
-            outcome = loop.run(self.name, task, args.out)
-            for name, score in outcome.scores.items():
+            for name, score in self.run(job).scores.items():
                 print(f"{name} {score}")
             print(f"report: {RunFolder(args.out).report}")
+
+    def check(self, job: Job) -> Recipe:
+        """Makes the checks that need neither TensorFlow nor the data's content."""
+        recipe = resolve_recipe(self.presets[job.preset], job)
+        _check_paths(job, recipe)
+        return recipe
+
+    def open(self, job: Job) -> Any:
+        """The task, with its final recipe."""
+        recipe = self.check(job)
+        start_tensorflow()
+        task = pkgutil.resolve_name(self.task)(recipe, job.data, job.noise)
+        task.recipe = resolve_recipe(
+            self.adapt(self.presets[job.preset], task), job, task.counts()["examples"]
+        )
+        return task
+
+    def rehearse(self, job: Job) -> dict[str, Any]:
+        """Makes every check that needs no training, and returns the recipe with the counts."""
+        task = self.open(job)
+        from dbt_tf.training import assembly, loop
+
+        loop.prepare(task, job.out, assembly.choose_strategy())
+        return {**task.recipe.as_json(), **task.counts()}
+
+    def run(self, job: Job) -> Any:
+        """Trains or resumes, and returns the `Outcome`."""
+        if job.out is None:
+            raise InputError("--out is required, unless this is a --dry-run")
+        task = self.open(job)
+        from dbt_tf.training import loop
+
+        return loop.run(self.name, task, job.out)
 
     def _parser(self) -> Parser:
         parser = Parser(
             f"experiments.{self.name}", description=self.description, epilog=list_settings(self.presets)
         )
-        add = parser.add_argument
-        add("--data", type=Path, required=True, metavar="DIR", help="the training data")
-        add(
-            "--noise", type=Path, metavar="DIR", help="data_prep.background's output, or any folder of images"
-        )
+        add, data = parser.add_argument, self.default_data
+        about = "the training data" + (f" (default: {data})" if data else "")
+        add("--data", type=Path, required=not data, default=data, metavar="DIR", help=about)
+        add("--noise", type=Path, metavar="DIR", help="a set made by data_prep, or any folder of such data")
         add("--out", type=Path, metavar="DIR", help="the run's folder; the same command resumes it")
         add("--method", type=str.lower, choices=METHODS, default="dbt", help="default: dbt")
         add("--preset", type=str.lower, choices=self.presets, default="paper", help="default: paper")
         add_recipe_flags(parser)
-        add(
-            "--dry-run",
-            action="store_true",
-            help="check the data, print the recipe as JSON, and train nothing",
-        )
+        add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
         return parser
 
 
-def add_recipe_flags(parser: Parser) -> None:
+def add_recipe_flags(parser: argparse.ArgumentParser, seeds: bool = False) -> None:
     add = parser.add_argument
-    add("--seed", type=int, default=0, metavar="N", help="methods that share a seed are paired (default: 0)")
-    add(
-        "--set",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="KEY=VALUE",
-        help="change settings of the recipe",
-    )
+    if seeds:
+        add("--seeds", type=int, default=1, metavar="N", help="run seeds 0 to N-1; 2 or more give intervals")
+    else:
+        add(
+            "--seed",
+            type=int,
+            default=0,
+            metavar="N",
+            help="methods that share a seed are paired (default: 0)",
+        )
+    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change the recipe")
 
 
 def list_settings(presets: Mapping[str, Recipe]) -> str:
@@ -90,38 +132,38 @@ def list_settings(presets: Mapping[str, Recipe]) -> str:
     )
 
 
-def resolve_recipe(preset: Recipe, args: argparse.Namespace, method: str, out: Path | None) -> Recipe:
-    """The preset with `--seed` and `--set` applied, checked against any run that `out` already holds."""
-    changes = {**preset.parse(args.set), "method": method, "seed": args.seed}
-    if out is None or (earlier := RunFolder(out).earlier()) is None:
-        return preset.resolve(changes)
-    recipe = preset.resolve(changes, earlier["recipe"])
-    RunFolder(out).check_recipe(recipe)
-    if recipe.steps > (planned := earlier["recipe"]["steps"]) and recipe.decay_at:
+def resolve_recipe(preset: Recipe, job: Job, examples: int = 0) -> Recipe:
+    """The preset with the job's settings, checked against any run that its folder already holds."""
+    changes = {**preset.parse(list(job.settings)), "method": job.method, "seed": job.seed}
+    if job.out is None or (earlier := RunFolder(job.out).earlier()) is None:
+        return preset.resolve(changes, examples=examples)
+    recipe = preset.resolve(changes, earlier["recipe"], examples)
+    RunFolder(job.out).check_recipe(recipe)
+    if examples and recipe.steps > (planned := earlier["recipe"]["steps"]) and recipe.decay_at:
         say(
-            f"warning: {out} was made for {planned:,} steps, and keeps its schedule: the learning rate falls "
-            f"at steps {', '.join(map(str, recipe.decay_at))}. "
+            f"warning: {job.out} was made for {planned:,} steps, and keeps its schedule: the learning rate "
+            f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
             f"For one that suits {recipe.steps:,}, choose a new --out"
         )
     return recipe
 
 
-def _check_paths(args: argparse.Namespace, recipe: Recipe) -> None:
-    if args.out is None and not args.dry_run:
-        raise InputError("--out is required, unless this is a --dry-run")
-    if not args.data.exists():
-        raise InputError(f"--data {args.data}: no such folder")
-    if not recipe.uses_noise:
+def _check_paths(job: Job, recipe: Recipe) -> None:
+    has_splits = isinstance(recipe, ClassificationRecipe)
+    if not (job.data.exists() or (str(job.data).startswith(TFDS) and has_splits)):
+        raise InputError(f"--data {job.data}: no such folder")
+    if not recipe.uses_noise or (job.noise is None and isinstance(recipe, SpeakerRecipe)):
         return
-    if args.noise is None:
+    if job.noise is None:
         raise InputError(
             f"--method {recipe.method} needs --noise. Make a set with python -m data_prep.background"
         )
-    if not args.noise.exists():
-        raise InputError(f"--noise {args.noise}: no such folder")
-    # Beside a pack, a noise folder is harmless. Among a folder per person, it would be one more person.
-    among_classes = is_within(args.noise, args.data) and not (args.data / "train.rec").exists()
-    if is_within(args.data, args.noise) or among_classes:
+    if not job.noise.exists():
+        raise InputError(f"--noise {job.noise}: no such folder")
+    # Beside a pack or splits, a noise folder is harmless. Among a folder per class, it would be one more.
+    beside = job.noise.resolve().parent == job.data.resolve() and has_splits
+    harmless = (job.data / "train.rec").exists() or (beside and job.noise.name.lower() not in SPLIT_NAMES)
+    if is_within(job.data, job.noise) or (is_within(job.noise, job.data) and not harmless):
         raise InputError(
-            f"--noise {args.noise}: overlaps --data {args.data}, so images would be both real and noise"
+            f"--noise {job.noise}: overlaps --data {job.data}, so examples would be both real and noise"
         )

@@ -9,36 +9,54 @@ import tensorflow as tf
 
 # Blurring shrinks by a factor up to this, and enlarges again. MS1MV2's margins are enlarged 3 to 9 times.
 _MOST_SHRINKING = 4.0
+# The principal components of ImageNet's colours, each times its eigenvalue, for Krizhevsky's "lighting".
+_COLOUR_AXES = (
+    (-0.5675 * 0.2175, -0.5808 * 0.2175, -0.5836 * 0.2175),
+    (0.7192 * 0.0188, -0.0045 * 0.0188, -0.6948 * 0.0188),
+    (0.4009 * 0.0045, -0.8140 * 0.0045, 0.4203 * 0.0045),
+)
 
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The fields are the recipe's settings of the same names."""
+    """The fields are the recipe's settings of the same names. `fill` is the colour that a shift uncovers."""
 
     flip: bool = False
     shift: int = 0
     jitter: float = 0.0
     blur: float = 0.0
+    lighting: float = 0.0
+    fill: tuple[float, ...] | None = None
 
     def __call__(self, images: Any, seed: Any) -> Any:
         """Takes square uint8 images and a stateless seed; returns float32 on the same scale."""
-        seeds = tf.unstack(tf.random.split(seed, 3))
-        images = tf.cast(self._move(images, seeds[0]), tf.float32)
+        seeds = tf.unstack(tf.random.split(seed, 4))
+        images = self._move(images, seeds[0])
         if self.blur:
             images = self._blur(images, seeds[1])
         if self.jitter:
             images = self._jitter(images, seeds[2])
+        if self.lighting:
+            amounts = tf.random.stateless_normal([images.shape[0], 1, 1, 3], seeds[3], stddev=self.lighting)
+            images = tf.clip_by_value(images + 255 * amounts @ tf.constant(_COLOUR_AXES), 0, 255)
         return images
 
     def _move(self, images: Any, seed: Any) -> Any:
-        """Flips and shifts by whole pixels, repeating the edge, so that nothing is resampled."""
+        """Flips and shifts by whole pixels, so that nothing is resampled. Without `fill`, edges repeat."""
         rows, size = images.shape[:2]
         draws = tf.random.stateless_uniform([3, rows, 1], seed)
-        offsets = tf.cast(draws[:2] * (2 * self.shift + 1), tf.int32) - self.shift
-        down, across = tf.unstack(tf.clip_by_value(tf.range(size) + offsets, 0, size - 1))
+        places = tf.range(size) + tf.cast(draws[:2] * (2 * self.shift + 1), tf.int32) - self.shift
+        nearest = tf.clip_by_value(places, 0, size - 1)
+        down, across = tf.unstack(nearest)
         if self.flip:
             across = tf.where(draws[2] < 0.5, size - 1 - across, across)
-        return tf.gather(tf.gather(images, down, axis=1, batch_dims=1), across, axis=2, batch_dims=1)
+        moved = tf.gather(tf.gather(images, down, axis=1, batch_dims=1), across, axis=2, batch_dims=1)
+        moved = tf.cast(moved, tf.float32)
+        if self.fill is None:
+            return moved
+        inside = tf.equal(places, nearest)
+        covered = inside[0, :, :, None, None] & inside[1, :, None, :, None]
+        return tf.where(covered, moved, tf.constant(self.fill, tf.float32))
 
     def _blur(self, images: Any, seed: Any) -> Any:
         rows, size = images.shape[:2]

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from dbt_tf.data.images import Images, Labelled, digest
+from dbt_tf.data.names import SPLIT_NAMES
 from dbt_tf.errors import InputError
 from dbt_tf.progress import say
 
@@ -18,7 +19,6 @@ MAX_PIXELS = 100_000_000
 MAX_UNREADABLE_SHARE = 0.05
 
 _IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-_SPLITS = {"dev", "test", "train", "val", "valid", "validation"}
 _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
 
 
@@ -35,9 +35,10 @@ class ImageFolder(Images):
         self.root = root
         candidates: list[str] = []
         others: list[str] = []
-        for path in sorted(path for path in _walk(root) if not skip(path)):
-            hidden = path.startswith(".") or "/." in path
-            (candidates if path.lower().endswith(_IMAGE_SUFFIXES) and not hidden else others).append(path)
+        for path in sorted(path for path in walk(root) if not skip(path)):
+            (candidates if path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path) else others).append(
+                path
+            )
         if not candidates:
             raise InputError(f"{root}: {_no_images(others)}")
         if others:
@@ -77,7 +78,7 @@ class ImageFolder(Images):
             )
         folders = [path.partition("/")[0] for path in self.paths]
         numbers = {name: number for number, name in enumerate(sorted(set(folders)))}
-        if {name.lower() for name in numbers} <= _SPLITS:
+        if {name.lower() for name in numbers} <= SPLIT_NAMES.keys():
             raise InputError(f"{self.root}: holds splits, not classes. Point to the training folder")
         if len(numbers) < 2:
             raise InputError(
@@ -87,7 +88,32 @@ class ImageFolder(Images):
         return Labelled(self, np.array([numbers[name] for name in folders], np.int32)), list(numbers)
 
 
-def _walk(root: Path) -> Iterator[str]:
+def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
+    """The training and the test images, and the names of the classes, from a folder for each split."""
+    splits = {path: SPLIT_NAMES.get(path.name.lower()) for path in sorted(root.iterdir()) if path.is_dir()}
+    opened = []
+    for wanted in ("train", test_split):
+        found = [path for path, split in splits.items() if split == wanted]
+        if len(found) != 1:
+            spellings = " or ".join(f"{name}/" for name, split in SPLIT_NAMES.items() if split == wanted)
+            raise InputError(f"--data {root}: expected one folder named {spellings}, and found {len(found)}")
+        opened.append(ImageFolder(found[0]).by_subfolder())
+    (train, names), (test, test_names) = opened
+    if odd := sorted(set(names) ^ set(test_names)):
+        raise InputError(f"{root}: the class {odd[0]!r} is in only one of train and {test_split}")
+    for path, split in splits.items():
+        if split not in (None, "train", test_split):
+            say(f"{path}: not used, as test_split={test_split}")
+    return train, test, names
+
+
+def is_hidden(path: str) -> bool:
+    return path.startswith(".") or "/." in path
+
+
+def walk(root: Path) -> Iterator[str]:
+    """The paths of all files below `root`, relative to it and with forward slashes."""
+
     def refuse(error: OSError) -> None:
         raise error
 

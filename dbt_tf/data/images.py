@@ -7,13 +7,15 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from dbt_tf.errors import InputError
+
+Crop = Callable[[np.ndarray], np.ndarray]
 
 
 class Images(ABC):
@@ -40,9 +42,10 @@ class Images(ABC):
             raise InputError(f"{self.name(index)}: not a readable image. It may be truncated")
         return pixels
 
-    def load(self, indices: Iterable[int], size: int) -> np.ndarray:
+    def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
         """A uint8 array of shape (rows, size, size, 3)."""
-        return np.stack([resize(self.decode(int(index)), size, size) for index in indices])
+        decoded = (self.decode(int(index)) for index in indices)
+        return np.stack([resize(crop(pixels) if crop else pixels, size, size) for pixels in decoded])
 
 
 @dataclass(frozen=True)

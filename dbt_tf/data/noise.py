@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from dbt_tf.files import read_json
 FORMAT = 1
 INDEX = "noise.json"
 
+_KINDS = {"image": ("background", "shards"), "audio": ("silence", "clips")}
 _HELD_OUT_SHARE = 0.05
 _MOST_HELD_OUT = 1000
 
@@ -45,7 +47,7 @@ def shard_path(folder: Path, number: int) -> Path:
 def open_noise(folder: Path) -> Noise:
     images: Images
     if (folder / INDEX).exists():
-        shards = _shards(folder)
+        shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image")["shards"])]
         images, sides = Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(int)
     elif (folder / "train.rec").exists():
         raise InputError(
@@ -54,19 +56,24 @@ def open_noise(folder: Path) -> Noise:
         )
     else:
         images, sides = ImageFolder(folder), None
-    # The last ones, because patches of one photo are neighbours.
-    kept = len(images) - min(int(_HELD_OUT_SHARE * len(images)), _MOST_HELD_OUT)
-    return Noise(Subset(images, np.arange(kept)), Subset(images, np.arange(kept, len(images))), sides)
+    train, held_out = (Subset(images, indices) for indices in hold_out(len(images)))
+    return Noise(train, held_out, sides)
 
 
-def _shards(folder: Path) -> list[Pack]:
-    index = read_json(folder / INDEX, FORMAT, ("kind", "finished", "shards"))
-    if index["kind"] != "image":
-        raise InputError(f"--noise {folder}: holds {index['kind']} noise, but this model takes images")
+def hold_out(count: int) -> list[np.ndarray]:
+    """The indices to train on, and those held out: the last, as examples from one source are neighbours."""
+    return np.split(np.arange(count), [count - min(int(_HELD_OUT_SHARE * count), _MOST_HELD_OUT)])
+
+
+def read_index(folder: Path, kind: str) -> dict[str, Any]:
+    """The `noise.json` of a finished set of this kind."""
+    found = read_json(folder / INDEX, FORMAT, ("kind",))["kind"]
+    if found != kind:
+        raise InputError(f"--noise {folder}: holds {found} noise, but this model takes {kind} noise")
+    command, parts = _KINDS[kind]
+    index = read_json(folder / INDEX, FORMAT, ("finished", parts))
     if not index["finished"]:
-        raise InputError(
-            f"--noise {folder}: unfinished. Run its data_prep.background command again to resume"
-        )
-    if not index["shards"]:
-        raise InputError(f"--noise {folder}: holds no patches")
-    return [Pack(shard_path(folder, number)) for number in range(index["shards"])]
+        raise InputError(f"--noise {folder}: unfinished. Run its data_prep.{command} command again to resume")
+    if not index[parts]:
+        raise InputError(f"--noise {folder}: is empty")
+    return index

@@ -17,6 +17,7 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.augment import Augmentation
+from dbt_tf.data.framing import centre_crop, random_crop
 from dbt_tf.data.images import Images
 from dbt_tf.errors import InputError
 
@@ -49,6 +50,7 @@ def training_batches(
     size: int,
     augmentation: Augmentation,
     seed: int,
+    crop: bool = False,
 ) -> tf.data.Dataset:
     """One batch for each of `steps`: float32 RGB from 0 to 255, with its labels unless this is noise."""
     stream = int(labels is None)
@@ -56,7 +58,9 @@ def training_batches(
 
     def read(step: int) -> tuple[np.ndarray, np.ndarray]:
         chosen = order.take(int(step) * rows, rows)
-        return images.load(chosen, size), np.zeros(rows, np.int32) if labels is None else labels[chosen]
+        cut = functools.partial(random_crop, rng=np.random.default_rng([seed, stream, step, 1]))
+        pixels = images.load(chosen, size, cut if crop else None)
+        return pixels, np.zeros(rows, np.int32) if labels is None else labels[chosen]
 
     def batch(step: Any) -> Any:
         pixels, classes = tf.numpy_function(read, [step], [tf.uint8, tf.int32], stateful=False)
@@ -68,12 +72,15 @@ def training_batches(
     return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def batches_in_order(images: Images, *, rows: int, size: int) -> tf.data.Dataset:
+def batches_in_order(images: Images, *, rows: int, size: int, crop: bool = False) -> tf.data.Dataset:
     """Every image once, without augmentation, on the scale of `training_batches`."""
 
     def batch(indices: Any) -> Any:
         pixels = tf.numpy_function(
-            lambda chosen: images.load(chosen, size), [indices], tf.uint8, stateful=False
+            lambda chosen: images.load(chosen, size, centre_crop if crop else None),
+            [indices],
+            tf.uint8,
+            stateful=False,
         )
         return tf.cast(tf.ensure_shape(pixels, [None, size, size, 3]), tf.float32)
 

@@ -10,35 +10,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbt_tf.data.images import Subset, encode, resize
-from dbt_tf.model import DBTModel
+from dbt_tf.data.images import Images, Subset, encode, resize
+from dbt_tf.data.noise import Noise
+from dbt_tf.inference import Inference
 from dbt_tf.reporting.statistics import Score, share
-from dbt_tf.tasks.task import Task
 
-_MOST_IMAGES = 1000
+MOST_EXAMPLES = 1000
 _TOLERATED_RISE = 0.1
 
 
-def check_detector(task: Task, model: DBTModel) -> tuple[dict[str, Score], list[str]]:
+def check_on_images(detector: Inference, pool: Images, noise: Noise) -> tuple[dict[str, Score], list[str]]:
     """The shares that the detector rejects (logit below 0), and any warning that follows from them."""
-    if model.detector is None or task.noise is None:
-        return {}, []
     rng = np.random.default_rng(0)
-    pool = task.validation_images or task.train.images
-    real = Subset(pool, rng.permutation(len(pool))[:_MOST_IMAGES])
-    source, stored = task.noise.sample_sides(len(real), rng)
+    real = Subset(pool, rng.permutation(len(pool))[:MOST_EXAMPLES])
+    source, stored = noise.sample_sides(len(real), rng)
     # The sharp part of the noise would dilute the test, so copy only the patches that were enlarged.
-    enlarged = source < np.maximum(stored, task.recipe.image_size)
+    enlarged = source < np.maximum(stored, detector.size)
     sides = np.stack([source, stored], axis=1)[enlarged if enlarged.any() else slice(None)]
     sets = {
         "real": real,
         "blurred_real": _Resampled(real.whole, real.indices, sides),
-        "noise": task.noise.held_out,
+        "noise": noise.held_out,
     }
 
-    detector = model.detector_model()
     scores = {
-        f"detector/{name}_rejected": share(task.apply(detector, images)[:, 0] < 0)
+        f"detector/{name}_rejected": share(detector(images)[:, 0] < 0)
         for name, images in sets.items()
         if len(images)
     }
@@ -50,12 +46,17 @@ def check_detector(task: Task, model: DBTModel) -> tuple[dict[str, Score], list[
             f"enlarged like the noise, against {sharp:.0%} of the originals. Train with --set blur=0.3, or "
             "mine sharper noise with a higher --min-side."
         )
-    if len(task.noise.held_out) and scores["detector/noise_rejected"].value - sharp < _TOLERATED_RISE:
-        warnings.append(
-            "The detector does not tell held-out noise from real images, so this run says little about DBT. "
-            "It may be too short, or the noise may hold real images."
-        )
-    return scores, warnings
+    return scores, warnings + idle_detector_warnings(scores)
+
+
+def idle_detector_warnings(scores: dict[str, Score]) -> list[str]:
+    noise = scores.get("detector/noise_rejected")
+    if noise is None or noise.value - scores["detector/real_rejected"].value >= _TOLERATED_RISE:
+        return []
+    return [
+        "The detector does not tell held-out noise from real inputs, so this run says little about DBT. "
+        "It may be too short, or the noise may hold real inputs."
+    ]
 
 
 @dataclass(frozen=True)

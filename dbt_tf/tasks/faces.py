@@ -18,11 +18,12 @@ from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin, Hyperspherical
 from dbt_tf.progress import say
 from dbt_tf.reporting.statistics import Score, mean_of_folds
-from dbt_tf.tasks.task import Network, Task
+from dbt_tf.tasks.images import ImageTask
+from dbt_tf.tasks.task import Network
 from dbt_tf.training.recipe import FaceRecipe
 
 
-class FaceTask(Task):
+class FaceTask(ImageTask):
     """`data` holds a pack or a folder per person, and any number of verification `.bin` files."""
 
     recipe: FaceRecipe
@@ -43,11 +44,14 @@ class FaceTask(Task):
 
     def network(self, classes: int) -> Network:
         backbone = self._backbone(embedding_size=self.recipe.embedding_size, dropout=self.recipe.dropout)
-        classifier = CosineClassifier(classes)
+        on_sphere = self.recipe.class_loss == "margin"
+        classifier = CosineClassifier(classes) if on_sphere else keras.layers.Dense(classes, dtype="float32")
         classifier.build(backbone.output_shape)
         return Network(backbone, classifier)
 
     def classification_loss(self) -> keras.Loss:
+        if self.recipe.class_loss != "margin":
+            return super().classification_loss()
         return CombinedMargin(**self._margins())
 
     def detection_loss(self) -> str | keras.Loss:
@@ -58,7 +62,7 @@ class FaceTask(Task):
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         scores = {}
         for name, benchmark in self.benchmarks.items():
-            embeddings = self.apply(backbone, benchmark.images, add_mirror=True)
+            embeddings = self.traced(backbone)(benchmark.images, add_mirror=True)
             folds = fold_accuracies(pair_distances(embeddings, benchmark.pairs), benchmark.same)
             scores[f"{name}/accuracy"] = mean_of_folds(folds)
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))

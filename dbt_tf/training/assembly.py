@@ -9,7 +9,7 @@ from dbt_tf.data.mixing import attach_noise, noise_rows
 from dbt_tf.errors import InputError
 from dbt_tf.model import DBTModel
 from dbt_tf.tasks.task import Network, Task
-from dbt_tf.training.optimizer import Momentum, StepDecay
+from dbt_tf.training.optimizer import build_optimizer
 
 
 def choose_strategy() -> tf.distribute.Strategy:
@@ -40,7 +40,7 @@ def build_model(task: Task) -> DBTModel:
         background_class=recipe.background_class,
         noise_path=recipe.noise_path if recipe.uses_noise else "joint",
     )
-    optimizer = Momentum(StepDecay(recipe), recipe.momentum, recipe.weight_decay)
+    optimizer = build_optimizer(recipe)
     accuracy = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
     model.compile(optimizer=optimizer, loss=task.classification_loss(), metrics=[accuracy], jit_compile=False)
     optimizer.build(model.trainable_weights)

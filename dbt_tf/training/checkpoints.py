@@ -62,7 +62,7 @@ def _saved(folder: Path) -> list[Path]:
 
 
 def _variables(model: DBTModel) -> dict[str, keras.Variable]:
-    """Weights, batch statistics, dropout's random state, the step count, and each weight's velocity."""
+    """Weights, batch statistics, dropout's random state, the step count, and the optimiser's state."""
     parts = {"backbone": model.backbone, "classifier": model.classifier, "detector": model.detector}
     variables = {
         f"{name}/{position}": variable
@@ -71,6 +71,7 @@ def _variables(model: DBTModel) -> dict[str, keras.Variable]:
         for position, variable in enumerate(part.variables)
     }
     keys = {id(variable): key for key, variable in variables.items()}
-    for weight, velocity in zip(model.trainable_weights, model.optimizer.velocities, strict=True):
-        variables[f"{keys[id(weight)]}/velocity"] = velocity
+    for name, slots in model.optimizer.slots().items():
+        for weight, slot in zip(model.trainable_weights, slots, strict=True):
+            variables[f"{keys[id(weight)]}/{name}"] = slot
     return {**variables, "iterations": model.optimizer.iterations}

@@ -14,7 +14,6 @@ from dbt_tf.files import replacing
 from dbt_tf.model import DBTModel
 from dbt_tf.progress import Pace, say
 from dbt_tf.reporting.report import Outcome, write_report
-from dbt_tf.tasks.detector_check import check_detector
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly, checkpoints
 from dbt_tf.training.checkpoints import Progress
@@ -54,9 +53,11 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     with reader_errors():
         _train(task, model, strategy, folder, log)
         scores = task.evaluate(model.inference_model())
-        detector_scores, warnings = check_detector(task, model)
+        detector_scores, warnings = (
+            task.check_detector(model.detector_model()) if recipe.detects else ({}, [])
+        )
         scores |= detector_scores
-        warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size)
+        warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size) + task.caveats()
         log.add({name: score.value for name, score in scores.items()})
         outcome = Outcome(
             recipe, task.counts(), scores, warnings, progress.curves, progress.seconds, task.samples()
@@ -126,7 +127,7 @@ def _progress_line(task: Task, step: int, values: dict[str, float], pace: Pace |
         f"{name} {values[name]:.3f}" for name in ("loss", "accuracy", "detection_accuracy") if name in values
     ]
     if pace is not None:
-        parts.append(f"{pace.per_second(step) * task.recipe.batch_size:,.1f} images/s")
+        parts.append(f"{pace.per_second(step) * task.recipe.batch_size:,.1f} {task.unit}/s")
         parts.append(f"{pace.time_left(step, steps)} left")
     return "  ".join(parts)
 

@@ -3,79 +3,52 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
-import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from dbt_tf.errors import InputError
+from dbt_tf.training.settings import Settings, choice, number, setting, switch, whole
 
 METHODS = ("dbt", "baseline", "background-class", "dbt+background-class")
-_FLAGS = ("method", "seed")
-
-
-def _setting(default: Any, expected: str, valid: Callable[[Any], bool] = lambda _: True) -> Any:
-    return dataclasses.field(default=default, metadata={"expected": expected, "valid": valid})
-
-
-def _choice(*choices: str) -> Any:
-    return _setting(choices[0], " or ".join(choices), lambda value: value in choices)
-
-
-def _whole(default: int, least: int) -> Any:
-    return _setting(default, f"a whole number from {least} up", lambda value: least <= value < 2**31)
-
-
-def _number(default: float, *, below: float = math.inf, zero: bool = True) -> Any:
-    expected = f"a number {'from' if zero else 'above'} 0" + (
-        f" and below {below:g}" if below < math.inf else ""
-    )
-    return _setting(default, expected, lambda value: 0 <= value < below and (zero or value > 0))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The settings that every run has. `docs/experiments.md` explains each."""
+class Recipe(Settings):
+    """The settings that every run has. `docs/settings.md` explains each.
 
-    method: str = _choice(*METHODS)
-    seed: int = _whole(0, least=0)
+    A stored run that lacks a setting is read as having its default, so a default must never change.
+    """
 
-    backbone: str = _setting("resnet20", "a backbone's name")
-    image_size: int = _setting(32, "a whole number from 8 to 1024", lambda value: 8 <= value <= 1024)
+    method: str = choice(*METHODS)
+    seed: int = whole(0, least=0)
+    backbone: str = setting("resnet20", "a backbone's name")
 
-    split: int | str = _setting(3, "a number of layers or a layer's name")
-    head_width: int = _whole(32, least=2)
-    noise_ratio: float = _number(0.5, below=100, zero=False)
-    noise_path: str = _choice("joint", "separate", "masked")
-    classification_weight: float = _number(1.0)
-    class_loss_over: str = _choice("labelled", "all")
+    split: int | str = setting(3, "a number of layers or a layer's name")
+    head_width: int = whole(32, least=2)
+    noise_ratio: float = number(0.5, below=100, zero=False)
+    noise_path: str = choice("joint", "separate", "masked")
+    classification_weight: float = number(1.0)
+    class_loss_over: str = choice("labelled", "all")
 
-    batch_size: int = _whole(128, least=2)
-    steps: int = _whole(1000, least=1)
-    learning_rate: float = _number(0.1, zero=False)
-    decay_at: tuple[int, ...] = _setting(
+    batch_size: int = whole(128, least=2)
+    steps: int = whole(1000, least=1)
+    epochs: float = number(0.0, below=1e6)
+    optimizer: str = choice("momentum", "nesterov", "adam")
+    learning_rate: float = number(0.1, zero=False)
+    decay_at: tuple[int, ...] = setting(
         (), "rising step numbers, as in 800,900", lambda steps: [0, *steps] == sorted([0, *steps])
     )
-    warmup_steps: int = _whole(0, least=0)
-    momentum: float = _number(0.9, below=1)
-    weight_decay: float = _number(5e-4)
+    warmup_steps: int = whole(0, least=0)
+    warmup: str = choice("linear", "tenth")
+    momentum: float = number(0.9, below=1)
+    weight_decay: float = number(5e-4)
 
-    flip: bool = _setting(True, "true or false")
-    shift: int = _whole(0, least=0)
-    jitter: float = _number(0.0, below=1)
-    blur: float = _number(0.0, below=1)
-
-    validation_share: float = _number(0.0, below=1)
-    log_every: int = _whole(100, least=1)
-    evaluate_every: int = _whole(1000, least=1)
-    checkpoint_every: int = _whole(1000, least=1)
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            if not field.metadata["valid"](value := getattr(self, field.name)):
-                raise InputError(f"{field.name}={_show(value)}: expected {field.metadata['expected']}")
+    validation_share: float = number(0.0, below=1)
+    log_every: int = whole(100, least=1)
+    evaluate_every: int = whole(1000, least=1)
+    checkpoint_every: int = whole(1000, least=1)
 
     @property
     def detects(self) -> bool:
@@ -89,78 +62,70 @@ class Recipe:
     def uses_noise(self) -> bool:
         return self.method != "baseline"
 
-    def as_json(self) -> dict[str, Any]:
-        return json.loads(json.dumps(dataclasses.asdict(self)))
+    def resolve(
+        self, changes: Mapping[str, Any], earlier: Mapping[str, Any] | None = None, examples: int = 0
+    ) -> Self:
+        """Applies `changes`. A new run's schedule is scaled to its length; a resumed one keeps `earlier`'s.
 
-    def settings(self) -> Iterator[str]:
-        """What `--set` can change, as it would be typed."""
-        return (
-            f"{key}={_show(value)}" for key, value in dataclasses.asdict(self).items() if key not in _FLAGS
-        )
-
-    def parse(self, assignments: list[str]) -> dict[str, Any]:
-        """Turns `key=value` texts into values of the settings' types."""
-        fields = {field.name: field for field in dataclasses.fields(self) if field.name not in _FLAGS}
-        changes: dict[str, Any] = {}
-        for assignment in assignments:
-            key, equals, text = (part.strip() for part in assignment.partition("="))
-            key = key.lower().replace("-", "_")
-            if not equals:
-                raise InputError(f"--set {assignment}: expected key=value")
-            if "=" in text:
-                raise InputError(f"--set {assignment}: put a space between settings")
-            if key in _FLAGS:
-                raise InputError(f"--set {assignment}: use the flag --{key}")
-            if key not in fields:
-                close = difflib.get_close_matches(key, fields, n=1, cutoff=0.7)
-                hint = f"Did you mean {close[0]}?" if close else "--help lists them"
-                raise InputError(f"--set {assignment}: unknown setting {key!r}. {hint}")
-            if key in changes:
-                raise InputError(f"--set {assignment}: {key} is set twice")
-            try:
-                changes[key] = _PARSERS[str(fields[key].type)](text)
-            except (ValueError, KeyError) as error:
-                raise InputError(
-                    f"--set {assignment}: expected {fields[key].metadata['expected']}"
-                ) from error
-        return changes
-
-    def resolve(self, changes: Mapping[str, Any], earlier: Mapping[str, Any] | None = None) -> Self:
-        """Applies `changes`. A new run's schedule is scaled to `steps`; a resumed one keeps `earlier`'s."""
+        Args:
+            examples: The size of an epoch. Until it is known, `epochs` leaves `steps` as it is.
+        """
+        if "steps" in changes and changes.get("epochs"):
+            raise InputError("--set: steps and epochs both give the run's length. Set one of them")
+        wanted = dataclasses.replace(self, **{"epochs": 0.0, **changes} if "steps" in changes else changes)
+        steps = math.ceil(wanted.epochs * examples / wanted.batch_size) or wanted.steps
         if earlier is None:
-            factor = changes.get("steps", self.steps) / self.steps
+            factor = steps / self.steps
             decay_at = [max(1, round(step * factor)) for step in self.decay_at]
-            earlier = {"decay_at": decay_at, "warmup_steps": max(0, round(self.warmup_steps * factor))}
+            earlier = {"decay_at": decay_at, "warmup_steps": round(self.warmup_steps * factor)}
         schedule = {"decay_at": tuple(earlier["decay_at"]), "warmup_steps": earlier["warmup_steps"]}
-        return dataclasses.replace(self, **{**schedule, **changes})
+        return dataclasses.replace(wanted, **{**schedule, **changes, "steps": steps})
 
 
 @dataclass(frozen=True, kw_only=True)
-class FaceRecipe(Recipe):
+class ImageRecipe(Recipe):
+    """Adds the input's size, its scaling and its augmentation."""
+
+    image_size: int = setting(32, "a whole number from 8 to 1024", lambda value: 8 <= value <= 1024)
+    centre: str = choice("grey", "channels", "pixels")
+    crop: bool = switch(False)
+    flip: bool = switch(True)
+    shift: int = whole(0, least=0)
+    shift_fill: str = choice("edge", "mean")
+    jitter: float = number(0.0, below=1)
+    lighting: float = number(0.0)
+    blur: float = number(0.0, below=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassificationRecipe(ImageRecipe):
+    fraction: float = setting(1.0, "a share above 0 and up to 1, such as 2/5", lambda value: 0 < value <= 1)
+    test_split: str = choice("test", "validation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceRecipe(ImageRecipe):
     """Adds the embedding and the margin losses. L_MC and Eq. 3 share the scale and the margins."""
 
-    embedding_size: int = _whole(512, least=2)
-    dropout: float = _number(0.4, below=1)
-    scale: float = _number(64.0, zero=False)
-    m1: float = _number(1.0, zero=False)
-    m2: float = _number(0.5, below=math.pi)
-    m3: float = _number(0.0)
-    monotonic_margin: bool = _setting(True, "true or false")
-    detection_loss: str = _choice("hyperspherical", "binary_crossentropy")
-    prototype_term: str = _choice("opposite", "as_printed")
+    embedding_size: int = whole(512, least=2)
+    dropout: float = number(0.4, below=1)
+    class_loss: str = choice("margin", "crossentropy")
+    scale: float = number(64.0, zero=False)
+    m1: float = number(1.0, zero=False)
+    m2: float = number(0.5, below=math.pi)
+    m3: float = number(0.0)
+    monotonic_margin: bool = switch(True)
+    detection_loss: str = choice("hyperspherical", "binary_crossentropy")
+    prototype_term: str = choice("opposite", "as_printed")
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "bool": lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()],
-    "float": float,
-    "int": int,
-    "int | str": lambda text: int(text) if text.removeprefix("-").isdecimal() else text,
-    "str": str.lower,
-    "tuple[int, ...]": lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split())),
-}
+@dataclass(frozen=True, kw_only=True)
+class SpeakerRecipe(Recipe):
+    """Adds the spectrogram, and the Gaussian noise that goes on mined silence."""
 
-
-def _show(value: Any) -> str:
-    if isinstance(value, tuple):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    dropout: float = number(0.2, below=1)
+    frames: int = setting(300, "a whole number from 65 to 3000", lambda value: 65 <= value <= 3000)
+    spectrum: str = choice("two_sided", "one_sided")
+    magnitude: str = choice("linear", "log")
+    standardize: str = choice("bins", "whole")
+    gaussian_variance: float = number(1.0)

@@ -15,7 +15,7 @@ from dbt_tf.training.recipe import Recipe
 
 FORMAT = 1
 # These may change when a run resumes: they do not alter the weights at any step.
-_FREE = ("steps", "log_every", "evaluate_every", "checkpoint_every")
+_FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every")
 _PACKAGES = ("tensorflow", "keras", "numpy", "cv2")
 
 
@@ -53,9 +53,9 @@ class RunFolder:
     def check_recipe(self, recipe: Recipe) -> None:
         if (earlier := self.earlier()) is None:
             return
-        before, now = earlier["recipe"], recipe.as_json()
-        if changed := [key for key in now if key not in _FREE and before.get(key) != now[key]]:
-            differences = "; ".join(f"{key} was {before.get(key)}, now {now[key]}" for key in changed)
+        before, now = type(recipe)().as_json() | earlier["recipe"], recipe.as_json()
+        if changed := [key for key in now if key not in _FREE and before[key] != now[key]]:
+            differences = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
             raise InputError(
                 f"--out {self.path}: holds a run with other settings ({differences}). Choose a new folder"
             )

@@ -1,29 +1,62 @@
 import math
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from dbt_tf import backbones
+from dbt_tf.backbones.blocks import conv
 
-# Input side, classes, outputs, trainable and total parameters. The counts are those of the reference
-# implementations, but for the two small networks, which are our own.
+# Input shape, classes, outputs, trainable and total parameters. The counts are those of the reference
+# implementations, but for resnet8 and the small networks, which are our own.
+CIFAR, FACE, IMAGENET = (32, 32, 3), (112, 112, 3), (224, 224, 3)
 CONTRACTS = {
-    "resnet8": (32, 10, 10, 75_290, 75_770),
-    "resnet20": (32, 10, 10, 269_722, 271_098),
-    "resnet110": (32, 100, 100, 1_733_812, 1_741_908),
-    "iresnet_small": (56, None, 128, 570_992, 573_232),
-    "iresnet50": (112, None, 512, 43_590_336, 43_628_480),
-    "iresnet100": (112, None, 512, 65_155_648, 65_225_280),
+    "resnet8": (CIFAR, 10, 10, 75_290, 75_770),
+    "resnet20": (CIFAR, 10, 10, 269_722, 271_098),
+    "resnet110": (CIFAR, 100, 100, 1_733_812, 1_741_908),
+    "resnet_small": ((64, 64, 3), 10, 10, 511_514, 516_346),
+    "resnet50": (IMAGENET, 1000, 1000, 25_557_032, 25_610_152),
+    "resnet101": (IMAGENET, 1000, 1000, 44_549_160, 44_654_504),
+    "resnext_small": (CIFAR, 10, 10, 41_458, 42_818),
+    "resnext101": (IMAGENET, 1000, 1000, 44_177_704, 44_315_560),
+    "resnext101_cifar": (CIFAR, 10, 10, 16_617_290, 16_699_850),
+    "vggm_small": ((257, None, 1), 28, 28, 184_124, 185_716),
+    "vggm": ((512, 300, 1), 1251, 1251, 17_911_267, 17_924_003),
+    "iresnet_small": ((56, 56, 3), None, 128, 570_992, 573_232),
+    "iresnet50": (FACE, None, 512, 43_590_336, 43_628_480),
+    "iresnet100": (FACE, None, 512, 65_155_648, 65_225_280),
+    "sphere_small": ((40, 40, 3), None, 128, 637_424, 637_424),
+    "sphere64": (FACE, None, 512, 50_021_824, 50_021_824),
+    "inception_resnet_small": ((80, 80, 3), None, 128, 571_148, 574_132),
+    "inception_resnet_v1": (FACE, None, 512, 23_467_824, 23_497_424),
 }
 
 
 @pytest.mark.parametrize("name", backbones.names())
 def test_contract(name):
-    side, classes, outputs, trainable, total = CONTRACTS[name]
-    model = backbones.build(name, (side, side, 3), classes)
+    shape, classes, outputs, trainable, total = CONTRACTS[name]
+    model = backbones.build(name, shape, classes)
     assert model.output_shape == (None, outputs)
-    assert sum(math.prod(w.shape) for w in model.trainable_weights) == trainable
-    assert model.count_params() == total
+    assert (sum(math.prod(w.shape) for w in model.trainable_weights), model.count_params()) == (
+        trainable,
+        total,
+    )
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_a_grouped_convolution_is_one_convolution_per_group_and_saves_as_a_stock_layer(stride, tmp_path):
+    inputs = keras.Input((6, 6, 8))
+    model = keras.Model(inputs, conv(inputs, 12, 3, "grouped", stride, groups=4))
+    x, (kernel,) = tf.random.normal((2, 6, 6, 8)), model.weights
+    with tf.GradientTape(persistent=True) as tape:
+        ours, padded = model(x), tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]])
+        groups = zip(tf.split(padded, 4, axis=3), tf.split(kernel.value, 4, axis=3), strict=True)
+        expected = tf.concat([tf.nn.conv2d(part, w, stride, "VALID") for part, w in groups], axis=3)
+    np.testing.assert_allclose(ours, expected, atol=1e-5)
+    np.testing.assert_allclose(tape.gradient(ours, kernel), tape.gradient(expected, kernel), atol=1e-4)
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(x), expected, atol=1e-5)
 
 
 def test_a_strided_convolution_is_centred_on_the_first_pixel():

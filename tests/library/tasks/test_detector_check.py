@@ -1,12 +1,9 @@
 """The check is given detectors whose rule is known."""
 
-from types import SimpleNamespace
-
 import pytest
 import tensorflow as tf
 from made_up import TINY, save, texture
 
-from dbt_tf.tasks.detector_check import check_detector
 from dbt_tf.tasks.faces import FaceTask
 
 
@@ -33,7 +30,6 @@ def by_nothing(images):
 def test_a_detector_is_judged_on_real_images_blurred_like_the_noise(faces, tmp_path, rule, rejected, warning):
     for number in range(40):
         save(tmp_path / f"{number}.png", texture(number, 4, 4) // 4)  # dark, and enlarged four times
-    model = SimpleNamespace(detector=True, detector_model=lambda: rule)
-    scores, warnings = check_detector(FaceTask(TINY, faces, tmp_path), model)
+    scores, warnings = FaceTask(TINY, faces, tmp_path).check_detector(rule)
     assert [scores[f"detector/{x}_rejected"].value for x in ("real", "blurred_real", "noise")] == rejected
     assert [warning in text for text in warnings] == ([True] if warning else [])

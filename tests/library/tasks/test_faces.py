@@ -35,7 +35,7 @@ def test_a_folder_per_person_gives_the_packs_batches_and_every_bin_is_scored(fac
 def test_an_embedding_is_the_sum_over_an_image_and_its_mirror(faces, noise):
     task = FaceTask(TINY, faces, noise)
     pixels = task.validation_images.load(range(40), 16).astype(float)
-    found = task.apply(keras.layers.Flatten(), task.validation_images, add_mirror=True)
+    found = task.traced(keras.layers.Flatten())(task.validation_images, add_mirror=True)
     np.testing.assert_array_equal(found, (pixels + pixels[:, :, ::-1]).reshape(40, -1))
 
 

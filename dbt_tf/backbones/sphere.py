@@ -1,0 +1,39 @@
+"""The residual network of SphereFace (Liu et al. 2017), which the paper calls ResNet-64. No batch norm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from keras import layers
+
+from dbt_tf.backbones.blocks import conv, prelu
+
+
+def sphere(
+    name: str,
+    input_shape: tuple[int | None, ...],
+    *,
+    units: tuple[int, ...],
+    width: int = 64,
+    embedding_size: int = 512,
+    dropout: float = 0.0,
+) -> keras.Model:
+    x = inputs = keras.Input(input_shape, name="image")
+    for stage, count in enumerate(units, start=1):
+        options: dict[str, Any] = {"use_bias": True, "kernel_initializer": "glorot_uniform"}
+        x = conv(x, width * 2 ** (stage - 1), 3, f"stage{stage}_conv", stride=2, **options)
+        x = prelu(x, f"stage{stage}_prelu")
+        for unit in range(1, count + 1):
+            x = _unit(x, f"stage{stage}_unit{unit}")
+    x = layers.Flatten(name="flatten")(layers.Dropout(dropout, name="dropout")(x))
+    return keras.Model(inputs, layers.Dense(embedding_size, dtype="float32", name="embedding")(x), name=name)
+
+
+def _unit(x: Any, name: str) -> Any:
+    y = x
+    for number in (1, 2):
+        small = keras.initializers.RandomNormal(stddev=0.01)  # without batch norm, a unit must start near 0
+        y = conv(y, x.shape[-1], 3, f"{name}_conv{number}", kernel_initializer=small)
+        y = prelu(y, f"{name}_prelu{number}")
+    return layers.Add(name=f"{name}_add")([y, x])

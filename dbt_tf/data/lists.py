@@ -1,0 +1,59 @@
+"""Protocol lists: text files of rows, however a user's editor or spreadsheet has saved them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dbt_tf.errors import InputError
+from dbt_tf.progress import say
+
+MAX_BYTES = 1 << 30
+
+_MOST_TITLES = 3
+_CELL = re.compile(r'"([^"]*)"|([^\s,;|"]+)')
+
+
+class Row(NamedTuple):
+    path: Path
+    line: int
+    cells: list[str]
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.path} line {self.line}: {problem}")
+
+
+def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
+    """The rows, split at spaces, tabs, commas, semicolons or bars. Titles above the first are passed over.
+
+    Args:
+        form: A regular expression for a row's cells, joined by single spaces.
+        expected: The same in words.
+    """
+    if not path.is_file():
+        raise InputError(f"{path}: missing")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
+    pattern, begun = re.compile(form, re.IGNORECASE), False
+    titles: list[Row] = []
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(file, start=1):
+                if not (cells := [cell for found in _CELL.findall(line) if (cell := "".join(found).strip())]):
+                    continue
+                row = Row(path, number, [cell.replace("\\", "/") for cell in cells])
+                if pattern.fullmatch(" ".join(cells)):
+                    begun = True
+                    yield row
+                elif begun or len(titles) == _MOST_TITLES:
+                    raise (row if begun else titles[0]).error(f"expected {expected}")
+                else:
+                    titles.append(row)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text. Save it as that") from error
+    if not begun:
+        raise InputError(f"{path}: has no rows of {expected}")
+    for title in titles:
+        say(f"{path}: line {title.line} is taken as a title: {' '.join(title.cells):.60}")

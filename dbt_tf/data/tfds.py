@@ -1,0 +1,105 @@
+"""Image sets of tensorflow-datasets, read in any order straight from their TFRecord files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.data.images import Chain, Images, Labelled, digest
+from dbt_tf.data.names import TFDS
+from dbt_tf.errors import InputError
+from dbt_tf.progress import Pace, say
+
+# A record is its length and a checksum, the data, and another checksum.
+_BEFORE, _AFTER = 12, 4
+
+
+def is_tfds(data: Path) -> bool:
+    """True for `tfds:NAME`, and for the folder of a prepared set."""
+    return str(data).startswith(TFDS) or (data / "dataset_info.json").exists()
+
+
+def open_tfds(data: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
+    """The training and the test images, and the names of the classes. Downloads them if need be."""
+    builder = _prepared(data)
+    features, splits = builder.info.features, builder.info.splits
+    if "image" not in features or not hasattr(features.get("label"), "names"):
+        raise InputError(
+            f"--data {data}: needs an `image` and a class `label`, but has {', '.join(features)}"
+        )
+    if builder.info.file_format.value != "tfrecord":
+        raise InputError(f"--data {data}: was prepared as {builder.info.file_format.value}, not as tfrecord")
+    if missing := [name for name in ("train", test_split) if name not in splits]:
+        raise InputError(
+            f"--data {data}: has no {missing[0]} split, only {', '.join(splits)}. See test_split"
+        )
+    names = features["label"].names
+    train, test = (_open_split(splits[name], len(names), data) for name in ("train", test_split))
+    if absent := np.setdiff1d(np.arange(len(names)), train.labels).tolist():
+        raise InputError(f"--data {data}: the class {names[absent[0]]!r} has no training image")
+    return train, test, names
+
+
+def _prepared(data: Path) -> Any:
+    import tensorflow_datasets as tfds  # takes seconds
+
+    try:
+        if not str(data).startswith(TFDS):
+            return tfds.builder_from_directory(data)
+        builder = tfds.builder(data.as_posix().removeprefix(TFDS))
+        if not builder.is_prepared():
+            say(f"{data}: preparing it in {builder.data_dir}")
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        return builder
+    except Exception as error:  # each data set's own code may raise anything
+        cause = " ".join(str(error).partition("Available datasets")[0].split())
+        raise InputError(f"--data {data}: tensorflow-datasets cannot provide it: {cause:.400}") from error
+
+
+def _open_split(split: Any, classes: int, data: Path) -> Labelled:
+    shards, pace = [], Pace(0)
+    for path, expected in zip(split.filepaths, split.shard_lengths, strict=True):
+        shards.append(shard := _Shard(Path(path)))
+        if len(shard) != expected:
+            raise InputError(f"{path}: truncated. It holds {len(shard):,} of {expected:,} records")
+        if pace.line_due(seconds=10):
+            say(f"{data}: indexing {split.name}, {pace.time_left(len(shards), split.num_shards)} left")
+    labels = np.concatenate([shard.labels for shard in shards]).astype(np.int32)
+    if labels.min() < 0 or labels.max() >= classes:
+        raise InputError(f"--data {data}: its {split.name} split has images without a class. See test_split")
+    return Labelled(Chain(shards), labels)
+
+
+class _Shard(Images):
+    """One file. Opening reads it through, for each record's place and label."""
+
+    def __init__(self, path: Path) -> None:
+        def describe(records: Any) -> Any:
+            labels = tf.io.parse_example(records, {"label": tf.io.FixedLenFeature([], tf.int64)})["label"]
+            return tf.stack([tf.cast(tf.strings.length(records), tf.int64), labels], axis=1)
+
+        self.path = path
+        try:
+            rows = list(tf.data.TFRecordDataset(str(path)).batch(256).map(describe).as_numpy_iterator())
+        except tf.errors.OpError as error:
+            raise InputError(f"{path}: {'damaged' if path.exists() else 'missing'}") from error
+        self._lengths, self.labels = np.concatenate([np.zeros((0, 2), np.int64), *rows]).T
+        self._offsets = np.cumsum(_BEFORE + self._lengths + _AFTER) - self._lengths - _AFTER
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def read(self, index: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self._offsets[index])
+            example = tf.train.Example.FromString(file.read(self._lengths[index]))
+        return example.features.feature["image"].bytes_list.value[0]
+
+    def name(self, index: int) -> str:
+        return f"{self.path} record {index}"
+
+    def fingerprint(self) -> str:
+        return digest(self._lengths.astype("<i8"))

@@ -1,0 +1,33 @@
+"""The 64-layer SphereFace network on MS1MV2 (Table 4, lower left).
+
+    python -m experiments.face_sphere64 --data faces_emore --noise noise --out run
+
+L_MC is LMCL; --set class_loss=crossentropy gives the CE rows. With LMCL, the paper
+reports 99.68% on LFW, against 99.65% without DBT. `small` takes minutes on a CPU.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+from experiments import face_ms1mv2
+
+_TABLE_4: dict[str, Any] = {
+    "split": 6,
+    "m2": 0.0,
+    "m3": 0.35,
+    "detection_loss": "binary_crossentropy",
+    "dropout": 0.0,
+}
+
+PAPER = replace(face_ms1mv2.PAPER, backbone="sphere64", **_TABLE_4)
+SMALL = replace(face_ms1mv2.SMALL, backbone="sphere_small", learning_rate=0.01, **_TABLE_4)
+
+EXPERIMENT = replace(
+    face_ms1mv2.EXPERIMENT,
+    name="face_sphere64",
+    description=__doc__,
+    presets={"paper": PAPER, "small": SMALL},
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.main()
