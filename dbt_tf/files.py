@@ -25,9 +25,13 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as draft:
-        draft.write_text(json.dumps({"format": version, **content}, indent=2) + "\n", encoding="utf-8")
+        draft.write_bytes(content)
+
+
+def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+    write_bytes(path, json.dumps({"format": version, **content}, indent=2).encode() + b"\n")
 
 
 def read_json(path: Path, version: int, keys: tuple[str, ...]) -> dict[str, Any]:

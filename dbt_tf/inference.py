@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import keras
 import numpy as np
 import tensorflow as tf
 
@@ -18,7 +18,9 @@ MOST_ROWS = 128
 class Inference:
     """A traced model. It runs on the first replica, whose batch statistics are the ones that ship."""
 
-    def __init__(self, model: keras.Model, size: int, rows: int = MOST_ROWS, crop: bool = False) -> None:
+    def __init__(
+        self, model: Callable[[Any], Any], size: int, rows: int = MOST_ROWS, crop: bool = False
+    ) -> None:
         self._function = tf.function(model, autograph=False, reduce_retracing=True)
         self.size, self._rows, self._crop = size, min(rows, MOST_ROWS), crop
 

@@ -47,7 +47,9 @@ def main(argv: list[str] | None = None) -> None:
         args = parser.parse_args(argv)
         claim_folder(args.out, "data/digits.json")
         data, methods = args.out / "data", ("baseline", "dbt")
-        job = Job(data, data / "noise", None, preset="quickstart", seed=args.seed, settings=tuple(args.set))
+        job = Job(
+            data, (data / "noise",), None, preset="quickstart", seed=args.seed, settings=tuple(args.set)
+        )
         jobs = [replace(job, out=args.out / method, method=method) for method in methods]
         for job in jobs:
             resolve_recipe(RECIPE, job)  # a wrong setting is refused before anything is written

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from data_prep.mining.faces import FaceFinder, Faces
+from data_prep.faces import FaceFinder, Faces
 from data_prep.mining.patches import (
     BACKGROUND,
     HARD_NEGATIVE,
@@ -21,25 +19,15 @@ from data_prep.mining.patches import (
 )
 from data_prep.mining.sources import People, Sources
 from data_prep.mining.store import Patch, Store
-from dbt_tf.data.images import decode, digest, encode, resize
+from data_prep.photos import Photo, read_photos
+from dbt_tf.data.images import digest, encode, resize
 from dbt_tf.data.streams import reader_errors
 from dbt_tf.errors import InputError
 from dbt_tf.progress import Pace, say
 
-# MTCNN's memory grows with the area. Patches are cut from the same shrunk copy, so a face too small to be
-# found there is as small in the patch.
-MAX_SIDE = 640
-_CHUNK = 128
 _SHARD_PATCHES = 1000
 
 FindFaces = Callable[[list[np.ndarray]], list[Faces]]
-
-
-@dataclass(frozen=True)
-class _Photo:
-    index: int
-    pixels: np.ndarray  # empty if the file could not be decoded
-    shrunk_by: float
 
 
 def mine(
@@ -73,7 +61,7 @@ def mine(
 
 def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces) -> None:
     photo_pace, patch_pace = Pace(store.photos), Pace(len(store))
-    for chunk in _chunks(sources, sources.order(settings.seed)[store.photos :]):
+    for chunk in read_photos(sources, sources.order(settings.seed)[store.photos :]):
         found = iter(find_faces([photo.pixels for photo in chunk if photo.pixels.size]))
         for photo in chunk:
             store.photos += 1
@@ -101,29 +89,7 @@ def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_f
         )
 
 
-def _chunks(sources: Sources, order: np.ndarray) -> Iterator[list[_Photo]]:
-    """Decodes photos in parallel, ahead of MTCNN."""
-
-    def read(index: int) -> tuple[np.ndarray, np.float64]:
-        if (pixels := decode(sources.read(int(index)))) is None:
-            return np.zeros((0, 0, 3), np.uint8), np.float64(1)
-        factor = max(1.0, max(pixels.shape[:2]) / MAX_SIDE)
-        height, width = (max(1, int(side / factor + 1e-6)) for side in pixels.shape[:2])
-        return resize(pixels, height, width), np.float64(factor)
-
-    def load(index: Any) -> tuple[Any, ...]:
-        pixels, factor = tf.numpy_function(read, [index], [tf.uint8, tf.float64], stateful=False)
-        return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
-
-    photos = tf.data.Dataset.from_tensor_slices(order).map(load, num_parallel_calls=tf.data.AUTOTUNE)
-    for chunk in photos.padded_batch(_CHUNK).prefetch(1).as_numpy_iterator():
-        yield [
-            _Photo(int(index), pixels[:height, :width], float(factor))
-            for index, pixels, (height, width, _), factor in zip(*chunk, strict=True)
-        ]
-
-
-def _patches(photo: _Photo, faces: Faces, sources: Sources, settings: Settings) -> list[Patch]:
+def _patches(photo: Photo, faces: Faces, sources: Sources, settings: Settings) -> list[Patch]:
     rng = np.random.default_rng([settings.seed, photo.index])
     squares = [(BACKGROUND, x) for x in background_squares(photo.pixels, faces.possible, settings, rng)]
     if sources.people_in(photo.index) is People.NEVER:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 
 from data_prep.mining.patches import HARD_NEGATIVE
 from dbt_tf.data.images import Images, encode
-from dbt_tf.files import replacing
+from dbt_tf.files import write_bytes
 from dbt_tf.reporting.figures import grid
 
 _COLUMNS, _TILE, _CAPTION = 16, 96, 14
@@ -29,8 +29,7 @@ def write_contact_sheets(folder: Path, patches: Images) -> None:
         shown = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(members))[:most])
         captions = [Path(rows[index][1]).parent.name for index in shown]
         tiles = np.stack(list(map(_captioned, patches.load(shown, _TILE), captions)))
-        with replacing(folder / name) as draft:
-            draft.write_bytes(encode(grid(tiles, _COLUMNS), ".png"))
+        write_bytes(folder / name, encode(grid(tiles, _COLUMNS), ".png"))
 
 
 def _captioned(pixels: np.ndarray, caption: str) -> np.ndarray:

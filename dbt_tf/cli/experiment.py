@@ -6,17 +6,17 @@ import argparse
 import json
 import pkgutil
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.errors import InputError
 from dbt_tf.files import is_within
 from dbt_tf.progress import say
-from dbt_tf.training.recipe import METHODS, ClassificationRecipe, Recipe, SpeakerRecipe
+from dbt_tf.training.recipe import METHODS, ClassificationRecipe, ImageRecipe, Recipe
 from dbt_tf.training.run_folder import RunFolder
 
 
@@ -25,12 +25,25 @@ class Job:
     """One run, as its flags give it. `settings` are `key=value` texts."""
 
     data: Path
-    noise: Path | None
+    noise: tuple[Path, ...]
     out: Path | None
     method: str = "dbt"
     preset: str = "paper"
     seed: int = 0
     settings: tuple[str, ...] = ()
+
+    @property
+    def folder(self) -> RunFolder:
+        if self.out is None:
+            raise InputError("--out is required, unless this is a --dry-run")
+        return RunFolder(self.out)
+
+    def flags(self) -> list[str]:
+        named: list[tuple[str, object]] = [("data", self.data)]
+        named += [*(("noise", path) for path in self.noise), ("out", self.out)]
+        named += [("method", self.method), ("preset", self.preset), ("seed", self.seed)]
+        flags = [word for name, value in named for word in (f"--{name}", str(value))]
+        return [*flags, "--set", *self.settings] if self.settings else flags
 
 
 @dataclass(frozen=True)
@@ -53,13 +66,15 @@ class Experiment:
     def main(self, argv: list[str] | None = None) -> None:
         with user_errors():
             args = self._parser().parse_args(argv)
-            job = Job(args.data, args.noise, args.out, args.method, args.preset, args.seed, tuple(args.set))
+            job = Job(
+                args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.set)
+            )
             if args.dry_run:
                 print(json.dumps(self.rehearse(job), indent=2))
                 return
             for name, score in self.run(job).scores.items():
                 print(f"{name} {score}")
-            print(f"report: {RunFolder(args.out).report}")
+            print(f"report: {job.folder.report}")
 
     def check(self, job: Job) -> Recipe:
         """Makes the checks that need neither TensorFlow nor the data's content."""
@@ -71,7 +86,7 @@ class Experiment:
         """The task, with its final recipe."""
         recipe = self.check(job)
         start_tensorflow()
-        task = pkgutil.resolve_name(self.task)(recipe, job.data, job.noise)
+        task = pkgutil.resolve_name(self.task)(recipe, job.data, *job.noise)
         task.recipe = resolve_recipe(
             self.adapt(self.presets[job.preset], task), job, task.counts()["examples"]
         )
@@ -87,21 +102,38 @@ class Experiment:
 
     def run(self, job: Job) -> Any:
         """Trains or resumes, and returns the `Outcome`."""
-        if job.out is None:
-            raise InputError("--out is required, unless this is a --dry-run")
-        task = self.open(job)
+        folder, task = job.folder, self.open(job)
         from dbt_tf.training import loop
 
-        return loop.run(self.name, task, job.out)
+        return loop.run(self.name, task, folder.path)
+
+    def finish(self, job: Job, wanted: Collection[str] = ()) -> None:
+        """As `run`, but leaves a run alone that has made all its steps and has the `wanted` scores."""
+        folder, task = job.folder, self.open(job)
+        import keras
+
+        from dbt_tf.training import loop
+
+        folder.check_data(task.fingerprints)
+        done = folder.finished()
+        if not (done and done["steps"] == task.recipe.steps and done["metrics"].keys() >= set(wanted)):
+            loop.run(self.name, task, folder.path)
+            keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
+
+    def finish_all(self, jobs: Sequence[Job]) -> None:
+        """Goes seed by seed, so that an interrupted series has whole pairs."""
+        for job in jobs:
+            self.check(job)
+        for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
+            say(f"run {number} of {len(jobs)}: {job.out}")
+            self.finish(job)
 
     def _parser(self) -> Parser:
         parser = Parser(
             f"experiments.{self.name}", description=self.description, epilog=list_settings(self.presets)
         )
-        add, data = parser.add_argument, self.default_data
-        about = "the training data" + (f" (default: {data})" if data else "")
-        add("--data", type=Path, required=not data, default=data, metavar="DIR", help=about)
-        add("--noise", type=Path, metavar="DIR", help="a set made by data_prep, or any folder of such data")
+        add = parser.add_argument
+        add_data_flags(parser, self.default_data)
         add("--out", type=Path, metavar="DIR", help="the run's folder; the same command resumes it")
         add("--method", type=str.lower, choices=METHODS, default="dbt", help="default: dbt")
         add("--preset", type=str.lower, choices=self.presets, default="paper", help="default: paper")
@@ -110,18 +142,22 @@ class Experiment:
         return parser
 
 
-def add_recipe_flags(parser: argparse.ArgumentParser, seeds: bool = False) -> None:
+def add_data_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    add, about = parser.add_argument, "the training data" + (f" (default: {default})" if default else "")
+    add("--data", type=Path, required=not default, default=default, metavar="DIR", help=about)
+    about = "a set made by data_prep, or any folder of such data; may be repeated"
+    add("--noise", type=Path, action="append", default=[], metavar="DIR", help=about)
+
+
+def add_recipe_flags(parser: argparse.ArgumentParser, seeds: int | None = None) -> None:
+    """With `seeds`, which is then its default, the command takes `--seeds` and not `--seed`."""
     add = parser.add_argument
     if seeds:
-        add("--seeds", type=int, default=1, metavar="N", help="run seeds 0 to N-1; 2 or more give intervals")
+        about = f"run seeds 0 to N-1; 2 or more give intervals (default: {seeds})"
+        add("--seeds", type=at_least(1), default=seeds, metavar="N", help=about)
     else:
-        add(
-            "--seed",
-            type=int,
-            default=0,
-            metavar="N",
-            help="methods that share a seed are paired (default: 0)",
-        )
+        about = "methods that share a seed are paired (default: 0)"
+        add("--seed", type=int, default=0, metavar="N", help=about)
     add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change the recipe")
 
 
@@ -152,18 +188,21 @@ def _check_paths(job: Job, recipe: Recipe) -> None:
     has_splits = isinstance(recipe, ClassificationRecipe)
     if not (job.data.exists() or (str(job.data).startswith(TFDS) and has_splits)):
         raise InputError(f"--data {job.data}: no such folder")
-    if not recipe.uses_noise or (job.noise is None and isinstance(recipe, SpeakerRecipe)):
+    if not recipe.uses_noise:
         return
-    if job.noise is None:
+    if not job.noise and isinstance(recipe, ImageRecipe):
         raise InputError(
             f"--method {recipe.method} needs --noise. Make a set with python -m data_prep.background"
         )
-    if not job.noise.exists():
-        raise InputError(f"--noise {job.noise}: no such folder")
-    # Beside a pack or splits, a noise folder is harmless. Among a folder per class, it would be one more.
-    beside = job.noise.resolve().parent == job.data.resolve() and has_splits
-    harmless = (job.data / "train.rec").exists() or (beside and job.noise.name.lower() not in SPLIT_NAMES)
-    if is_within(job.data, job.noise) or (is_within(job.noise, job.data) and not harmless):
-        raise InputError(
-            f"--noise {job.noise}: overlaps --data {job.data}, so examples would be both real and noise"
-        )
+    for noise in job.noise:
+        if not noise.exists():
+            raise InputError(f"--noise {noise}: no such folder")
+        if sum(is_within(noise, other) for other in job.noise) > 1:
+            raise InputError(f"--noise {noise}: is given twice, or lies within another --noise")
+        # Beside a pack or splits, a noise folder is harmless. Among a folder per class, it would be one more.
+        beside = noise.resolve().parent == job.data.resolve() and has_splits
+        harmless = (job.data / "train.rec").exists() or (beside and noise.name.lower() not in SPLIT_NAMES)
+        if is_within(job.data, noise) or (is_within(noise, job.data) and not harmless):
+            raise InputError(
+                f"--noise {noise}: overlaps --data {job.data}, so examples would be both real and noise"
+            )

@@ -27,18 +27,20 @@ class ImageFolder(Images):
 
     Args:
         skip: Says which paths, relative to `root`, the caller deals with itself.
+        whole: Refuses an unreadable image, as a score on the rest would not be the protocol's.
     """
 
-    def __init__(self, root: Path, skip: Callable[[str], bool] = lambda _: False) -> None:
+    def __init__(
+        self, root: Path, skip: Callable[[str], bool] = lambda _: False, whole: bool = False
+    ) -> None:
         if not root.is_dir():
             raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}")
         self.root = root
         candidates: list[str] = []
         others: list[str] = []
         for path in sorted(path for path in walk(root) if not skip(path)):
-            (candidates if path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path) else others).append(
-                path
-            )
+            is_image = path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path)
+            (candidates if is_image else others).append(path)
         if not candidates:
             raise InputError(f"{root}: {_no_images(others)}")
         if others:
@@ -46,7 +48,7 @@ class ImageFolder(Images):
 
         with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
             problems = {path: problem for path in candidates if (problem := _problem(root / path))}
-        if len(problems) > MAX_UNREADABLE_SHARE * len(candidates):
+        if len(problems) > (0 if whole else MAX_UNREADABLE_SHARE * len(candidates)):
             path, problem = next(iter(problems.items()))
             raise InputError(
                 f"{root}: {len(problems):,} of {len(candidates):,} images cannot be read, "

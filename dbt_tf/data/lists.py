@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from dbt_tf.errors import InputError
 from dbt_tf.progress import say
 
 MAX_BYTES = 1 << 30
+NUMBER = r"[-+]?(\d{1,20}(\.\d*)?|\.\d+)(e[-+]?\d\d?)?"
 
 _MOST_TITLES = 3
 _CELL = re.compile(r'"([^"]*)"|([^\s,;|"]+)')
@@ -23,6 +24,23 @@ class Row(NamedTuple):
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.path} line {self.line}: {problem}")
+
+
+class Names:
+    """Finds what a list names among the things in `folder`, in any letter case that leaves no doubt."""
+
+    def __init__(self, names: Iterable[str], folder: Path) -> None:
+        self._folder = folder
+        self._alike: dict[str, list[tuple[str, int]]] = {}
+        for index, name in enumerate(names):
+            self._alike.setdefault(name.casefold(), []).append((name, index))
+
+    def find(self, name: str, row: Row) -> int:
+        if not (alike := self._alike.get(name.casefold())):
+            raise row.error(f"{name} is not in {self._folder}")
+        if len(found := [entry for entry in alike if entry[0] == name] or alike) > 1:
+            raise row.error(f"{name} could be any of {len(found)} in {self._folder}")
+        return found[0][1]
 
 
 def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:

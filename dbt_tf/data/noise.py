@@ -26,43 +26,37 @@ _MOST_HELD_OUT = 1000
 class Noise:
     """Noise to train on, and a little that is held out to score the detector.
 
-    `source_sides` has, for a mined set, the side in pixels that each patch had in its photo.
+    `source_sides` has the side in pixels that each training image had in its photo, or 0 if it was not mined.
     """
 
     train: Images
     held_out: Images
-    source_sides: np.ndarray | None
+    source_sides: np.ndarray
 
     def sample_sides(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """For `count` random images: the side that each had in its photo, and its side as stored."""
         chosen = rng.integers(len(self.train), size=count)
         stored = np.array([min(self.train.decode(index).shape[:2]) for index in chosen])
-        return stored if self.source_sides is None else self.source_sides[chosen], stored
+        return np.where(self.source_sides[chosen] > 0, self.source_sides[chosen], stored), stored
 
 
 def shard_path(folder: Path, number: int) -> Path:
     return folder / "shards" / f"{number:05d}.rec"
 
 
-def open_noise(folder: Path) -> Noise:
-    images: Images
-    if (folder / INDEX).exists():
-        shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image")["shards"])]
-        images, sides = Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(int)
-    elif (folder / "train.rec").exists():
-        raise InputError(
-            f"--noise {folder}: is a pack of faces, not of noise. Cut background patches from it with "
-            "python -m data_prep.background"
-        )
-    else:
-        images, sides = ImageFolder(folder), None
-    train, held_out = (Subset(images, indices) for indices in hold_out(len(images)))
-    return Noise(train, held_out, sides)
+def open_noise(*folders: Path) -> Noise:
+    parts, sides = zip(*map(_open_folder, folders), strict=True)
+    images = Chain(parts)
+    train, held_out = hold_out(*map(len, parts))
+    return Noise(Subset(images, train), Subset(images, held_out), np.concatenate(sides)[train])
 
 
-def hold_out(count: int) -> list[np.ndarray]:
-    """The indices to train on, and those held out: the last, as examples from one source are neighbours."""
-    return np.split(np.arange(count), [count - min(int(_HELD_OUT_SHARE * count), _MOST_HELD_OUT)])
+def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices to train on, and those held out: each folder's last, as neighbours share a source."""
+    held_out = np.concatenate(
+        [np.arange(count) >= count - min(int(_HELD_OUT_SHARE * count), _MOST_HELD_OUT) for count in counts]
+    )
+    return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
 def read_index(folder: Path, kind: str) -> dict[str, Any]:
@@ -77,3 +71,16 @@ def read_index(folder: Path, kind: str) -> dict[str, Any]:
     if not index[parts]:
         raise InputError(f"--noise {folder}: is empty")
     return index
+
+
+def _open_folder(folder: Path) -> tuple[Images, np.ndarray]:
+    if (folder / INDEX).exists():
+        shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image")["shards"])]
+        return Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(int)
+    if (folder / "train.rec").exists():
+        raise InputError(
+            f"--noise {folder}: is a pack of faces, not of noise. Cut background patches from it with "
+            "python -m data_prep.background"
+        )
+    images = ImageFolder(folder)
+    return images, np.zeros(len(images), int)

@@ -52,6 +52,12 @@ def read_bin(path: Path) -> Pairs:
     return pairs
 
 
+def bin_bytes(pairs: Pairs) -> bytes:
+    """The content of a `.bin` file, which InsightFace's own code reads too."""
+    encoded = [pairs.images.read(index) for index in range(len(pairs.images))]
+    return pickle.dumps(([encoded[index] for index in pairs.pairs.flat], pairs.same.tolist()), protocol=4)
+
+
 def draw_pairs(people: Labelled) -> Pairs:
     """Ten folds of 300 same and 300 different pairs, always the same ones. Everyone has two images or more.
 

@@ -77,13 +77,11 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
     )
 
 
-def open_sound_noise(folder: Path) -> SoundFiles:
-    """A set made by `data_prep.silence`, or any folder of sound."""
+def list_sound_noise(folder: Path) -> list[str]:
+    """The files of a set made by `data_prep.silence`, or of any folder of sound."""
     if (folder / INDEX).exists():
-        return SoundFiles(
-            folder, [clip_path(number) for number in range(read_index(folder, "audio")["clips"])]
-        )
-    return SoundFiles(folder, list_sounds(folder)[0])
+        return [(folder / clip_path(n)).as_posix() for n in range(read_index(folder, "audio")["clips"])]
+    return [(folder / path).as_posix() for path in list_sounds(folder)[0]]
 
 
 def clip_path(number: int) -> str:

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.fft import rfft
 
-from dbt_tf.data.audio import Sounds
+from dbt_tf.data.audio import RATE, Sounds
 from dbt_tf.data.streams import Shuffle
 
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms
 POINTS = 512
 LEAST_FRAMES = 65  # what VGG-M's pools need
 
+_HAMMING = np.hamming(WINDOW).astype(np.float32)
+_SECONDS_FOR_MOMENTS = 60
+
 
 @dataclass(frozen=True)
 class Spectrogram:
-    """The fields are the recipe's settings of the same names."""
+    """The fields are the recipe's settings of the same names.
+
+    A crop is standardised by the moments of its whole utterance. By its own, it would look unlike the whole
+    utterances of the test.
+    """
 
     spectrum: str = "two_sided"
     magnitude: str = "linear"
@@ -28,17 +38,24 @@ class Spectrogram:
     def bins(self) -> int:
         return POINTS if self.spectrum == "two_sided" else POINTS // 2 + 1
 
-    def __call__(self, samples: Any) -> Any:
-        """From (rows, samples) to (rows, bins, frames, 1)."""
-        frames = tf.signal.frame(samples, WINDOW, HOP) * np.hamming(WINDOW).astype(np.float32)
-        values = tf.abs(tf.signal.rfft(frames, [POINTS]))
-        if self.magnitude == "log":
-            values = tf.math.log1p(values)
+    def moments(self, sounds: Sounds, index: int) -> np.ndarray:
+        """The mean and the deviation, over the first minute at most."""
+        samples = sounds.read(index, count=_SECONDS_FOR_MOMENTS * RATE)
+        values = self._magnitudes(np.resize(samples, max(len(samples), WINDOW)))
+        axis = 0 if self.standardize == "bins" else None
+        return np.array([values.mean(axis), values.std(axis) + 1e-3], np.float32)  # digital silence has none
+
+    def __call__(self, samples: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """An array of (bins, frames, 1)."""
+        values = (self._magnitudes(samples) - moments[0]) / moments[1]
         if self.spectrum == "two_sided":
-            values = tf.concat([values, values[..., -2:0:-1]], axis=-1)
-        mean, variance = tf.nn.moments(values, [1] if self.standardize == "bins" else [1, 2], keepdims=True)
-        values = (values - mean) * tf.math.rsqrt(variance + 1e-6)  # digital silence has no variance
-        return tf.transpose(values, [0, 2, 1])[..., None]
+            values = np.concatenate([values, values[:, -2:0:-1]], axis=1)
+        return values.T[..., None]
+
+    def _magnitudes(self, samples: np.ndarray) -> np.ndarray:
+        frames = sliding_window_view(samples.astype(np.float32), WINDOW)[::HOP]
+        values = np.abs(rfft(frames * _HAMMING, POINTS))
+        return np.log1p(values) if self.magnitude == "log" else values
 
 
 def samples_for(frames: int) -> int:
@@ -58,20 +75,22 @@ def training_batches(
     """A batch of random crops for each of `steps`, with labels unless this is noise. Short sounds repeat."""
     stream, length = int(labels is None), samples_for(frames)
     order = Shuffle(len(sounds), (seed, stream))
+    moments = functools.cache(functools.partial(spectrogram.moments, sounds))
+
+    def crop(index: int, start: int) -> np.ndarray:
+        return spectrogram(np.resize(sounds.read(index, start, length), length), moments(index))
 
     def read(step: int) -> tuple[np.ndarray, np.ndarray]:
         chosen = order.take(int(step) * rows, rows)
         room = np.maximum(sounds.lengths[chosen] - length, 0)
         starts = np.random.default_rng([seed, stream, step, 1]).integers(room + 1)
-        crops = [
-            np.resize(sounds.read(i, int(at), length), length) for i, at in zip(chosen, starts, strict=True)
-        ]
-        return np.array(crops, np.float32), np.zeros(rows, np.int32) if labels is None else labels[chosen]
+        crops = np.array(list(map(crop, chosen.tolist(), starts.tolist())))
+        return crops, np.zeros(rows, np.int32) if labels is None else labels[chosen]
 
     def batch(step: Any) -> Any:
         crops, classes = tf.numpy_function(read, [step], [tf.float32, tf.int32], stateful=False)
-        inputs = spectrogram(tf.ensure_shape(crops, [rows, length]))
-        return inputs if labels is None else (inputs, tf.ensure_shape(classes, [rows]))
+        crops = tf.ensure_shape(crops, [rows, spectrogram.bins, frames, 1])
+        return crops if labels is None else (crops, tf.ensure_shape(classes, [rows]))
 
     return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
 
@@ -81,10 +100,11 @@ def whole_sounds(sounds: Sounds, spectrogram: Spectrogram, most_frames: int | No
 
     def read(index: int) -> np.ndarray:
         samples = sounds.read(int(index), count=most_frames and samples_for(most_frames))
-        return np.resize(samples, (1, max(len(samples), samples_for(LEAST_FRAMES)))).astype(np.float32)
+        samples = np.resize(samples, max(len(samples), samples_for(LEAST_FRAMES)))
+        return np.array([spectrogram(samples, spectrogram.moments(sounds, int(index)))])
 
     def batch(index: Any) -> Any:
-        samples = tf.numpy_function(read, [index], tf.float32, stateful=False)
-        return spectrogram(tf.ensure_shape(samples, [1, None]))
+        row = tf.numpy_function(read, [index], tf.float32, stateful=False)
+        return tf.ensure_shape(row, [1, spectrogram.bins, None, 1])
 
     return tf.data.Dataset.range(len(sounds)).map(batch, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)

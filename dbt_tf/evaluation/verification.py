@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from dbt_tf.evaluation.features import unit
+
 FOLDS = 10
 _THRESHOLDS = np.arange(0, 4, 0.01)
 
 
 def pair_distances(embeddings: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Squared distances between the L2-normalised embeddings of each pair, from 0 to 4."""
-    embeddings = embeddings.astype(np.float64)
-    unit = embeddings / np.maximum(np.linalg.norm(embeddings, axis=1, keepdims=True), 1e-12)
-    return np.square(unit[pairs[:, 0]] - unit[pairs[:, 1]]).sum(axis=1)
+    directions = unit(embeddings.astype(np.float64))
+    return np.square(directions[pairs[:, 0]] - directions[pairs[:, 1]]).sum(axis=1)
 
 
 def fold_accuracies(distances: np.ndarray, same: np.ndarray) -> np.ndarray:

@@ -5,8 +5,13 @@ from __future__ import annotations
 import io
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
+
+from dbt_tf.evaluation.features import unit
+from dbt_tf.reporting.statistics import mean_of
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = {
@@ -31,8 +36,56 @@ def curve(title: str, lines: dict[str, list[list[float]]]) -> bytes:
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     axes.legend(fontsize=8, frameon=False)
-    figure.savefig(buffer := io.BytesIO(), format="svg")
-    return buffer.getvalue()
+    return _saved(figure, "svg")
+
+
+def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
+    """A PNG of each seed's gain over its baseline, and their mean with its interval, by a setting's value."""
+    figure = Figure(figsize=(5.5, 3.4), layout="constrained")
+    axes = figure.subplots()
+    axes.axhline(0, color=_COLOURS["baseline"], linewidth=1)
+    for value, seeds in gains.items():
+        mean = mean_of(seeds)
+        axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=_COLOURS["dbt"], alpha=0.4)
+        margin = mean.interval[1] - mean.value if mean.interval else None
+        axes.errorbar(value, mean.value, margin, fmt="o", color=_COLOURS["dbt"], capsize=3)
+    axes.set_title(f"{metric}: seeds, mean and 95% interval", fontsize=10, loc="left")
+    axes.set(xlabel=setting, ylabel="DBT minus baseline, in points", xticks=list(gains))
+    axes.set_xlim(min(gains) - 0.5, max(gains) + 0.5)
+    axes.spines[["top", "right"]].set_visible(False)
+    return _saved(figure, "png")
+
+
+def circles(
+    panels: dict[str, tuple[np.ndarray, np.ndarray | None]], labels: np.ndarray, names: list[str]
+) -> bytes:
+    """A PNG of 2-d features on the unit circle. Each panel has labelled rows, and may have noise."""
+    figure = Figure(figsize=(4.2 * len(panels), 4.6), layout="constrained")
+    for axes, (title, (rows, noise)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        axes.add_patch(Circle((0, 0), 1, fill=False, color="#cccccc", zorder=0))
+        groups = {name: unit(rows[labels == label]) for label, name in enumerate(names)}
+        colours = colormaps["Dark2"](np.arange(len(names))).tolist()
+        if noise is not None:
+            groups["noise"] = 0.92 * unit(noise)  # just inside, so that it hides nothing
+        for (name, points), colour in zip(groups.items(), [*colours, "black"], strict=False):
+            axes.scatter(*points.T, s=14, color=colour, alpha=0.25, linewidths=0)
+            x, y = (0.7 if name == "noise" else 1.2) * unit(points.mean(axis=0, keepdims=True))[0]
+            axes.text(x, y, name, color=colour, ha="center", va="center", fontweight="bold")
+        axes.set(title=title, aspect="equal", xlim=(-1.35, 1.35), ylim=(-1.35, 1.35))
+        axes.set_axis_off()
+    return _saved(figure, "png")
+
+
+def picture_rows(title: str, rows: dict[str, np.ndarray]) -> bytes:
+    """A PNG of square RGB pictures, in labelled rows."""
+    columns = max(6, *map(len, rows.values()))
+    figure = Figure(figsize=(1.2 + 1.05 * columns, 0.4 + 1.15 * len(rows)), layout="constrained")
+    figure.suptitle(title, fontsize=11, parse_math=False)
+    for (axes,), (label, images) in zip(figure.subplots(len(rows), squeeze=False), rows.items(), strict=True):
+        axes.imshow(grid(images, columns))
+        axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
+        axes.set(xticks=[], yticks=[], frame_on=False)
+    return _saved(figure, "png")
 
 
 def grid(images: np.ndarray, columns: int) -> np.ndarray:
@@ -40,3 +93,8 @@ def grid(images: np.ndarray, columns: int) -> np.ndarray:
     padded = np.pad(images, [(0, -len(images) % columns), (1, 1), (1, 1), (0, 0)], constant_values=255)
     _, height, width, _ = padded.shape
     return padded.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)
+
+
+def _saved(figure: Figure, kind: str) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
+    return buffer.getvalue()

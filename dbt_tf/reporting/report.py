@@ -11,7 +11,7 @@ import jinja2
 import numpy as np
 
 from dbt_tf.data.images import encode
-from dbt_tf.files import replacing
+from dbt_tf.files import write_bytes
 from dbt_tf.progress import duration
 from dbt_tf.reporting import figures
 from dbt_tf.reporting.statistics import Score
@@ -66,8 +66,7 @@ def write_report(path: Path, title: str, runs: list[Outcome]) -> None:
         samples={name: _data_url("image/png", encode(pixels, ".png")) for name, pixels in samples.items()},
         duration=duration,
     )
-    with replacing(path) as draft:
-        draft.write_text(page, encoding="utf-8")
+    write_bytes(path, page.encode())
 
 
 def _data_url(kind: str, data: bytes) -> str:

@@ -10,15 +10,16 @@ from scipy import stats
 
 @dataclass(frozen=True)
 class Score:
-    """A fraction. Its interval covers the luck of the test rows, not that of the training seed."""
+    """A measured value. In a single run, its interval covers the luck of the test rows, not of the seed."""
 
     value: float
     interval: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        if self.interval is None:
-            return f"{self.value:.4f}"
-        return f"{self.value:.4f} (95% interval {self.interval[0]:.4f} to {self.interval[1]:.4f})"
+        return f"{self.value:.4f}" + (f" ({self.interval_text()})" if self.interval else "")
+
+    def interval_text(self) -> str:
+        return "95% interval {:.4f} to {:.4f}".format(*self.interval) if self.interval else ""
 
 
 def share(hits: np.ndarray) -> Score:
@@ -27,8 +28,22 @@ def share(hits: np.ndarray) -> Score:
     return Score(float(hits.mean()), (float(low), float(high)))
 
 
+def mean_of(values: np.ndarray) -> Score:
+    """The mean, with Student's t interval if there are several values."""
+    mean = float(values.mean())
+    if len(values) < 2:
+        return Score(mean)
+    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    return Score(mean, (mean - margin, mean + margin))
+
+
 def mean_of_folds(fractions: np.ndarray) -> Score:
-    """The mean, with Student's t interval."""
-    mean = float(fractions.mean())
-    margin = float(stats.t.ppf(0.975, len(fractions) - 1) * stats.sem(fractions))
-    return Score(mean, (max(mean - margin, 0.0), min(mean + margin, 1.0)))
+    mean = mean_of(fractions)
+    assert mean.interval is not None
+    return Score(mean.value, (max(mean.interval[0], 0.0), min(mean.interval[1], 1.0)))
+
+
+def plus_minus(values: np.ndarray, sign: str = "") -> str:
+    """The mean over seeds, and half the width of its 95% interval. `sign` is "+" for a difference."""
+    mean = mean_of(values)
+    return f"{mean.value:{sign}.2f}" + (f" ± {mean.interval[1] - mean.value:.2f}" if mean.interval else "")

@@ -20,7 +20,7 @@ from dbt_tf.training.recipe import ClassificationRecipe
 class ClassificationTask(ImageTask):
     """`data` is a set of tensorflow-datasets, or holds a folder per split with a folder per class in each."""
 
-    def __init__(self, recipe: ClassificationRecipe, data: Path, noise: Path | None) -> None:
+    def __init__(self, recipe: ClassificationRecipe, data: Path, *noise: Path) -> None:
         train, test, names = (open_tfds if is_tfds(data) else open_splits)(data, recipe.test_split)
         self.splits: dict[str, Labelled] = {}
         validation = None
@@ -36,7 +36,7 @@ class ClassificationTask(ImageTask):
         if recipe.fraction < 1:
             train = train.select(_share_of_each(train.labels, recipe.fraction, recipe.seed))
         self.splits["test"] = test
-        super().__init__(recipe, train, validation, noise)
+        super().__init__(recipe, train, validation, *noise)
 
     def network(self, classes: int) -> Network:
         return Network(self._backbone(classes=classes))

@@ -30,19 +30,17 @@ class ImageTask(Task):
 
     Args:
         validation: In-domain images that are not trained on, if the recipe sets any aside.
-        noise: The folder of `--noise`, which the baseline does not read.
+        noise: The folders of `--noise`, which the baseline does not read.
     """
 
     recipe: ImageRecipe
 
-    def __init__(
-        self, recipe: ImageRecipe, train: Labelled, validation: Images | None, noise: Path | None
-    ) -> None:
+    def __init__(self, recipe: ImageRecipe, train: Labelled, validation: Images | None, *noise: Path) -> None:
         self.recipe = recipe
         self.train = train
         self.validation_images = validation
         self.classes = train.classes
-        self.noise = open_noise(noise) if recipe.uses_noise and noise is not None else None
+        self.noise = open_noise(*noise) if recipe.uses_noise and noise else None
         self.traced = functools.cache(
             lambda model: Inference(model, recipe.image_size, recipe.batch_size, recipe.crop)
         )

@@ -10,10 +10,10 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf import backbones
-from dbt_tf.data.audio import RATE, Clips, Sounds
+from dbt_tf.data.audio import RATE, Clips, SoundFiles, Sounds
 from dbt_tf.data.images import digest, resize
 from dbt_tf.data.noise import hold_out
-from dbt_tf.data.silence import DEFAULT_CLIPS, mine_silence, open_sound_noise
+from dbt_tf.data.silence import DEFAULT_CLIPS, list_sound_noise, mine_silence
 from dbt_tf.data.speakers import open_corpus
 from dbt_tf.data.spectrograms import Spectrogram, training_batches, whole_sounds
 from dbt_tf.errors import InputError
@@ -32,22 +32,21 @@ class SpeakerTask(Task):
     recipe: SpeakerRecipe
     unit = "crops"
 
-    def __init__(self, recipe: SpeakerRecipe, data: Path, noise: Path | None) -> None:
+    def __init__(self, recipe: SpeakerRecipe, data: Path, *noise: Path) -> None:
         self.recipe = recipe
         self.corpus = open_corpus(data, recipe.validation_share)
         self.classes = len(self.corpus.speakers)
         self.train = self.corpus.splits["train"]
         self.scored = {name: speech for name, speech in self.corpus.splits.items() if name != "train"}
         for sounds, _ in self.scored.values():
-            if sounds.lengths.max() > MAX_SCORED_SECONDS * RATE:
+            if sounds.lengths[longest := int(sounds.lengths.argmax())] > MAX_SCORED_SECONDS * RATE:
                 raise InputError(
-                    f"{data / sounds.paths[int(sounds.lengths.argmax())]}: is longer than {MAX_SCORED_SECONDS} s, "
+                    f"{data / sounds.paths[longest]}: is longer than {MAX_SCORED_SECONDS} s, "
                     "the limit for an utterance that is scored whole. Cut it up"
                 )
         self.noise: Sounds | None = None
         if recipe.uses_noise:
-            sounds_of_noise = self._silence() if noise is None else open_sound_noise(noise)
-            self.noise, self.held_out_noise = map(sounds_of_noise.select, hold_out(len(sounds_of_noise)))
+            self.noise, self.held_out_noise = self._open_noise(noise)
         self.spectrogram = Spectrogram(recipe.spectrum, recipe.magnitude, recipe.standardize)
         self._shape = (self.spectrogram.bins, None, 1)
         signature = [tf.TensorSpec((1, *self._shape))]
@@ -115,9 +114,14 @@ class SpeakerTask(Task):
         first = {name: tf.nest.flatten(next(iter(dataset)))[0].numpy() for name, dataset in batches.items()}
         return {name: np.stack(list(map(_picture, rows))) for name, rows in first.items()}
 
-    def _silence(self) -> Clips:
+    def _open_noise(self, folders: tuple[Path, ...]) -> list[Sounds]:
+        """The noise to train on, and that held out."""
+        if files := [list_sound_noise(folder) for folder in folders]:
+            sounds = SoundFiles(Path(), [path for paths in files for path in paths])
+            return list(map(sounds.select, hold_out(*map(len, files))))
         mined = mine_silence(self.train.sounds, DEFAULT_CLIPS, self.recipe.gaussian_variance, seed=0)
-        return Clips([clip.samples for clip in mined])
+        clips = Clips([clip.samples for clip in mined])
+        return list(map(clips.select, hold_out(len(clips))))
 
     def _batches(self, sounds: Sounds, labels: np.ndarray | None, steps: range, rows: int) -> tf.data.Dataset:
         frames, seed = self.recipe.frames, self.recipe.seed

@@ -129,3 +129,15 @@ class SpeakerRecipe(Recipe):
     magnitude: str = choice("linear", "log")
     standardize: str = choice("bins", "whole")
     gaussian_variance: float = number(1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToyRecipe(Recipe):
+    """Adds what the paper leaves open about its three-bit example."""
+
+    backbone: str = choice("two_dense")
+    validation_share: float = setting(0.0, "0, as every row is new", lambda value: not value)
+    epochs: float = setting(0.0, "0, as every row is new", lambda value: not value)
+    hidden_size: int = whole(32, least=1)
+    scale: float = number(8.0, zero=False)
+    deviation: float = number(0.3, zero=False)

@@ -43,12 +43,27 @@ class RunFolder:
     def results(self) -> Path:
         return self.path / "results.json"
 
+    def evaluation(self, name: str) -> Path:
+        return self.path / "evaluations" / f"{name}.json"
+
     def earlier(self) -> dict[str, Any] | None:
         """`recipe.json`, if there is a run to go on with. One that never saved a checkpoint starts afresh."""
         claim_folder(self.path, "recipe.json")
         if not (self.results.exists() or any(self.checkpoints.glob("step-*"))):
             return None
+        return self.description()
+
+    def description(self) -> dict[str, Any]:
         return read_json(self.path / "recipe.json", FORMAT, ("recipe", "fingerprints"))
+
+    def finished(self) -> dict[str, Any] | None:
+        """`results.json`, if the run has finished."""
+        if not self.results.exists():
+            return None
+        return read_json(self.results, FORMAT, ("metrics", "warnings", "steps", "training_seconds"))
+
+    def metrics(self) -> dict[str, float]:
+        return results["metrics"] if (results := self.finished()) else {}
 
     def check_recipe(self, recipe: Recipe) -> None:
         if (earlier := self.earlier()) is None:

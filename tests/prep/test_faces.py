@@ -1,7 +1,7 @@
 import numpy as np
 from made_up import texture
 
-from data_prep.mining.faces import FaceFinder
+from data_prep.faces import FaceFinder
 from dbt_tf.data.folders import ImageFolder
 
 

@@ -7,8 +7,8 @@ import pytest
 from made_up import chunk, encoded, record, save, texture, write_chunks
 from PIL import Image
 
+from data_prep.faces import Faces
 from data_prep.mining import miner
-from data_prep.mining.faces import Faces
 from data_prep.mining.patches import Settings
 from data_prep.mining.sources import Sources
 from dbt_tf.data.noise import open_noise
@@ -72,7 +72,8 @@ def test_the_manifest_says_where_each_patch_came_from_even_in_a_large_photo(phot
         assert np.asarray(source)[..., 0].max() == 0
         assert np.abs(np.asarray(source.resize((24, 24), Image.BOX), float) - patch).mean() < 15
         assert float(row["scale"]) == pytest.approx(24 / side, abs=1e-3)
-    assert open_noise(out).source_sides.tolist() == [int(row["side"]) for row in rows]
+    opened = open_noise(out)
+    assert opened.source_sides.tolist() == [int(row["side"]) for row in rows[: len(opened.train)]]
     assert Image.open(out / "contact_sheet.png").size == (16 * 98, 2 * 112)
 
 
@@ -106,7 +107,7 @@ def test_in_a_pack_an_image_whose_face_was_missed_is_left_out(tmp_path, out, cap
 
 
 def test_an_interrupted_run_resumes_to_the_same_files(photos, out, tmp_path, monkeypatch):
-    monkeypatch.setattr(miner, "_CHUNK", 2)
+    monkeypatch.setattr("data_prep.photos._CHUNK", 2)
     monkeypatch.setattr(miner, "_SHARD_PATCHES", 8)
     seen = []
 

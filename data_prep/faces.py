@@ -31,10 +31,32 @@ class FaceFinder:
 
     def __call__(self, photos: list[np.ndarray]) -> list[Faces]:
         """Takes RGB photos of any sizes."""
+        return [Faces(rows[:, :4], rows[rows[:, 4] >= _SURE, :4]) for rows in self._tables(photos)]
+
+    def landmarks(
+        self, photos: list[np.ndarray], centres: list[np.ndarray | None]
+    ) -> list[np.ndarray | None]:
+        """Five (x, y) points for each photo, or None if it has no face.
+
+        The face is the one nearest the photo's middle or, where `centres` has a point, the one on it.
+        """
+        found: list[np.ndarray | None] = []
+        for photo, point, rows in zip(photos, centres, self._tables(photos), strict=True):
+            rows = rows[rows[:, 4] >= _SURE]
+            if point is None:
+                point = np.array(photo.shape[1::-1]) / 2
+            else:
+                rows = rows[((rows[:, :2] <= point) & (point <= rows[:, 2:4])).all(axis=1)]
+            distances = np.linalg.norm((rows[:, :2] + rows[:, 2:4]) / 2 - point, axis=1)
+            found.append(rows[distances.argmin(), 5:].reshape(2, 5).T if len(rows) else None)
+        return found
+
+    def _tables(self, photos: list[np.ndarray]) -> list[np.ndarray]:
+        """For each photo, rows of a box, its score, five x and five y."""
         by_shape = defaultdict(list)
         for index, photo in enumerate(photos):
             by_shape[tuple(side + -side % _GRID for side in photo.shape[:2])].append(index)
-        faces: dict[int, Faces] = {}
+        faces: dict[int, np.ndarray] = {}
         for (height, width), members in by_shape.items():
             rows = max(1, _PIXELS_PER_BATCH // (height * width))
             for start in range(0, len(members), rows):
@@ -43,7 +65,7 @@ class FaceFinder:
                 faces.update(zip(batch, found, strict=True))
         return [faces[index] for index in range(len(photos))]
 
-    def _detect(self, batch: list[np.ndarray]) -> list[Faces]:
+    def _detect(self, batch: list[np.ndarray]) -> list[np.ndarray]:
         table = self._mtcnn.detect_faces(
             batch,
             threshold_rnet=_DOUBTFUL,
@@ -52,8 +74,7 @@ class FaceFinder:
             box_format="xyxy",
             fit_to_image=False,
         )
-        photo, boxes, sure = table[:, 0], table[:, 1:5], table[:, 5] >= _SURE
-        return [Faces(boxes[photo == row], boxes[(photo == row) & sure]) for row in range(len(batch))]
+        return [table[table[:, 0] == row, 1:] for row in range(len(batch))]
 
 
 def _pad(photo: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -1,0 +1,91 @@
+"""Aligns raw photos: MTCNN's landmarks, then the five-point warp to 112x112.
+
+    python -m data_prep.align my_photos --out my_faces
+    python -m data_prep.align lfw --out lfw_aligned --pairs pairs.txt --bin faces_emore/lfw.bin
+    python -m data_prep.align frame_images_DB --out ytf
+
+Crops keep their photos' relative paths. Of several faces, the central one is
+taken, or in YTF's frames the labelled one. The same command resumes.
+"""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.errors import InputError
+from dbt_tf.files import claim_folder, is_within, write_bytes
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        _check(args := _parser().parse_args(argv))
+        start_tensorflow()
+        _align(args)
+
+
+def _align(args: argparse.Namespace) -> None:
+    from data_prep.aligning.crops import Crops
+    from data_prep.aligning.reference import comparison, read_landmarks
+    from dbt_tf.data.folders import ImageFolder
+    from dbt_tf.data.pair_lists import read_pair_list
+    from dbt_tf.data.pairs import bin_bytes
+    from dbt_tf.data.ytf import BOX_FILES
+
+    photos = ImageFolder(args.source, skip=lambda path: path.endswith(BOX_FILES))
+    pairs = args.pairs and read_pair_list(args.pairs, photos)
+    reference = args.compare and read_landmarks(args.compare, photos)
+    crops = Crops(photos, args.out)
+    crops.align()
+
+    print(f"{(~crops.missed).sum():,} of {len(crops):,} photos aligned, in {args.out}")
+    if crops.missed.any():
+        if args.keep_missed:
+            crops.keep_missed()
+        fate = "got their middle as a crop" if args.keep_missed else "were not aligned"
+        example = photos.paths[crops.missed.argmax()]
+        print(f"{crops.missed.sum():,} without a face {fate}, such as {example}. landmarks.csv lists all")
+    if reference:
+        print(*comparison(crops.landmarks, reference, photos), sep="\n")
+    if not pairs:
+        return
+    if len(lacking := pairs.pairs[crops.missed[pairs.pairs]]) and not args.keep_missed:
+        raise InputError(
+            f"{args.pairs}: names {len(set(lacking)):,} photo(s) in which no face was found, such as "
+            f"{photos.paths[lacking[0]]}. Run again with --keep-missed to use their middles"
+        )
+    content = bin_bytes(replace(pairs, images=crops))
+    if args.bin.exists() and args.bin.read_bytes() != content:
+        raise InputError(f"--bin {args.bin}: exists, with other content. Remove it, or choose another name")
+    write_bytes(args.bin, content)
+    print(f"{len(pairs.same):,} pairs, {pairs.same.sum():,} of them same, in {args.bin}")
+
+
+def _parser() -> Parser:
+    parser = Parser("data_prep.align", description=__doc__)
+    add = parser.add_argument
+    add("source", type=Path, metavar="SOURCE", help="a folder of photos, at any depth")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the crops")
+    add("--pairs", type=Path, metavar="FILE", help="LFW's or CPLFW's list, or lines of two paths and 0 or 1")
+    add("--bin", type=Path, metavar="FILE", help="the verification file to write from --pairs")
+    add("--keep-missed", action="store_true", help="crop the middle of a photo in which no face is found")
+    add("--compare", type=Path, metavar="FILE", help="lines of a path and x1 y1 to x5 y5, to measure against")
+    return parser
+
+
+def _check(args: argparse.Namespace) -> None:
+    if not args.source.is_dir():
+        raise InputError(f"{args.source}: {'not a folder' if args.source.exists() else 'no such folder'}")
+    if is_within(args.out, args.source):
+        raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
+    if bool(args.pairs) != bool(args.bin):
+        raise InputError("--pairs and --bin go together (see --help)")
+    if args.bin and (args.bin.suffix.lower() != ".bin" or not args.bin.parent.is_dir()):
+        raise InputError(f"--bin {args.bin}: expected the name of a .bin file, in a folder that exists")
+    claim_folder(args.out, "aligned.json")
+
+
+if __name__ == "__main__":
+    main()

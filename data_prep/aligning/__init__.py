@@ -1,0 +1,1 @@
+"""The work behind `data_prep.align`."""

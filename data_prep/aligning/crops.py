@@ -1,0 +1,138 @@
+"""Writes an aligned crop for each photo, at the same relative path. A kill loses one chunk of photos."""
+
+from __future__ import annotations
+
+import csv
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from data_prep.faces import FaceFinder
+from data_prep.photos import Photo, read_photos
+from dbt_tf.data.alignment import SIDE, similarity, warp
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.images import Images, digest, encode, resize
+from dbt_tf.data.streams import reader_errors
+from dbt_tf.data.ytf import labelled_centres
+from dbt_tf.errors import InputError
+from dbt_tf.files import read_json, replacing, write_bytes, write_json
+from dbt_tf.progress import Pace, say
+
+FORMAT = 1
+
+_MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW photo
+
+
+class Crops(Images):
+    """The crops of `photos`, by the photos' numbers. `landmarks` are NaN where no face was found."""
+
+    def __init__(self, photos: ImageFolder, out: Path) -> None:
+        self.photos, self.out = photos, out
+        self.paths = [str(PurePosixPath(path).with_suffix(".jpg")) for path in photos.paths]
+        first: dict[str, int] = {}
+        for index, path in enumerate(self.paths):
+            if (twin := first.setdefault(path, index)) != index:
+                raise InputError(f"{photos.name(twin)} and {photos.name(index)}: would both become {path}")
+        self._centres = labelled_centres(photos)
+        self._source = digest(photos.fingerprint(), "" if self._centres is None else self._centres)
+        self._done = 0
+        if (out / "aligned.json").exists():
+            state = read_json(out / "aligned.json", FORMAT, ("source", "photos"))
+            if state["photos"] and state["source"] != self._source:
+                raise InputError(f"--out {out}: holds the crops of other photos. Choose a new folder")
+            self._done = state["photos"]
+        out.mkdir(parents=True, exist_ok=True)
+        self._save_state()
+        try:
+            mode = "r+" if self._done else "w+"
+            self.landmarks = np.lib.format.open_memmap(out / "landmarks.npy", mode, "<f4", (len(self), 5, 2))
+        except ValueError as error:
+            raise InputError(f"{out / 'landmarks.npy'}: damaged. Choose a new --out") from error
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def read(self, index: int) -> bytes:
+        return (self.out / self.paths[index]).read_bytes()
+
+    def name(self, index: int) -> str:
+        return str(self.out / self.paths[index])
+
+    def fingerprint(self) -> str:
+        return self._source
+
+    @property
+    def missed(self) -> np.ndarray:
+        return np.isnan(self.landmarks[:, 0, 0])
+
+    def align(self) -> None:
+        """Goes on from the last photo that was done."""
+        if self._done:
+            say(f"resuming after {self._done:,} of {len(self):,} photos")
+        if self._centres is not None:
+            say(f"{self.photos.root}: has YTF's labelled boxes, which choose the face in each frame")
+        if self._done < len(self):
+            finder, pace = FaceFinder(), Pace(self._done)
+            with reader_errors():
+                for chunk in read_photos(self.photos, np.arange(self._done, len(self))):
+                    self._align_chunk(chunk, finder)
+                    if pace.line_due(seconds=5):
+                        left = pace.time_left(self._done, len(self))
+                        say(f"{self._done:,}/{len(self):,} photos  {left} left")
+        self._write_manifest()
+
+    def keep_missed(self) -> None:
+        """Gives each photo without a face the middle of itself as its crop."""
+        for index in np.flatnonzero(self.missed).tolist():
+            pixels = self.photos.decode(index)
+            side = max(1, round(_MISSED_SHARE * min(pixels.shape[:2])))
+            top, left = ((length - side) // 2 for length in pixels.shape[:2])
+            self._write(index, resize(pixels[top : top + side, left : left + side], SIDE, SIDE))
+
+    def _align_chunk(self, chunk: list[Photo], finder: FaceFinder) -> None:
+        self.landmarks[self._done : self._done + len(chunk)] = np.nan
+        readable = [photo for photo in chunk if photo.pixels.size]
+        for photo in chunk:
+            if not photo.pixels.size:
+                say(f"{self.photos.name(photo.index)}: left out (not a readable image)")
+        found = finder.landmarks([photo.pixels for photo in readable], list(map(self._centre, readable)))
+        for photo, points in zip(readable, found, strict=True):
+            if points is not None:
+                self.landmarks[photo.index] = points = (points + 0.5) * photo.shrunk_by - 0.5
+                pixels = photo.pixels if photo.shrunk_by == 1 else self.photos.decode(photo.index)
+                self._write(photo.index, _smooth_warp(pixels, points))
+        self.landmarks.flush()
+        self._done += len(chunk)
+        self._save_state()
+
+    def _centre(self, photo: Photo) -> np.ndarray | None:
+        if self._centres is None or np.isnan(self._centres[photo.index]).any():
+            return None
+        return self._centres[photo.index] / photo.shrunk_by
+
+    def _write(self, index: int, pixels: np.ndarray) -> None:
+        (path := self.out / self.paths[index]).parent.mkdir(parents=True, exist_ok=True)
+        write_bytes(path, encode(pixels))
+
+    def _save_state(self) -> None:
+        write_json(self.out / "aligned.json", FORMAT, {"source": self._source, "photos": self._done})
+
+    def _write_manifest(self) -> None:
+        root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula
+        with (
+            replacing(self.out / "landmarks.csv") as draft,
+            draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
+        ):
+            manifest = csv.writer(file)
+            manifest.writerow(["photo", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy")])
+            for path, points in zip(self.photos.paths, self.landmarks, strict=True):
+                manifest.writerow([root / path, *("" if np.isnan(x) else f"{x:.2f}" for x in points.flat)])
+
+
+def _smooth_warp(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A bilinear warp skips pixels below half size, so a large face is averaged down first."""
+    if (scale := float(np.linalg.norm(similarity(points)[:, 0]))) >= 0.5:
+        return warp(pixels, points)
+    height, width = (max(1, round(length * scale)) for length in pixels.shape[:2])
+    factors = np.divide([width, height], pixels.shape[1::-1])
+    return warp(resize(pixels, height, width), (points + 0.5) * factors - 0.5)

@@ -1,0 +1,46 @@
+"""Photos at a size that MTCNN can take, from a `tf.data` pipeline."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.data.images import Images, decode, resize
+
+# MTCNN's memory grows with the area. Background is cut from the same shrunk copy, so a face too small to be
+# found there is as small in a patch.
+MAX_SIDE = 640
+_CHUNK = 128
+
+
+@dataclass(frozen=True)
+class Photo:
+    index: int
+    pixels: np.ndarray  # empty if the file could not be decoded
+    shrunk_by: float
+
+
+def read_photos(sources: Images, order: np.ndarray) -> Iterator[list[Photo]]:
+    """Decodes photos in parallel, ahead of MTCNN."""
+
+    def read(index: int) -> tuple[np.ndarray, np.float64]:
+        if (pixels := decode(sources.read(int(index)))) is None:
+            return np.zeros((0, 0, 3), np.uint8), np.float64(1)
+        factor = max(1.0, max(pixels.shape[:2]) / MAX_SIDE)
+        height, width = (max(1, int(side / factor + 1e-6)) for side in pixels.shape[:2])
+        return resize(pixels, height, width), np.float64(factor)
+
+    def load(index: Any) -> tuple[Any, ...]:
+        pixels, factor = tf.numpy_function(read, [index], [tf.uint8, tf.float64], stateful=False)
+        return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
+
+    photos = tf.data.Dataset.from_tensor_slices(order).map(load, num_parallel_calls=tf.data.AUTOTUNE)
+    for chunk in photos.padded_batch(_CHUNK).prefetch(1).as_numpy_iterator():
+        yield [
+            Photo(int(index), pixels[:height, :width], float(factor))
+            for index, pixels, (height, width, _), factor in zip(*chunk, strict=True)
+        ]

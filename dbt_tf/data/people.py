@@ -1,0 +1,54 @@
+"""Faces with their people: an InsightFace pack, or a folder per person."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from dbt_tf.data.alignment import check_aligned
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.images import Images, Labelled, Subset
+from dbt_tf.data.recordio import Pack
+from dbt_tf.errors import InputError
+from dbt_tf.evaluation.verification import FOLDS
+
+
+def is_bin(path: str) -> bool:
+    return path.lower().endswith(".bin") and not path.startswith(".") and "/" not in path
+
+
+def open_people(data: Path, whole: bool = False) -> Labelled:
+    if (data / "train.rec").exists():
+        pack = Pack(data / "train.rec")
+        people = Labelled.numbered(pack, pack.labels)
+        if people.classes < 2:
+            raise InputError(f"{pack.path}: all its images have one label")
+        return people
+    if any((data / name).exists() for name in ("train.idx", "property")):
+        raise InputError(f"{data / 'train.rec'}: missing, though other files of a pack are there")
+    if below := next(data.glob("*/train.rec"), None):
+        raise InputError(f"--data {data}: holds no train.rec. Did you mean {below.parent}?")
+    if data.suffix == ".rec":
+        raise InputError(f"--data {data}: expected the folder that holds train.rec")
+    return ImageFolder(data, skip=is_bin, whole=whole).by_subfolder()[0]
+
+
+def sample_faces(data: Path, most: int) -> Images:
+    """The same random faces each time, from a pack or any folder."""
+    faces = Pack(data / "train.rec") if (data / "train.rec").exists() else ImageFolder(data, skip=is_bin)
+    check_aligned(faces)
+    return Subset(faces, np.random.default_rng(0).permutation(len(faces))[:most])
+
+
+def hold_out_people(people: Labelled, share: float, data: Path) -> tuple[Labelled, Labelled]:
+    """Sets whole people aside, at least one for each fold. The run's seed has no say in which."""
+    eligible = np.flatnonzero(np.bincount(people.labels) >= 2)
+    count = max(FOLDS, round(share * people.classes))
+    if count > min(len(eligible), people.classes - 2):
+        raise InputError(
+            f"validation_share={share}: needs {count} people with two images or more, and two more to "
+            f"train on. {data} has {len(eligible)} such people. Lower it, or set it to 0"
+        )
+    held_out = np.isin(people.labels, np.random.default_rng(0).permutation(eligible)[:count])
+    return people.select(~held_out), people.select(held_out)

@@ -1,0 +1,92 @@
+"""Verification on IJB (Table 5) and YTF (Table 4), and the angles of Table 7."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from dbt_tf.data.alignment import check_aligned
+from dbt_tf.data.ijb import IJB
+from dbt_tf.data.images import Labelled, digest
+from dbt_tf.data.people import hold_out_people, open_people
+from dbt_tf.data.ytf import open_videos
+from dbt_tf.errors import InputError
+from dbt_tf.evaluation.angles import class_angles
+from dbt_tf.evaluation.features import centres, unit
+from dbt_tf.evaluation.roc import pair_scores, tar_at_far
+from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
+from dbt_tf.inference import Inference
+from dbt_tf.reporting.statistics import mean_of_folds
+from dbt_tf.scoring.run import Evaluation, FaceRun, Protocol
+
+_FARS = tuple(f"1e-{power}" for power in range(6, 0, -1))
+
+
+class IJBVerification(Protocol):
+    def __init__(self, root: Path) -> None:
+        self._ijb = IJB(root)
+        self._pairs, self._genuine = self._ijb.pairs()
+        self.name = self._ijb.name
+        self.fingerprint = digest(self._ijb.fingerprint(), self._pairs.astype("<i4"), self._genuine)
+
+    def evaluate(self, embed: Inference) -> Evaluation:
+        features = self._ijb.pool(embed.batches(self._ijb.faces, add_mirror=True))
+        points = tar_at_far(pair_scores(features, self._pairs), self._genuine, list(map(float, _FARS)))
+        impostors, evaluation = int((~self._genuine).sum()), Evaluation({})
+        for target, (tar, far) in zip(_FARS, points, strict=True):
+            evaluation.metrics[name := f"{self.name}/tar_at_far_{target}"] = tar
+            count = f"{round(far * impostors):,} of {impostors:,} impostor pairs"
+            evaluation.notes[name] = f"FAR reached {far:.2e}: {count}"
+        return evaluation
+
+
+class YTF(Protocol):
+    name = "ytf"
+
+    def __init__(self, root: Path, splits: Path | None = None) -> None:
+        self._splits = splits or root / "splits.txt"
+        self._videos = videos = open_videos(root, self._splits)
+        check_aligned(videos.frames.images)
+        self.fingerprint = digest(videos.frames.fingerprint(), videos.pairs.astype("<i4"), videos.same)
+
+    def evaluate(self, embed: Inference) -> Evaluation:
+        videos = self._videos
+        features = centres(map(unit, embed.batches(videos.frames.images)), videos.frames.labels)
+        score = mean_of_folds(fold_accuracies(pair_distances(features, videos.pairs), videos.same))
+        note = f"{score.interval_text()}; {len(videos.same):,} pairs of {self._splits.name}"
+        return Evaluation({"ytf/accuracy": score.value}, {"ytf/accuracy": note})
+
+
+class Angles(Protocol):
+    name = "angles"
+
+    def __init__(self, people: Labelled) -> None:
+        check_aligned(people.images)
+        self._people, self.fingerprint = people, people.fingerprint()
+
+    @classmethod
+    def of_folder(cls, root: Path) -> Angles:
+        return cls(open_people(root, whole=True))
+
+    def evaluate(self, embed: Inference) -> Evaluation:
+        people = self._people
+        angles = class_angles(embed(people.images, add_mirror=True), people.labels)
+        lone = int((np.bincount(people.labels) == 1).sum())
+        note = f"{lone:,} of {people.classes:,} people have one image, and count as 0"
+        metrics = {f"angles/{name}_degrees": value for name, value in angles.items()}
+        return Evaluation(metrics, {"angles/intra_degrees": note})
+
+
+def held_out_people(data: Path, runs: list[FaceRun]) -> Labelled:
+    """The people in `data` that each of `runs` set aside for validation."""
+    people = open_people(data)
+    for run in runs:
+        if not (share := run.recipe["validation_share"]):
+            raise InputError(f"--held-out: {run.path} set nobody aside, as its validation_share is 0")
+        trained, held_out = hold_out_people(people, share, data)
+        if trained.fingerprint() != run.fingerprints["data"]:
+            raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
+        if run.fingerprints["data"] != runs[0].fingerprints["data"]:
+            raise InputError(f"--held-out: {runs[0].path} and {run.path} set other people aside")
+    return held_out

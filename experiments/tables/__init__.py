@@ -1,0 +1,1 @@
+"""The paper's tables as data, and the work behind `experiments.reproduce`."""

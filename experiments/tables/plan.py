@@ -1,0 +1,126 @@
+"""The runs behind a table: where each goes, whether its data was given, and making them."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from dbt_tf.cli.experiment import Job, resolve_recipe
+from dbt_tf.cli.startup import start_tensorflow
+from dbt_tf.errors import InputError
+from dbt_tf.progress import say
+from dbt_tf.scoring.run import FaceRun
+from experiments.tables.cells import Cell, Run, Table
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`data` has the paths that were given, by the keys of `DATA`. `only` is a pattern for runs' names."""
+
+    table: Table
+    data: dict[str, Path]
+    out: Path
+    preset: str
+    seeds: int
+    settings: tuple[str, ...]
+    only: str = "*"
+
+    def job(self, run: Run, seed: int) -> Job:
+        """Data that was not given stands as its name in capitals."""
+        seed += run.seed_offset
+        data, *noise = (self.data.get(name, Path(name.upper())) for name in run.needs)
+        if "silence" in run.noise and "silence" in self.data and run.method != "baseline":
+            noise.append(self.data["silence"])
+        out = self.out / self.preset / run.name / f"seed-{seed}"
+        return Job(
+            data,
+            tuple(noise),
+            out,
+            run.method,
+            self.preset + run.variant,
+            seed,
+            (*run.settings, *self.settings),
+        )
+
+    def lacking(self, cell: Cell) -> list[str]:
+        return [f"--{name}" for name in cell.needs if name not in self.data]
+
+    def jobs(self) -> dict[Job, list[Cell]]:
+        """Each run once, seed by seed, with the cells that it fills."""
+        cells: dict[Job, list[Cell]] = {}
+        for seed in range(self.seeds):
+            for cell in self.table.cells:
+                cells.setdefault(self.job(cell.run, seed), []).append(cell)
+        return cells
+
+    def check(self) -> None:
+        """Makes the checks that need no TensorFlow. A stored run with other settings is refused."""
+        if not any(map(self._chosen, self.table.cells)):
+            raise InputError(f"--only {self.only}: matches no run of this table. --dry-run lists them")
+        for job, (cell, *_) in self.jobs().items():
+            resolve_recipe(cell.run.experiment.presets[job.preset], job)
+        for job, (cell, *_) in self._possible().items():
+            cell.run.experiment.check(job)
+
+    def listing(self) -> Iterator[str]:
+        """Each run's state, and the command that makes it alone."""
+        for job, cells in self.jobs().items():
+            if not self._chosen(cells[0]):
+                continue
+            state = "finished" if job.folder.finished() else "begun" if job.folder.earlier() else "not begun"
+            lacking = dict.fromkeys(flag for cell in cells for flag in self.lacking(cell))
+            yield f"# {cells[0].run.name}, seed {job.seed}: {state}" + (
+                f"; needs {' '.join(lacking)}" if lacking else ""
+            )
+            yield shlex.join(["python", "-m", f"experiments.{cells[0].run.experiment.name}", *job.flags()])
+
+    def carry_out(self) -> None:
+        """Trains and scores whatever the given data allows. All of it is opened before the first run."""
+        if not (possible := self._possible()):
+            return
+        start_tensorflow()
+        for job, (cell, *_) in {
+            (job.data, job.noise): (job, cells) for job, cells in possible.items()
+        }.values():
+            cell.run.experiment.open(job)
+        names = dict.fromkeys(cell.protocol for cells in possible.values() for cell in cells if cell.protocol)
+        protocols = {name: self._open_protocol(name) for name in names}
+        for number, (job, cells) in enumerate(possible.items(), start=1):
+            say(f"run {number} of {len(possible)}: {job.out}")
+            cells[0].run.experiment.finish(job, wanted=[cell.metric for cell in cells if not cell.protocol])
+            for name in dict.fromkeys(cell.protocol for cell in cells if cell.protocol):
+                FaceRun(job.folder.path).score(protocols[name])
+
+    def _chosen(self, cell: Cell) -> bool:
+        return fnmatchcase(cell.run.name, self.only.lower())
+
+    def _possible(self) -> dict[Job, list[Cell]]:
+        return {
+            job: ready
+            for job, cells in self.jobs().items()
+            if (ready := [cell for cell in cells if self._chosen(cell) and not self.lacking(cell)])
+        }
+
+    def _open_protocol(self, name: str) -> Any:
+        from dbt_tf.data.folders import ImageFolder
+        from dbt_tf.scoring import distractors, protocols
+
+        if name == "ytf":
+            return protocols.YTF(self.data["ytf"])
+        if name == "angles":
+            return protocols.Angles.of_folder(self.data["lfw"])
+        if name == "distractors":
+            search = distractors.Distractors(
+                distractors.ijb_lineup(self.data["ijbb"]), self.data["distractors"]
+            )
+            if "animals" in self.data:
+                animals = ImageFolder(self.data["animals"])
+                distractors.refuse_shared(animals, search.images, "DBT would train on a distractor")
+            return search
+        if (verification := protocols.IJBVerification(self.data[name])).name != name:
+            raise InputError(f"--{name} {self.data[name]}: holds the files of {verification.name}")
+        return verification
