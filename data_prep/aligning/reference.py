@@ -40,7 +40,5 @@ def comparison(ours: np.ndarray, reference: dict[int, np.ndarray], photos: Image
     lines.append(f"  mean error {pixels.mean():.2f} pixels, {shares.mean():.1%} of the eye distance")
     if far_off := int((shares > _FAR_OFF).sum()):
         worst = photos.paths[compared[shares.argmax()]]
-        lines.append(
-            f"  {far_off:,} off by over half the eye distance, so probably another face; worst: {worst}"
-        )
+        lines.append(f"  {far_off:,} off by over half the eye distance; the worst is {worst}")
     return lines

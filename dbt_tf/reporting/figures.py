@@ -60,7 +60,7 @@ def circles(
     panels: dict[str, tuple[np.ndarray, np.ndarray | None]], labels: np.ndarray, names: list[str]
 ) -> bytes:
     """A PNG of 2-d features on the unit circle. Each panel has labelled rows, and may have noise."""
-    figure = Figure(figsize=(4.2 * len(panels), 4.6), layout="constrained")
+    figure = Figure(figsize=(4.2 * len(panels), 5), layout="constrained")
     for axes, (title, (rows, noise)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.add_patch(Circle((0, 0), 1, fill=False, color="#cccccc", zorder=0))
         groups = {name: unit(rows[labels == label]) for label, name in enumerate(names)}
@@ -71,7 +71,7 @@ def circles(
             axes.scatter(*points.T, s=14, color=colour, alpha=0.25, linewidths=0)
             x, y = (0.7 if name == "noise" else 1.2) * unit(points.mean(axis=0, keepdims=True))[0]
             axes.text(x, y, name, color=colour, ha="center", va="center", fontweight="bold")
-        axes.set(title=title, aspect="equal", xlim=(-1.35, 1.35), ylim=(-1.35, 1.35))
+        axes.set(title=title, aspect="equal", xlim=(-1.4, 1.4), ylim=(-1.35, 1.35))
         axes.set_axis_off()
     return _saved(figure, "png")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 import keras
 import numpy as np
 import pytest
-from made_up import EACH, PEOPLE, TINY, face, save
+from made_up import EACH, PEOPLE, TINY, face, save, write_noise
 
 from dbt_tf.errors import InputError
 from dbt_tf.tasks.faces import FaceTask
@@ -37,6 +37,13 @@ def test_an_embedding_is_the_sum_over_an_image_and_its_mirror(faces, noise):
     pixels = task.validation_images.load(range(40), 16).astype(float)
     found = task.traced(keras.layers.Flatten())(task.validation_images, add_mirror=True)
     np.testing.assert_array_equal(found, (pixels + pixels[:, :, ::-1]).reshape(40, -1))
+
+
+def test_each_noise_folder_trains_and_has_its_last_images_held_out(faces, noise, tmp_path):
+    opened = FaceTask(TINY, faces, noise, write_noise(tmp_path, count=20)).noise
+    held_out = [opened.held_out.name(index) for index in range(len(opened.held_out))]
+    assert held_out == [str(noise / "038.png"), str(noise / "039.png"), str(tmp_path / "019.png")]
+    assert len(opened.train) == 57
 
 
 def test_too_few_people_to_hold_out(faces, noise):
