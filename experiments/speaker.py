@@ -33,13 +33,15 @@ SMALL = replace(
     backbone="vggm_small",
     frames=100,
     spectrum="one_sided",
+    magnitude="log",
+    standardize="whole",  # keeps the long-term spectrum, without which so little speech is learnt slowly
     batch_size=32,
     epochs=0,
-    steps=1500,
-    decay_at=(1200,),
+    steps=500,
+    decay_at=(400,),
     validation_share=0.2,
     log_every=50,
-    evaluate_every=500,
+    evaluate_every=125,
     checkpoint_every=250,
 )
 

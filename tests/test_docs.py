@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from dbt_tf.training.recipe import FaceRecipe
+from dbt_tf import backbones
+from dbt_tf.training.recipe import ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -24,9 +25,15 @@ def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
 
 
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    rows = text("docs/experiments.md").partition("## Settings")[2]
-    listed = set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", rows, re.MULTILINE))))
-    assert listed == {field.name for field in dataclasses.fields(FaceRecipe)} - {"method", "seed"}
+    first_cells = re.findall(r"^\|(.*?)\|", text("docs/settings.md"), re.MULTILINE)
+    recipes = (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe)
+    settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
+    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == settings - {"method", "seed"}
+
+
+def test_the_table_of_backbones_lists_them_all():
+    first_cells = re.findall(r"^\|(.*?)\|", text("docs/library.md").partition("## Backbones")[2], re.MULTILINE)
+    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(backbones.names())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

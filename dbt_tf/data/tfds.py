@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +28,8 @@ def open_tfds(data: Path, test_split: str) -> tuple[Labelled, Labelled, list[str
     """The training and the test images, and the names of the classes. Downloads them if need be."""
     builder = _prepared(data)
     features, splits = builder.info.features, builder.info.splits
-    if "image" not in features or not hasattr(features.get("label"), "names"):
-        raise InputError(
-            f"--data {data}: needs an `image` and a class `label`, but has {', '.join(features)}"
-        )
+    if not {"image", "label"} <= set(keys := features.keys()) or not hasattr(features["label"], "names"):
+        raise InputError(f"--data {data}: needs an `image` and a class `label`, but has {', '.join(keys)}")
     if builder.info.file_format.value != "tfrecord":
         raise InputError(f"--data {data}: was prepared as {builder.info.file_format.value}, not as tfrecord")
     if missing := [name for name in ("train", test_split) if name not in splits]:
@@ -52,7 +52,9 @@ def _prepared(data: Path) -> Any:
         builder = tfds.builder(data.as_posix().removeprefix(TFDS))
         if not builder.is_prepared():
             say(f"{data}: preparing it in {builder.data_dir}")
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+            config = tfds.download.DownloadConfig(try_download_gcs=False)
+            with redirect_stdout(sys.stderr):  # standard output is for results
+                builder.download_and_prepare(download_config=config)
         return builder
     except Exception as error:  # each data set's own code may raise anything
         cause = " ".join(str(error).partition("Available datasets")[0].split())
