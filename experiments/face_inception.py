@@ -11,16 +11,10 @@ from typing import Any
 
 from experiments import face_ms1mv2
 
-_TABLE_4: dict[str, Any] = {
-    "split": 6,
-    "m2": 0.0,
-    "m3": 0.35,
-    "detection_loss": "binary_crossentropy",
-    "dropout": 0.2,
-}
+TABLE_4: dict[str, Any] = {"split": 6, "m2": 0.0, "m3": 0.35, "detection_loss": "binary_crossentropy"}
 
-PAPER = replace(face_ms1mv2.PAPER, backbone="inception_resnet_v1", **_TABLE_4)
-SMALL = replace(face_ms1mv2.SMALL, backbone="inception_resnet_small", image_size=80, steps=1300, **_TABLE_4)
+PAPER = replace(face_ms1mv2.PAPER, backbone="inception_resnet_v1", dropout=0.2, **TABLE_4)
+SMALL = replace(face_ms1mv2.SMALL, backbone="inception_resnet_small", image_size=80, dropout=0.2, **TABLE_4)
 
 EXPERIMENT = replace(
     face_ms1mv2.EXPERIMENT,

@@ -7,20 +7,12 @@ reports 99.68% on LFW, against 99.65% without DBT. `small` takes minutes on a CP
 """
 
 from dataclasses import replace
-from typing import Any
 
 from experiments import face_ms1mv2
+from experiments.face_inception import TABLE_4
 
-_TABLE_4: dict[str, Any] = {
-    "split": 6,
-    "m2": 0.0,
-    "m3": 0.35,
-    "detection_loss": "binary_crossentropy",
-    "dropout": 0.0,
-}
-
-PAPER = replace(face_ms1mv2.PAPER, backbone="sphere64", **_TABLE_4)
-SMALL = replace(face_ms1mv2.SMALL, backbone="sphere_small", learning_rate=0.01, **_TABLE_4)
+PAPER = replace(face_ms1mv2.PAPER, backbone="sphere64", dropout=0.0, **TABLE_4)
+SMALL = replace(face_ms1mv2.SMALL, backbone="sphere_small", learning_rate=0.01, dropout=0.0, **TABLE_4)
 
 EXPERIMENT = replace(
     face_ms1mv2.EXPERIMENT,

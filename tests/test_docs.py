@@ -32,7 +32,9 @@ def test_the_table_of_settings_lists_exactly_the_recipes():
 
 
 def test_the_table_of_backbones_lists_them_all():
-    first_cells = re.findall(r"^\|(.*?)\|", text("docs/library.md").partition("## Backbones")[2], re.MULTILINE)
+    first_cells = re.findall(
+        r"^\|(.*?)\|", text("docs/library.md").partition("## Backbones")[2], re.MULTILINE
+    )
     assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(backbones.names())
 
 

@@ -65,8 +65,8 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
                 if pattern.fullmatch(" ".join(cells)):
                     begun = True
                     yield row
-                elif begun or len(titles) == _MOST_TITLES:
-                    raise (row if begun else titles[0]).error(f"expected {expected}")
+                elif begun or len(titles) == _MOST_TITLES or _is_damaged_row(cells):
+                    raise row.error(f"expected {expected}, but found {line.strip()[:60]!r}")
                 else:
                     titles.append(row)
     except UnicodeDecodeError as error:
@@ -75,3 +75,9 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
         raise InputError(f"{path}: has no rows of {expected}")
     for title in titles:
         say(f"{path}: line {title.line} is taken as a title: {' '.join(title.cells):.60}")
+
+
+def _is_damaged_row(cells: list[str]) -> bool:
+    """A title neither starts with a number nor is mostly numbers."""
+    numbers = [bool(re.fullmatch(NUMBER, cell)) for cell in cells]
+    return numbers[0] or sum(numbers) > len(cells) / 2

@@ -31,7 +31,9 @@ def test_a_list_reads_alike_however_it_was_saved(tmp_path_factory, separator, en
     ("content", "message"),
     [
         (b"1 a\n\nb\n", "list line 3: expected a set and a path"),
-        (b"a\nb\nc\nd\n1 a\n", "list line 1: expected"),
+        (b"a\nb\nc\nd\n1 a\n", "list line 4: expected"),
+        (b"set path\n1\n2 b\n", "list line 2: expected a set and a path, but found '1'"),
+        (b"NA 2 3\n2 b\n", "list line 1: expected"),
         (b"title\n", "has no rows"),
         ("1 a".encode("utf-16"), "not UTF-8"),
         (b"1 a\n" * 20, "larger than the limit"),
