@@ -2,7 +2,7 @@
 
     python -m data_prep.align my_photos --out my_faces
     python -m data_prep.align lfw --out lfw_aligned --pairs pairs.txt --bin faces_emore/lfw.bin
-    python -m data_prep.align frame_images_DB --out ytf
+    python -m data_prep.align frame_images_DB --out ytf --keep-missed
 
 Crops keep their photos' relative paths. Of several faces, the central one is
 taken, or in YTF's frames the labelled one. The same command resumes.
@@ -15,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.data.names import ALIGNED
 from dbt_tf.errors import InputError
 from dbt_tf.files import claim_folder, is_within, write_bytes
 
@@ -82,9 +83,10 @@ def _check(args: argparse.Namespace) -> None:
         raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
     if bool(args.pairs) != bool(args.bin):
         raise InputError("--pairs and --bin go together (see --help)")
-    if args.bin and (args.bin.suffix.lower() != ".bin" or not args.bin.parent.is_dir()):
+    in_a_folder = args.bin and (args.bin.parent.is_dir() or args.bin.parent.resolve() == args.out.resolve())
+    if args.bin and (args.bin.suffix.lower() != ".bin" or not in_a_folder):
         raise InputError(f"--bin {args.bin}: expected the name of a .bin file, in a folder that exists")
-    claim_folder(args.out, "aligned.json")
+    claim_folder(args.out, ALIGNED)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python -m experiments.distractors baseline-0 baseline-1 dbt-0 --ijb IJBB --distractors animals
 
 The hard subset is the probes whose best match, for the first RUN, is a distractor.
-That run scores 0 on it by definition, and any other does better. So give a
+That run scores 0 on it by definition, so the subset favours any other. So give a
 baseline first, and judge DBT against a second baseline of another seed.
 """
 

@@ -9,7 +9,6 @@ on VoxCeleb1, against 80.5% without DBT. `small` takes minutes on a CPU.
 """
 
 from dataclasses import replace
-from typing import Any
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.training.recipe import Recipe, SpeakerRecipe
@@ -46,8 +45,8 @@ SMALL = replace(
 )
 
 
-def longer_on_voxceleb(preset: Recipe, task: Any) -> Recipe:
-    return replace(preset, epochs=11) if preset is PAPER and task.corpus.layout == "VoxCeleb1" else preset
+def longer_on_voxceleb(preset: Recipe, layout: str) -> Recipe:
+    return replace(preset, epochs=11) if preset is PAPER and layout == "VoxCeleb1" else preset
 
 
 EXPERIMENT = Experiment(

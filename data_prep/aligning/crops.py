@@ -12,13 +12,12 @@ from data_prep.photos import Photo, read_photos
 from dbt_tf.data.alignment import SIDE, similarity, warp
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.images import Images, digest, encode, resize
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.streams import reader_errors
 from dbt_tf.data.ytf import labelled_centres
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json, replacing, write_bytes, write_json
 from dbt_tf.progress import Pace, say
-
-FORMAT = 1
 
 _MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW photo
 
@@ -36,8 +35,8 @@ class Crops(Images):
         self._centres = labelled_centres(photos)
         self._source = digest(photos.fingerprint(), "" if self._centres is None else self._centres)
         self._done = 0
-        if (out / "aligned.json").exists():
-            state = read_json(out / "aligned.json", FORMAT, ("source", "photos"))
+        if (out / ALIGNED).exists():
+            state = read_json(out / ALIGNED, ALIGNED_FORMAT, ("source", "photos"))
             if state["photos"] and state["source"] != self._source:
                 raise InputError(f"--out {out}: holds the crops of other photos. Choose a new folder")
             self._done = state["photos"]
@@ -69,6 +68,7 @@ class Crops(Images):
         """Goes on from the last photo that was done."""
         if self._done:
             say(f"resuming after {self._done:,} of {len(self):,} photos")
+            self._restore_deleted()
         if self._centres is not None:
             say(f"{self.photos.root}: has YTF's labelled boxes, which choose the face in each frame")
         if self._done < len(self):
@@ -82,11 +82,13 @@ class Crops(Images):
         self._write_manifest()
 
     def keep_missed(self) -> None:
-        """Gives each photo without a face the middle of itself as its crop."""
+        """Gives each photo without a face its middle as its crop, or the place that YTF labels."""
         for index in np.flatnonzero(self.missed).tolist():
             pixels = self.photos.decode(index)
             side = max(1, round(_MISSED_SHARE * min(pixels.shape[:2])))
-            top, left = ((length - side) // 2 for length in pixels.shape[:2])
+            room = np.subtract(pixels.shape[1::-1], side)
+            centre = self._centre(index)
+            left, top = room // 2 if centre is None else np.clip(centre - side / 2, 0, room).astype(int)
             self._write(index, resize(pixels[top : top + side, left : left + side], SIDE, SIDE))
 
     def _align_chunk(self, chunk: list[Photo], finder: FaceFinder) -> None:
@@ -95,7 +97,8 @@ class Crops(Images):
         for photo in chunk:
             if not photo.pixels.size:
                 say(f"{self.photos.name(photo.index)}: left out (not a readable image)")
-        found = finder.landmarks([photo.pixels for photo in readable], list(map(self._centre, readable)))
+        centres = [self._centre(photo.index, photo.shrunk_by) for photo in readable]
+        found = finder.landmarks([photo.pixels for photo in readable], centres)
         for photo, points in zip(readable, found, strict=True):
             if points is not None:
                 self.landmarks[photo.index] = points = (points + 0.5) * photo.shrunk_by - 0.5
@@ -105,17 +108,25 @@ class Crops(Images):
         self._done += len(chunk)
         self._save_state()
 
-    def _centre(self, photo: Photo) -> np.ndarray | None:
-        if self._centres is None or np.isnan(self._centres[photo.index]).any():
+    def _restore_deleted(self) -> None:
+        aligned = np.flatnonzero(~self.missed[: self._done]).tolist()
+        if deleted := [index for index in aligned if not (self.out / self.paths[index]).exists()]:
+            say(f"writing {len(deleted):,} deleted crop(s) again, such as {self.paths[deleted[0]]}")
+        for index in deleted:
+            self._write(index, _smooth_warp(self.photos.decode(index), self.landmarks[index]))
+
+    def _centre(self, index: int, shrunk_by: float = 1) -> np.ndarray | None:
+        if self._centres is None or np.isnan(self._centres[index]).any():
             return None
-        return self._centres[photo.index] / photo.shrunk_by
+        return self._centres[index] / shrunk_by
 
     def _write(self, index: int, pixels: np.ndarray) -> None:
         (path := self.out / self.paths[index]).parent.mkdir(parents=True, exist_ok=True)
         write_bytes(path, encode(pixels))
 
     def _save_state(self) -> None:
-        write_json(self.out / "aligned.json", FORMAT, {"source": self._source, "photos": self._done})
+        state = {"source": self._source, "photos": self._done, "total": len(self)}
+        write_json(self.out / ALIGNED, ALIGNED_FORMAT, state)
 
     def _write_manifest(self) -> None:
         root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula

@@ -6,8 +6,8 @@ import argparse
 import json
 import pkgutil
 import textwrap
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ class Experiment:
     Args:
         task: The `Task` class, as `module:name`, so that it is imported only once the arguments have passed.
         default_data: Makes `--data` optional.
-        adapt: Changes a preset to suit the task, once its data is open.
+        adapt: Changes a preset to suit the task's `layout`, once its data is open.
     """
 
     name: str
@@ -61,7 +61,7 @@ class Experiment:
     task: str
     presets: Mapping[str, Recipe]
     default_data: str | None = None
-    adapt: Callable[[Recipe, Any], Recipe] = lambda preset, _: preset
+    adapt: Callable[[Recipe, str], Recipe] = lambda preset, _: preset
 
     def main(self, argv: list[str] | None = None) -> None:
         with user_errors():
@@ -82,13 +82,21 @@ class Experiment:
         _check_paths(job, recipe)
         return recipe
 
+    def check_schedule(self, job: Job) -> None:
+        """Refuses a stored run of another length or schedule than `job` would get in a new folder."""
+        if (earlier := job.folder.earlier()) is None:
+            return
+        preset = self.adapt(self.presets[job.preset], earlier.get("layout", ""))
+        wanted = resolve_recipe(preset, replace(job, out=None), earlier["examples"])
+        job.folder.check_recipe(wanted, same_length=True)
+
     def open(self, job: Job) -> Any:
         """The task, with its final recipe."""
         recipe = self.check(job)
         start_tensorflow()
         task = pkgutil.resolve_name(self.task)(recipe, job.data, *job.noise)
         task.recipe = resolve_recipe(
-            self.adapt(self.presets[job.preset], task), job, task.counts()["examples"]
+            self.adapt(self.presets[job.preset], task.layout), job, task.counts()["examples"]
         )
         return task
 
@@ -107,8 +115,8 @@ class Experiment:
 
         return loop.run(self.name, task, folder.path)
 
-    def finish(self, job: Job, wanted: Collection[str] = ()) -> None:
-        """As `run`, but leaves a run alone that has made all its steps and has the `wanted` scores."""
+    def finish(self, job: Job) -> None:
+        """As `run`, but leaves a run alone that has made all its steps and was scored on this data."""
         folder, task = job.folder, self.open(job)
         import keras
 
@@ -116,7 +124,7 @@ class Experiment:
 
         folder.check_data(task.fingerprints)
         done = folder.finished()
-        if not (done and done["steps"] == task.recipe.steps and done["metrics"].keys() >= set(wanted)):
+        if not (done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()):
             loop.run(self.name, task, folder.path)
             keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
 

@@ -39,12 +39,14 @@ class Utterance:
 
 def recognise(root: Path) -> tuple[str, list[Utterance]]:
     """The layout's name, and the utterances at any depth below `root`."""
-    paths, others = list_sounds(root)
+    (paths, others), name = list_sounds(root), root.resolve().name
     for layout, pattern in _PATTERNS.items():
         ending = re.compile(rf"(?:^|/){pattern}\.\w+$")
         matches = {path: ending.search(path.lower()) for path in paths}
         found = [Utterance(path, **match.groupdict()) for path, match in matches.items() if match is not None]
         if len(found) <= len(paths) / 2:
+            if all(ending.search(f"{name}/{path}".lower()) for path in paths):
+                raise InputError(f"{root}: is only a part of {layout}. Point to the folder that holds it all")
             continue
         if odd := [path for path, match in matches.items() if match is None]:
             raise InputError(

@@ -11,8 +11,9 @@ import numpy as np
 from PIL import Image
 
 from dbt_tf.data.images import Images, Labelled, digest
-from dbt_tf.data.names import SPLIT_NAMES
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, SPLIT_NAMES
 from dbt_tf.errors import InputError
+from dbt_tf.files import read_json
 from dbt_tf.progress import say
 
 MAX_PIXELS = 100_000_000
@@ -27,7 +28,7 @@ class ImageFolder(Images):
 
     Args:
         skip: Says which paths, relative to `root`, the caller deals with itself.
-        whole: Refuses an unreadable image, as a score on the rest would not be the protocol's.
+        whole: Refuses an unreadable image or a missing crop: a score on the rest is not the protocol's.
     """
 
     def __init__(
@@ -57,6 +58,8 @@ class ImageFolder(Images):
         for number, (path, problem) in enumerate(problems.items(), start=1):
             say(f"{root / path}: left out, {number} of {len(problems)} ({problem})")
         self.paths = [path for path in candidates if path not in problems]
+        if (root / ALIGNED).exists():
+            self._count_crops(whole)
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -89,6 +92,19 @@ class ImageFolder(Images):
             )
         return Labelled(self, np.array([numbers[name] for name in folders], np.int32)), list(numbers)
 
+    def _count_crops(self, whole: bool) -> None:
+        total = read_json(self.root / ALIGNED, ALIGNED_FORMAT, ("total",))["total"]
+        if len(self) >= total:
+            return
+        lack = (
+            f"{self.root}: has crops for only {len(self):,} of the {total:,} photos given to data_prep.align"
+        )
+        if whole:
+            raise InputError(
+                f"{lack}. Run that again with --keep-missed, or delete {ALIGNED} to score the rest"
+            )
+        say(lack)
+
 
 def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
     """The training and the test images, and the names of the classes, from a folder for each split."""
@@ -98,7 +114,11 @@ def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[s
         found = [path for path, split in splits.items() if split == wanted]
         if len(found) != 1:
             spellings = " or ".join(f"{name}/" for name, split in SPLIT_NAMES.items() if split == wanted)
-            raise InputError(f"--data {root}: expected one folder named {spellings}, and found {len(found)}")
+            problem = f"--data {root}: expected one folder named {spellings}, and found {len(found)}"
+            others = [path for path, split in splits.items() if split not in (None, "train", test_split)]
+            if others and wanted == test_split and not found:
+                problem += f". To test on {others[0].name}/, add --set test_split={splits[others[0]]}"
+            raise InputError(problem)
         opened.append(ImageFolder(found[0]).by_subfolder())
     (train, names), (test, test_names) = opened
     if odd := sorted(set(names) ^ set(test_names)):

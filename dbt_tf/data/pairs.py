@@ -25,6 +25,9 @@ class Pairs:
     pairs: np.ndarray
     same: np.ndarray
 
+    def fingerprint(self) -> str:
+        return digest(self.images.fingerprint(), self.pairs.astype("<i4"), self.same)
+
 
 def read_bin(path: Path) -> Pairs:
     """Reads a pickled `(images, issame)`, from Python 2 or 3, without running anything that it names."""

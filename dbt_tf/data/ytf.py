@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder, is_hidden, walk
 from dbt_tf.data.images import Labelled
 from dbt_tf.data.lists import NUMBER, Names, read_rows
 from dbt_tf.errors import InputError
@@ -48,12 +48,15 @@ def open_videos(root: Path, splits: Path) -> Videos:
 
 def labelled_centres(frames: ImageFolder) -> np.ndarray | None:
     """Where the subject is in each raw frame, if the folder has YTF's box files. NaN if unlabelled."""
-    if not (files := sorted(frames.root.glob(f"[!.]*{BOX_FILES}"))):
+    if not (files := sorted(x for x in walk(frames.root) if x.endswith(BOX_FILES) and not is_hidden(x))):
         return None
     centres, names = np.full((len(frames), 2), np.nan), Names(frames.paths, frames.root)
     for file in files:
+        beside = file[: file.rfind("/") + 1]
         for row in read_rows(
-            file, rf"\S+( {NUMBER}){{5}}( .*)?", "a frame, a number, and a box's centre and size"
+            frames.root / file,
+            rf"\S+( {NUMBER}){{5}}( .*)?",
+            "a frame, a number, and a box's centre and size",
         ):
-            centres[names.find(row.cells[0], row)] = float(row.cells[2]), float(row.cells[3])
+            centres[names.find(beside + row.cells[0], row)] = float(row.cells[2]), float(row.cells[3])
     return centres

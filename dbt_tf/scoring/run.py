@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,19 +20,15 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`notes` qualify metrics of the same names. `details` are lists with an entry for each probe.
-
-    `data` is the protocol's fingerprint.
-    """
+    """`notes` qualify metrics of the same names. `details` are lists with an entry for each probe."""
 
     metrics: dict[str, float]
     notes: dict[str, str] = field(default_factory=dict)
     details: dict[str, list[Any]] = field(default_factory=dict)
-    data: str = ""
 
 
 class Protocol(ABC):
-    """Making one opens and checks all its data. `name` names its file in a run's folder."""
+    """Making one opens and checks all its data. `name` and `fingerprint` name its file in a run's folder."""
 
     name: str
     fingerprint: str
@@ -78,15 +74,15 @@ class FaceRun:
         if (earlier := self.stored(protocol.name, protocol.fingerprint)) is not None:
             return earlier
         say(f"{self}: scoring {protocol.name}")
-        (path := self._folder.evaluation(protocol.name)).parent.mkdir(exist_ok=True)
-        evaluation = replace(protocol.evaluate(self.embedder()), data=protocol.fingerprint)
+        (path := self._folder.evaluation(protocol.name, protocol.fingerprint)).parent.mkdir(exist_ok=True)
+        evaluation = protocol.evaluate(self.embedder())
         write_json(path, FORMAT, {"run": self._weights, **asdict(evaluation)})
         return evaluation
 
-    def stored(self, name: str, fingerprint: str | None = None) -> Evaluation | None:
-        if not (path := self._folder.evaluation(name)).exists():
+    def stored(self, name: str, fingerprint: str) -> Evaluation | None:
+        if not (path := self._folder.evaluation(name, fingerprint)).exists():
             return None
-        content = read_json(path, FORMAT, ("run", "data", "metrics", "notes", "details"))
-        if content["run"] != self._weights or fingerprint not in (None, content["data"]):
+        content = read_json(path, FORMAT, ("run", "metrics", "notes", "details"))
+        if content["run"] != self._weights:
             return None
-        return Evaluation(content["metrics"], content["notes"], content["details"], content["data"])
+        return Evaluation(content["metrics"], content["notes"], content["details"])

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from dbt_tf.data.folders import open_splits
-from dbt_tf.data.images import Labelled
+from dbt_tf.data.images import Labelled, digest
 from dbt_tf.data.tfds import is_tfds, open_tfds
 from dbt_tf.errors import InputError
 from dbt_tf.reporting.statistics import Score
@@ -46,6 +46,9 @@ class ClassificationTask(ImageTask):
         for name, split in self.splits.items():
             scores |= accuracies(name, self.traced(backbone)(split.images), split.labels, self.classes)
         return scores
+
+    def scored_on(self) -> str:
+        return digest(*(split.fingerprint() for split in self.splits.values()))
 
 
 def _share_of_each(labels: np.ndarray, share: float, seed: int) -> np.ndarray:

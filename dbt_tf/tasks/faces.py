@@ -7,6 +7,7 @@ from typing import Any
 
 import keras
 
+from dbt_tf.data.images import digest
 from dbt_tf.data.pairs import Pairs, draw_pairs, read_bin
 from dbt_tf.data.people import hold_out_people, is_bin, open_people
 from dbt_tf.errors import InputError
@@ -64,6 +65,9 @@ class FaceTask(ImageTask):
             scores[f"{name}/accuracy"] = mean_of_folds(folds)
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))
         return scores
+
+    def scored_on(self) -> str:
+        return digest(*(digest(name, pairs.fingerprint()) for name, pairs in self.benchmarks.items()))
 
     def _margins(self) -> dict[str, Any]:
         margins = {name: getattr(self.recipe, name) for name in ("scale", "m1", "m2", "m3")}

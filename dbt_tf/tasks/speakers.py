@@ -35,7 +35,7 @@ class SpeakerTask(Task):
     def __init__(self, recipe: SpeakerRecipe, data: Path, *noise: Path) -> None:
         self.recipe = recipe
         self.corpus = open_corpus(data, recipe.validation_share)
-        self.classes = len(self.corpus.speakers)
+        self.classes, self.layout = len(self.corpus.speakers), self.corpus.layout
         self.train = self.corpus.splits["train"]
         self.scored = {name: speech for name, speech in self.corpus.splits.items() if name != "train"}
         for sounds, _ in self.scored.values():
@@ -72,6 +72,9 @@ class SpeakerTask(Task):
         for name, (sounds, labels) in self.scored.items():
             scores |= accuracies(name, self._apply(backbone, sounds), labels, self.classes)
         return scores
+
+    def scored_on(self) -> str:
+        return digest(*(digest(x.sounds.fingerprint(), x.labels.astype("<i4")) for x in self.scored.values()))
 
     def check_detector(self, detector: keras.Model) -> tuple[dict[str, Score], list[str]]:
         pool = self.scored.get("validation", self.train).sounds

@@ -29,6 +29,7 @@ class Task(ABC):
     recipe: Recipe
     classes: int
     unit = "images"
+    layout = ""  # the corpus that the data was recognised as, if any
 
     @abstractmethod
     def network(self, classes: int) -> Network:
@@ -66,6 +67,10 @@ class Task(ABC):
     @abstractmethod
     def fingerprints(self) -> dict[str, str]:
         """By the name of the flag that gave the data."""
+
+    def scored_on(self) -> str:
+        """A fingerprint of the data that `evaluate` reads. It may change without training anew."""
+        return ""
 
     @abstractmethod
     def counts(self) -> dict[str, int]:

@@ -39,9 +39,8 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     progress = checkpoints.restore(folder.checkpoints, model)
     if progress.step > recipe.steps:
         raise InputError(f"steps={recipe.steps}: the run in {out} has already made {progress.step} steps")
-    folder.start(
-        {"experiment": title, "recipe": recipe.as_json(), **task.counts(), "fingerprints": task.fingerprints}
-    )
+    data = {**task.counts(), "layout": task.layout, "fingerprints": task.fingerprints}
+    folder.start({"experiment": title, "recipe": recipe.as_json(), **data})
 
     gpus = len(tf.config.list_logical_devices("GPU"))
     devices = f"{gpus} GPU(s)" if gpus else "the CPU"
@@ -66,7 +65,7 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     with replacing(folder.inference_model) as draft:
         assembly.shipped_backbone(task, model).save(draft)
     write_report(folder.report, title, [outcome])
-    folder.finish(outcome.results())
+    folder.finish({**outcome.results(), "scored_on": task.scored_on()})
     for warning in warnings:
         say(f"warning: {warning}")
     return outcome

@@ -43,8 +43,8 @@ class RunFolder:
     def results(self) -> Path:
         return self.path / "results.json"
 
-    def evaluation(self, name: str) -> Path:
-        return self.path / "evaluations" / f"{name}.json"
+    def evaluation(self, name: str, fingerprint: str) -> Path:
+        return self.path / "evaluations" / f"{name}-{fingerprint}.json"
 
     def earlier(self) -> dict[str, Any] | None:
         """`recipe.json`, if there is a run to go on with. One that never saved a checkpoint starts afresh."""
@@ -54,7 +54,7 @@ class RunFolder:
         return self.description()
 
     def description(self) -> dict[str, Any]:
-        return read_json(self.path / "recipe.json", FORMAT, ("recipe", "fingerprints"))
+        return read_json(self.path / "recipe.json", FORMAT, ("recipe", "examples", "fingerprints"))
 
     def finished(self) -> dict[str, Any] | None:
         """`results.json`, if the run has finished."""
@@ -65,14 +65,16 @@ class RunFolder:
     def metrics(self) -> dict[str, float]:
         return results["metrics"] if (results := self.finished()) else {}
 
-    def check_recipe(self, recipe: Recipe) -> None:
+    def check_recipe(self, recipe: Recipe, same_length: bool = False) -> None:
         if (earlier := self.earlier()) is None:
             return
         before, now = type(recipe)().as_json() | earlier["recipe"], recipe.as_json()
-        if changed := [key for key in now if key not in _FREE and before[key] != now[key]]:
+        free = set(_FREE) - ({"steps"} if same_length else set())
+        if changed := [key for key in now if key not in free and before[key] != now[key]]:
             differences = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
             raise InputError(
-                f"--out {self.path}: holds a run with other settings ({differences}). Choose a new folder"
+                f"--out {self.path}: holds a run with other settings ({differences}). "
+                "Give the flags that made it, or choose a new folder"
             )
 
     def check_data(self, fingerprints: dict[str, str]) -> None:

@@ -12,9 +12,12 @@ from typing import Any
 from dbt_tf.cli.experiment import Job, resolve_recipe
 from dbt_tf.cli.startup import start_tensorflow
 from dbt_tf.errors import InputError
+from dbt_tf.files import read_json, write_json
 from dbt_tf.progress import say
-from dbt_tf.scoring.run import FaceRun
+from dbt_tf.scoring.run import Evaluation, FaceRun
 from experiments.tables.cells import Cell, Run, Table
+
+FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,7 @@ class Plan:
             raise InputError(f"--only {self.only}: matches no run of this table. --dry-run lists them")
         for job, (cell, *_) in self.jobs().items():
             resolve_recipe(cell.run.experiment.presets[job.preset], job)
+            cell.run.experiment.check_schedule(job)
         for job, (cell, *_) in self._possible().items():
             cell.run.experiment.check(job)
 
@@ -89,11 +93,31 @@ class Plan:
             cell.run.experiment.open(job)
         names = dict.fromkeys(cell.protocol for cells in possible.values() for cell in cells if cell.protocol)
         protocols = {name: self._open_protocol(name) for name in names}
+        if protocols:
+            given = {name: protocol.fingerprint for name, protocol in protocols.items()}
+            self._protocols_file.parent.mkdir(parents=True, exist_ok=True)
+            write_json(self._protocols_file, FORMAT, {"fingerprints": self._fingerprints() | given})
         for number, (job, cells) in enumerate(possible.items(), start=1):
             say(f"run {number} of {len(possible)}: {job.out}")
-            cells[0].run.experiment.finish(job, wanted=[cell.metric for cell in cells if not cell.protocol])
+            cells[0].run.experiment.finish(job)
             for name in dict.fromkeys(cell.protocol for cell in cells if cell.protocol):
                 FaceRun(job.folder.path).score(protocols[name])
+
+    def evaluation(self, cell: Cell, seed: int) -> Evaluation | None:
+        """A run's scores on the data that a table was last given. Its folder may hold others too."""
+        folder, fingerprint = self.job(cell.run, seed).folder, self._fingerprints().get(cell.protocol)
+        if not (fingerprint and folder.finished()):
+            return None
+        return FaceRun(folder.path).stored(cell.protocol, fingerprint)
+
+    @property
+    def _protocols_file(self) -> Path:
+        return self.out / self.preset / "protocols.json"
+
+    def _fingerprints(self) -> dict[str, str]:
+        if not self._protocols_file.exists():
+            return {}
+        return read_json(self._protocols_file, FORMAT, ("fingerprints",))["fingerprints"]
 
     def _chosen(self, cell: Cell) -> bool:
         return fnmatchcase(cell.run.name, self.only.lower())

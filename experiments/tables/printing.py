@@ -6,7 +6,6 @@ import numpy as np
 
 from dbt_tf.reporting.statistics import plus_minus
 from dbt_tf.reporting.tables import markdown
-from dbt_tf.scoring.run import FaceRun
 from experiments.tables.cells import HARD_SUBSET, Cell
 from experiments.tables.plan import Plan
 
@@ -38,17 +37,15 @@ def _by_seed(plan: Plan, cell: Cell) -> dict[int, float]:
 
 
 def _value(plan: Plan, cell: Cell, seed: int) -> float | None:
-    folder = plan.job(cell.run, seed).folder
-    if not cell.protocol or not folder.finished():
-        return folder.metrics().get(cell.metric)
-    if (evaluation := FaceRun(folder.path).stored(cell.protocol)) is None:
+    if not cell.protocol:
+        return plan.job(cell.run, seed).folder.metrics().get(cell.metric)
+    if (evaluation := plan.evaluation(cell, seed)) is None:
         return None
     if cell.metric != HARD_SUBSET:
         return evaluation.metrics[cell.metric]
     from dbt_tf.scoring.distractors import hits_on_hard_subset
 
-    first = plan.job(plan.table.cells[0].run, seed).folder
-    if not first.finished() or not (baseline := FaceRun(first.path).stored(cell.protocol, evaluation.data)):
+    if (baseline := plan.evaluation(plan.table.cells[0], seed)) is None:
         return None
     return float(hits.mean()) if len(hits := hits_on_hard_subset(evaluation, baseline)) else None
 

@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from made_up import TINY, crop, save, write_ijb, write_noise, write_ytf
 from PIL import Image
 from scipy import stats
 
-from dbt_tf.scoring.run import FaceRun
+from dbt_tf.data.pairs import bin_bytes, read_bin
 from experiments import angles, distractors, face_ms1mv2, ijb, receptive_fields, reproduce, ytf
 from experiments.tables.paper import TABLES
 
@@ -44,7 +45,7 @@ def home(tmp_path_factory, faces, noise):
 
 def test_without_data_it_prints_what_the_folder_holds(home, capsys):
     cells, printed = table(2, home, "", capsys)
-    stored = json.loads((home / DBT / "seed-0/evaluations/distractors.json").read_text())
+    stored = json.loads(next((home / DBT).glob("seed-0/evaluations/distractors-*.json")).read_text())
     assert cells["dbt", "all probes"][:3] == [
         "81.11",
         f"{100 * stored['metrics']['distractors/rank1']:.2f}",
@@ -65,6 +66,16 @@ def test_tables_share_runs_and_say_what_was_not_run(home, faces, capsys):
     assert cells["ResNet-100, dbt", "IJB-B 1e-4"] == ["84.91", "not run: needs --noise", "", "+1.94", ""]
     cells, _ = table(3, home, f"--ms1mv2 {faces} --only *casia*", capsys)
     assert cells["ResNet-100, baseline", "CALFW"][1] == "not run: no calfw.bin in --ms1mv2"
+
+
+def test_a_finished_run_is_scored_again_when_its_test_data_changes(home, faces, tmp_path, capsys):
+    shutil.copytree(home / BASELINE, tmp_path / BASELINE)
+    data = shutil.copytree(faces, tmp_path / "faces")
+    (before, _), pairs = table(3, tmp_path, "", capsys), read_bin(data / "lfw.bin")
+    (data / "lfw.bin").write_bytes(bin_bytes(replace(pairs, same=~pairs.same)))
+    after, printed = table(3, tmp_path, f"--ms1mv2 {data}", capsys)
+    assert "resuming after step 4" in printed.err
+    assert after["ResNet-100, baseline", "LFW"][1] != before["ResNet-100, baseline", "LFW"][1]
 
 
 def test_a_table_of_errors_gives_paired_differences_with_students_interval(tmp_path, capsys):
@@ -114,6 +125,7 @@ def test_a_listed_command_is_the_run_that_reproduce_made(home, faces, capsys):
             "--table 2 --ms1mv2 {faces} --ijbb ijbb --animals animals --distractors animals --set {settings}",
             "would train on a distractor",
         ),
+        ("--table 3 --set {settings} steps=5", "steps was 4, now 5"),
         ("--table 8 --only nothing", "matches no run"),
     ],
 )
@@ -157,9 +169,12 @@ def test_ijb_prints_the_far_that_was_reached(home, capsys):
 def test_angles_of_the_people_held_out(home, faces, tmp_path, capsys):
     run = home / BASELINE / "seed-0"
     angles.main([str(run), f"--held-out={faces}"])
-    assert "0 of 10 people have one image" in capsys.readouterr().out
-    nearest, within, between = FaceRun(run).stored("angles").metrics.values()
+    printed = capsys.readouterr().out
+    assert "0 of 10 people have one image" in printed
+    nearest, within, between = (float(line.split()[1]) for line in printed.splitlines()[1:])
     assert 0 < within < nearest < between
+    cells, _ = table(7, home, "", capsys)
+    assert cells["ResNet-100, baseline", "intra"][1] == "not run: needs --lfw"  # these were not LFW's people
 
     for person, shot in np.ndindex(24, 2):
         save(tmp_path / f"{person}/{shot}.png", crop(person, shot))

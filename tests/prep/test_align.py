@@ -8,7 +8,9 @@ from PIL import Image
 
 from data_prep import align
 from data_prep.faces import FaceFinder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.pairs import read_bin
+from dbt_tf.errors import InputError
 
 
 @pytest.fixture
@@ -31,25 +33,25 @@ def photos(tmp_path, monkeypatch):
 
 
 def test_a_pair_without_a_face_stops_the_bin_until_it_is_kept(photos, capsys):
-    flags = ["lfw", "--out=crops", "--pairs=pairs.txt", "--bin=lfw.bin"]
+    flags = ["lfw", "--out=crops", "--pairs=pairs.txt", "--bin=crops/lfw.bin"]
     with pytest.raises(SystemExit):
         align.main(flags)
     printed = capsys.readouterr()
     assert "19 of 20 photos aligned" in printed.out
     assert "no face was found, such as P0/P0_0002.png" in printed.err
-    assert not (photos / "lfw.bin").exists()
+    assert not (photos / "crops/lfw.bin").exists()
 
     align.main([*flags, "--keep-missed"])
     assert "resuming after 20 of 20" in capsys.readouterr().err
-    pairs = read_bin(photos / "lfw.bin")
+    pairs = read_bin(photos / "crops/lfw.bin")
     assert pairs.same.tolist() == [True, False] * 10
     for index, expected in zip(pairs.pairs[7], [crop(3, 0), crop(4, 0)], strict=True):
         assert np.abs(pairs.images.decode(index) - expected).mean() < 5  # JPEG
 
-    (photos / "lfw.bin").write_bytes(b"the user's own")
+    (photos / "crops/lfw.bin").write_bytes(b"the user's own")
     with pytest.raises(SystemExit):
         align.main([*flags, "--keep-missed"])
-    assert (photos / "lfw.bin").read_bytes() == b"the user's own"
+    assert (photos / "crops/lfw.bin").read_bytes() == b"the user's own"
 
 
 def test_an_interrupted_alignment_ends_as_an_unbroken_one(photos, monkeypatch):
@@ -68,6 +70,28 @@ def test_an_interrupted_alignment_ends_as_an_unbroken_one(photos, monkeypatch):
     align.main(["lfw", "--out=broken"])
     whole, broken = ({p.name: p.read_bytes() for p in (photos / x).rglob("*.*")} for x in ("whole", "broken"))
     assert (broken, next(calls)) == (whole, -3)
+
+
+def test_a_protocol_refuses_a_folder_that_lacks_crops_until_they_are_made(photos, capsys):
+    align.main(["lfw", "--out=crops"])
+    (deleted := photos / "crops/P3/P3_0001.jpg").rename(photos / "kept.jpg")
+    assert len(ImageFolder(photos / "crops")) == 18
+    assert "only 18 of the 20 photos" in capsys.readouterr().err
+    with pytest.raises(InputError, match=r"only 18 of the 20 photos.*--keep-missed"):
+        ImageFolder(photos / "crops", whole=True)
+
+    align.main(["lfw", "--out=crops", "--keep-missed"])
+    assert "1 deleted crop(s) again, such as P3/P3_0001.jpg" in capsys.readouterr().err
+    assert deleted.read_bytes() == (photos / "kept.jpg").read_bytes()
+    assert len(ImageFolder(photos / "crops", whole=True)) == 20
+
+
+def test_a_missed_frame_is_cropped_where_ytf_labels_it_at_any_depth(photos, monkeypatch):
+    monkeypatch.setattr(FaceFinder, "landmarks", lambda *_: [None])
+    save(photos / "ytf/frames/Ada/0/0.1.png", np.pad(np.full((50, 50, 3), 200), [(50, 0), (150, 0), (0, 0)]))
+    (photos / "ytf/frames/Ada.labeled_faces.txt").write_text("Ada\\0\\0.1.png,0,190,75,40,40,0.0,1\n")
+    align.main(["ytf", "--out=crops", "--keep-missed"])
+    assert np.min(Image.open(photos / "crops/frames/Ada/0/0.1.jpg")) == 200
 
 
 def test_other_photos_and_clashing_names_are_refused(photos, capsys):

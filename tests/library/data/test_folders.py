@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import encoded, save, texture, write_noise
+from made_up import encoded, save, texture, write_classes, write_noise
 from PIL import Image
 
 from dbt_tf.data import folders
@@ -61,6 +61,11 @@ def test_a_wrong_layout_is_named(tmp_path, files, message):
         save(tmp_path / name, texture(0))
     with pytest.raises(InputError, match=message):
         ImageFolder(tmp_path).by_subfolder()
+
+
+def test_the_other_name_of_the_test_split_is_suggested(tmp_path):
+    with pytest.raises(InputError, match="To test on val/, add --set test_split=validation"):
+        folders.open_splits(write_classes(tmp_path, [("train", 1), ("val", 1)]), "test")
 
 
 def test_a_link_that_loops_is_named(tmp_path):

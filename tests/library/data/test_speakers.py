@@ -86,6 +86,15 @@ def test_a_broken_corpus_is_named(paths, message, tmp_path):
         open_corpus(write(tmp_path, dict.fromkeys(paths.split(), 0)))
 
 
+@pytest.mark.parametrize(
+    ("part", "paths"),
+    [("id10001", "a/00001.wav b/00001.wav"), ("19", "1/19-1-0.wav 2/19-2-0.wav"), ("train", "FAML_Sa.wav")],
+)
+def test_a_part_of_a_corpus_does_not_pass_for_a_folder_per_speaker(part, paths, tmp_path):
+    with pytest.raises(InputError, match="is only a part of"):
+        open_corpus(write(tmp_path / part, dict.fromkeys(paths.split(), 0)))
+
+
 def test_an_unreadable_file_is_named(tmp_path):
     (write_speakers(tmp_path) / "s1" / "2.wav").write_bytes(b"RIFF")
     with pytest.raises(InputError, match=r"s1/2\.wav: not a readable"):
