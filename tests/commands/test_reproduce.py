@@ -125,7 +125,6 @@ def test_a_listed_command_is_the_run_that_reproduce_made(home, faces, capsys):
             "--table 2 --ms1mv2 {faces} --ijbb ijbb --animals animals --distractors animals --set {settings}",
             "would train on a distractor",
         ),
-        ("--table 3 --set {settings} steps=5", "steps was 4, now 5"),
         ("--table 8 --only nothing", "matches no run"),
     ],
 )
@@ -136,6 +135,13 @@ def test_bad_input_is_refused(flags, message, home, faces, capsys, monkeypatch):
             f"--out . --preset small {flags.format(faces=faces, settings=' '.join(SETTINGS))}".split()
         )
     assert message in capsys.readouterr().err.splitlines()[-1]
+
+
+def test_a_short_trial_does_not_pass_for_the_whole_run(home, capsys):
+    others = [setting for setting in SETTINGS if not setting.startswith("steps=")]
+    with pytest.raises(SystemExit, match="2"):
+        reproduce.main(["--table=3", f"--out={home}", "--preset=small", "--set", *others])
+    assert "steps was 4, now 1300" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("number", TABLES)
