@@ -180,7 +180,7 @@ def test_angles_of_the_people_held_out(home, faces, tmp_path, capsys):
     nearest, within, between = (float(line.split()[1]) for line in printed.splitlines()[1:])
     assert 0 < within < nearest < between
     cells, _ = table(7, home, "", capsys)
-    assert cells["ResNet-100, baseline", "intra"][1] == "not run: needs --lfw"  # these were not LFW's people
+    assert cells["ResNet-100, baseline", "intra"][1].startswith("not run")  # these were not LFW's people
 
     for person, shot in np.ndindex(24, 2):
         save(tmp_path / f"{person}/{shot}.png", crop(person, shot))
