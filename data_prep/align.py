@@ -30,12 +30,11 @@ def main(argv: list[str] | None = None) -> None:
 def _align(args: argparse.Namespace) -> None:
     from data_prep.aligning.crops import Crops
     from data_prep.aligning.reference import comparison, read_landmarks
-    from dbt_tf.data.folders import ImageFolder
     from dbt_tf.data.pair_lists import read_pair_list
     from dbt_tf.data.pairs import bin_bytes
-    from dbt_tf.data.ytf import BOX_FILES
+    from dbt_tf.data.ytf import open_frames
 
-    photos = ImageFolder(args.source, skip=lambda path: path.endswith(BOX_FILES))
+    photos = open_frames(args.source)
     pairs = args.pairs and read_pair_list(args.pairs, photos)
     reference = args.compare and read_landmarks(args.compare, photos)
     crops = Crops(photos, args.out)

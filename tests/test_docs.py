@@ -24,18 +24,19 @@ def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
         exec(example, names)
 
 
+def names_in_first_column(markdown):
+    return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", markdown, re.MULTILINE))))
+
+
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    first_cells = re.findall(r"^\|(.*?)\|", text("docs/settings.md"), re.MULTILINE)
     recipes = (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe)
     settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
-    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == settings - {"method", "seed"}
+    assert names_in_first_column(text("docs/settings.md")) == settings - {"method", "seed"}
 
 
 def test_the_table_of_backbones_lists_them_all():
-    first_cells = re.findall(
-        r"^\|(.*?)\|", text("docs/library.md").partition("## Backbones")[2], re.MULTILINE
-    )
-    assert set(re.findall(r"`(\w+)`", " ".join(first_cells))) == set(backbones.names())
+    section = text("docs/library.md").partition("## Backbones")[2]
+    assert names_in_first_column(section) == set(backbones.names())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -82,12 +82,11 @@ class Experiment:
         _check_paths(job, recipe)
         return recipe
 
-    def check_schedule(self, job: Job) -> None:
-        """Refuses a stored run of another length or schedule than `job` would get in a new folder."""
-        if (earlier := job.folder.earlier()) is None:
-            return
+    def check_settings(self, job: Job) -> None:
+        """Refuses wrong settings, and a stored run that differs, even in length, from a new one of `job`."""
+        earlier = job.folder.earlier() or {}
         preset = self.adapt(self.presets[job.preset], earlier.get("layout", ""))
-        wanted = resolve_recipe(preset, replace(job, out=None), earlier["examples"])
+        wanted = resolve_recipe(preset, replace(job, out=None), earlier.get("examples", 0))
         job.folder.check_recipe(wanted, same_length=True)
 
     def open(self, job: Job) -> Any:

@@ -27,7 +27,7 @@ class ImageFolder(Images):
     """The images at any depth below `root`, sorted by path. Reports the files that it leaves out.
 
     Args:
-        skip: Says which paths, relative to `root`, the caller deals with itself.
+        skip: Says which paths, relative to `root`, the caller deals with itself. They are kept in `skipped`.
         whole: Refuses an unreadable image or a missing crop: a score on the rest is not the protocol's.
     """
 
@@ -39,9 +39,14 @@ class ImageFolder(Images):
         self.root = root
         candidates: list[str] = []
         others: list[str] = []
-        for path in sorted(path for path in walk(root) if not skip(path)):
-            is_image = path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path)
-            (candidates if is_image else others).append(path)
+        self.skipped: list[str] = []
+        for path in sorted(walk(root)):
+            if skip(path):
+                self.skipped.append(path)
+            elif path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path):
+                candidates.append(path)
+            else:
+                others.append(path)
         if not candidates:
             raise InputError(f"{root}: {_no_images(others)}")
         if others:

@@ -22,6 +22,9 @@ class Speech(NamedTuple):
     sounds: SoundFiles
     labels: np.ndarray
 
+    def fingerprint(self) -> str:
+        return digest(self.sounds.fingerprint(), self.labels.astype("<i4"))
+
 
 @dataclass(frozen=True)
 class Corpus:

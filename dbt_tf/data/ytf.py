@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.folders import ImageFolder, is_hidden, walk
+from dbt_tf.data.folders import ImageFolder, is_hidden
 from dbt_tf.data.images import Labelled
 from dbt_tf.data.lists import NUMBER, Names, read_rows
 from dbt_tf.errors import InputError
 from dbt_tf.evaluation.verification import FOLDS
 
-BOX_FILES = ".labeled_faces.txt"
+_BOX_FILES = ".labeled_faces.txt"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Videos:
     frames: Labelled
     pairs: np.ndarray
     same: np.ndarray
+
+
+def open_frames(root: Path, whole: bool = False) -> ImageFolder:
+    """The images below `root`, with any box files as its `skipped`."""
+    return ImageFolder(root, skip=lambda path: path.endswith(_BOX_FILES), whole=whole)
 
 
 def open_videos(root: Path, splits: Path) -> Videos:
@@ -36,7 +41,7 @@ def open_videos(root: Path, splits: Path) -> Videos:
             f"{splits}: its {len(rows):,} pairs are not splits 1 to {FOLDS}, in order and of one size. "
             "Is it whole?"
         )
-    folder = ImageFolder(root, skip=lambda path: path.endswith(BOX_FILES), whole=True)
+    folder = open_frames(root, whole=True)
     videos: dict[str, int] = {}
     labels = np.array([videos.setdefault(path.rpartition("/")[0], len(videos)) for path in folder.paths])
     names = Names(videos, root)
@@ -47,8 +52,8 @@ def open_videos(root: Path, splits: Path) -> Videos:
 
 
 def labelled_centres(frames: ImageFolder) -> np.ndarray | None:
-    """Where the subject is in each raw frame, if the folder has YTF's box files. NaN if unlabelled."""
-    if not (files := sorted(x for x in walk(frames.root) if x.endswith(BOX_FILES) and not is_hidden(x))):
+    """Where the subject is in each raw frame, if `open_frames` found box files. NaN if unlabelled."""
+    if not (files := [path for path in frames.skipped if not is_hidden(path)]):
         return None
     centres, names = np.full((len(frames), 2), np.nan), Names(frames.paths, frames.root)
     for file in files:

@@ -74,7 +74,7 @@ class SpeakerTask(Task):
         return scores
 
     def scored_on(self) -> str:
-        return digest(*(digest(x.sounds.fingerprint(), x.labels.astype("<i4")) for x in self.scored.values()))
+        return digest(*(speech.fingerprint() for speech in self.scored.values()))
 
     def check_detector(self, detector: keras.Model) -> tuple[dict[str, Score], list[str]]:
         pool = self.scored.get("validation", self.train).sounds
@@ -98,7 +98,7 @@ class SpeakerTask(Task):
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
         noise = {"noise": self.noise.fingerprint()} if self.noise else {}
-        return {"data": digest(self.train.sounds.fingerprint(), self.train.labels.astype("<i4")), **noise}
+        return {"data": self.train.fingerprint(), **noise}
 
     def counts(self) -> dict[str, int]:
         return {

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.experiment import Job, resolve_recipe
+from dbt_tf.cli.experiment import Job
 from dbt_tf.cli.startup import start_tensorflow
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json, write_json
@@ -65,8 +65,7 @@ class Plan:
         if not any(map(self._chosen, self.table.cells)):
             raise InputError(f"--only {self.only}: matches no run of this table. --dry-run lists them")
         for job, (cell, *_) in self.jobs().items():
-            resolve_recipe(cell.run.experiment.presets[job.preset], job)
-            cell.run.experiment.check_schedule(job)
+            cell.run.experiment.check_settings(job)
         for job, (cell, *_) in self._possible().items():
             cell.run.experiment.check(job)
 
