@@ -44,7 +44,7 @@ def _align(args: argparse.Namespace) -> None:
     if crops.missed.any():
         if args.keep_missed:
             crops.keep_missed()
-        fate = "got their middle as a crop" if args.keep_missed else "were not aligned"
+        fate = "were cropped unaligned" if args.keep_missed else "were not aligned"
         example = photos.paths[crops.missed.argmax()]
         print(f"{crops.missed.sum():,} without a face {fate}, such as {example}. landmarks.csv lists all")
     if reference:
@@ -54,7 +54,7 @@ def _align(args: argparse.Namespace) -> None:
     if len(lacking := pairs.pairs[crops.missed[pairs.pairs]]) and not args.keep_missed:
         raise InputError(
             f"{args.pairs}: names {len(set(lacking)):,} photo(s) in which no face was found, such as "
-            f"{photos.paths[lacking[0]]}. Run again with --keep-missed to use their middles"
+            f"{photos.paths[lacking[0]]}. Run again with --keep-missed to crop them unaligned"
         )
     content = bin_bytes(replace(pairs, images=crops))
     if args.bin.exists() and args.bin.read_bytes() != content:
@@ -70,7 +70,7 @@ def _parser() -> Parser:
     add("--out", type=Path, required=True, metavar="DIR", help="the folder for the crops")
     add("--pairs", type=Path, metavar="FILE", help="LFW's or CPLFW's list, or lines of two paths and 0 or 1")
     add("--bin", type=Path, metavar="FILE", help="the verification file to write from --pairs")
-    add("--keep-missed", action="store_true", help="crop the middle of a photo in which no face is found")
+    add("--keep-missed", action="store_true", help="if no face is found, crop the middle or YTF's place")
     add("--compare", type=Path, metavar="FILE", help="lines of a path and x1 y1 to x5 y5, to measure against")
     return parser
 
