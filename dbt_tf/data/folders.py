@@ -114,23 +114,22 @@ class ImageFolder(Images):
 def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
     """The training and the test images, and the names of the classes, from a folder for each split."""
     splits = {path: SPLIT_NAMES.get(path.name.lower()) for path in sorted(root.iterdir()) if path.is_dir()}
+    unused = [path for path, split in splits.items() if split not in (None, "train", test_split)]
     opened = []
     for wanted in ("train", test_split):
         found = [path for path, split in splits.items() if split == wanted]
         if len(found) != 1:
             spellings = " or ".join(f"{name}/" for name, split in SPLIT_NAMES.items() if split == wanted)
             problem = f"--data {root}: expected one folder named {spellings}, and found {len(found)}"
-            others = [path for path, split in splits.items() if split not in (None, "train", test_split)]
-            if others and wanted == test_split and not found:
-                problem += f". To test on {others[0].name}/, add --set test_split={splits[others[0]]}"
+            if unused and wanted == test_split and not found:
+                problem += f". To test on {unused[0].name}/, add --set test_split={splits[unused[0]]}"
             raise InputError(problem)
         opened.append(ImageFolder(found[0]).by_subfolder())
     (train, names), (test, test_names) = opened
     if odd := sorted(set(names) ^ set(test_names)):
         raise InputError(f"{root}: the class {odd[0]!r} is in only one of train and {test_split}")
-    for path, split in splits.items():
-        if split not in (None, "train", test_split):
-            say(f"{path}: not used, as test_split={test_split}")
+    for path in unused:
+        say(f"{path}: not used, as test_split={test_split}")
     return train, test, names
 
 
