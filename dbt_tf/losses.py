@@ -1,4 +1,4 @@
-"""Angular-margin losses: ArcFace and CosFace for L_MC, and Eq. 3 for L_ABC."""
+"""ArcFace and CosFace for L_MC, Eq. 3 for L_ABC, and the loss of outlier exposure."""
 
 from __future__ import annotations
 
@@ -97,3 +97,23 @@ class Hyperspherical(CombinedMargin):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "as_printed": self.as_printed}
+
+
+def uniform_crossentropy(outputs: Any, class_loss: Any) -> Any:
+    """Each row's cross-entropy with the uniform distribution. `class_loss` shows what `outputs` are."""
+    if outputs.shape[-1] < 2:
+        raise ValueError("`exposure_weight` needs an output for each class, but the model has only one.")
+    config = class_loss.get_config() if isinstance(class_loss, keras.Loss) else {}
+    if isinstance(class_loss, CombinedMargin):
+        logits = class_loss.scale * outputs
+    elif config.get("from_logits"):
+        logits = outputs
+    elif "from_logits" not in config and not isinstance(class_loss, str):
+        raise ValueError(
+            "`exposure_weight` needs one of Keras's cross-entropies or CombinedMargin as the loss, to know "
+            f"whether the outputs are logits. Received: loss={class_loss!r}"
+        )
+    elif (logits := getattr(outputs, "_keras_logits", None)) is None:
+        logits = ops.log(ops.maximum(ops.cast(outputs, "float32"), keras.config.epsilon()))
+    logits = ops.cast(logits, "float32")
+    return ops.logsumexp(logits, axis=-1) - ops.mean(logits, axis=-1)

@@ -14,6 +14,7 @@ from dbt_tf.census import Census, FirstEpochCheck
 from dbt_tf.data.mixing import LABELLED, NOISE_LABEL, is_mixed
 from dbt_tf.detector import Detector, get_detection_loss
 from dbt_tf.graph import functional_of
+from dbt_tf.losses import uniform_crossentropy
 from dbt_tf.replicas import call_even_if_empty, once_for_all, replica_count, share_of_total, sum_over_replicas
 from dbt_tf.split import split_model
 
@@ -39,6 +40,8 @@ class DBTModel(keras.Model):
         head_width: The number of filters of the default head.
         classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
         background_class: Also send noise through the DDF, as a class of its own: the last output.
+        exposure_weight: Above 0, adds outlier exposure (Hendrycks et al. 2019) with this weight: noise goes
+            through the DDF, and its target is the uniform distribution over the classes.
         noise_path: `"joint"` passes labelled rows and noise through the PEF together, and noise stops there.
             `"separate"` gives noise a pass of its own, and so its own batch statistics. `"masked"` sends it
             on through the DDF and only masks its loss.
@@ -62,6 +65,7 @@ class DBTModel(keras.Model):
         head_width: int = 32,
         classifier: keras.Layer | None = None,
         background_class: bool = False,
+        exposure_weight: float = 0.0,
         noise_path: str = "joint",
         noise_label: int | None = NOISE_LABEL,
         **kwargs: Any,
@@ -71,8 +75,12 @@ class DBTModel(keras.Model):
         super().__init__(**kwargs)
         if noise_path not in _NOISE_PATHS:
             raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")
-        if not classification_weight >= 0:
-            raise ValueError(f"`classification_weight` must be at least 0. Received: {classification_weight}")
+        weights = {"classification_weight": classification_weight, "exposure_weight": exposure_weight}
+        for name, weight in weights.items():
+            if not weight >= 0:
+                raise ValueError(f"`{name}` must be at least 0. Received: {weight}")
+        if background_class and exposure_weight:
+            raise ValueError("`background_class` and `exposure_weight` give noise two targets. Choose one.")
         loss = get_detection_loss(detection_loss)
         if loss is None and head is not None:
             raise ValueError("`head` was given, but detection_loss=None would never train it.")
@@ -85,17 +93,21 @@ class DBTModel(keras.Model):
         self.classification_weight = classification_weight
         self.head_width = head_width
         self.background_class = background_class
+        self.exposure_weight = exposure_weight
         self.noise_path = noise_path
         self.noise_label = noise_label
 
-        if background_class and len(backbone.outputs) > 1:
-            raise ValueError(f"`background_class` needs one output; {backbone.name!r} has several.")
+        if self._noise_has_target and len(backbone.outputs) > 1:
+            name = "background_class" if background_class else "exposure_weight"
+            raise ValueError(f"`{name}` needs one output; {backbone.name!r} has several.")
         if classifier is None:
             self.output_names = self._functional_backbone().output_names
         else:
             classifier(backbone.outputs[0])  # builds its weights
         self._census = Census()
         self._classification_mean = keras.metrics.Mean(name="classification_loss")
+        if exposure_weight:
+            self._exposure_mean = keras.metrics.Mean(name="exposure_loss")
         if self.detector is not None:
             self._detection_mean = keras.metrics.Mean(name="detection_loss")
             self._detection_accuracy = keras.metrics.BinaryAccuracy(name="detection_accuracy", threshold=0.0)
@@ -119,9 +131,12 @@ class DBTModel(keras.Model):
         """
         features = self._features(batch, training)
         loss_abc = self._detection_loss(features, batch, training)
-        loss_mc = self._classification_loss(features, batch, training)
+        outputs = self._class_outputs(features, batch, training)
+        loss_mc = self._classification_loss(outputs, batch)
         penalties = sum(tf.reduce_sum(tf.cast(x, tf.float32)) for x in self.losses) / replica_count()
         total = loss_abc + self.classification_weight * loss_mc + penalties
+        if self.exposure_weight:
+            total += self.exposure_weight * self._exposure_loss(outputs, batch)
         self._loss_tracker.update_state(total * replica_count(), sum_over_replicas(batch.rows))
         self._census.update_state(batch, training)
         return total
@@ -145,7 +160,7 @@ class DBTModel(keras.Model):
     def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """As `keras.Model.fit`. Warns if the first epoch has no noise, or its validation nothing else."""
         if len(args) <= _ARGUMENTS_BEFORE_CALLBACKS:
-            check = FirstEpochCheck(self._census, self.detector is not None or self.background_class)
+            check = FirstEpochCheck(self._census, self.detector is not None or self._noise_has_target)
             ready_made = isinstance(callbacks, keras.callbacks.CallbackList)
             kwargs["callbacks"] = callbacks if ready_made else [check, *tree.flatten(callbacks or [])]
         return super().fit(*args, **kwargs)
@@ -171,6 +186,10 @@ class DBTModel(keras.Model):
         outputs = self.detector.call(self._parts.pef.graph.run(tree.flatten(inputs)))
         return keras.Model(inputs, self.detector.logits(outputs), name="detector")
 
+    @property
+    def _noise_has_target(self) -> bool:
+        return self.background_class or self.exposure_weight > 0
+
     def _features(self, batch: Batch, training: bool) -> list[Any]:
         """Q_PEF(x) for every row."""
         if self.noise_path != "separate":
@@ -193,11 +212,14 @@ class DBTModel(keras.Model):
         mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(batch.rows, tf.float32))
         return mean * share_of_total(batch.rows)
 
-    def _classification_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
-        """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
-        if not (self.background_class or self.noise_path == "masked"):
+    def _class_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        """Q_DDF, for the labelled rows and any others that the method sends on."""
+        if not (self._noise_has_target or self.noise_path == "masked"):
             features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
-        outputs = self._classify(call_even_if_empty(self._parts.ddf, features, training), training)
+        return self._classify(call_even_if_empty(self._parts.ddf, features, training), training)
+
+    def _classification_loss(self, outputs: Any, batch: Batch) -> Any:
+        """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
         labelled_outputs = first_rows(outputs, batch.labelled_rows)
         self.compute_metrics(None, batch.labels, labelled_outputs, batch.weights)
         if self.background_class:
@@ -219,6 +241,13 @@ class DBTModel(keras.Model):
         mean = loss * replica_count()
         self._classification_mean.update_state(mean, amount)
         return mean * share_of_total(amount)
+
+    def _exposure_loss(self, outputs: Any, batch: Batch) -> Any:
+        """Averaged over the noise rows of the global batch."""
+        losses = uniform_crossentropy(outputs, tree.flatten(self.loss)[0])[batch.labelled_rows :]
+        self._exposure_mean.update_state(losses)
+        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32))
+        return mean * share_of_total(batch.rows - batch.labelled_rows)
 
     def _classify(self, outputs: Any, training: bool) -> Any:
         return outputs if self.classifier is None else self.classifier(outputs, training=training)
@@ -247,6 +276,7 @@ class DBTModel(keras.Model):
             "classification_weight": self.classification_weight,
             "head_width": self.head_width,
             "background_class": self.background_class,
+            "exposure_weight": self.exposure_weight,
             "noise_path": self.noise_path,
             "noise_label": self.noise_label,
             **keras.saving.serialize_keras_object(objects),

@@ -1,4 +1,4 @@
-"""Builds the model and the batches that a recipe describes, for any of the four methods."""
+"""Builds the model and the batches that a recipe describes, for any method."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ def build_model(task: Task) -> DBTModel:
         classification_weight=weight,
         head_width=recipe.head_width,
         background_class=recipe.background_class,
+        exposure_weight=recipe.exposure_weight if recipe.exposes else 0.0,
         noise_path=recipe.noise_path if recipe.uses_noise else "joint",
     )
     optimizer = build_optimizer(recipe)

@@ -11,7 +11,7 @@ from typing import Any, Self
 from dbt_tf.errors import InputError
 from dbt_tf.training.settings import Settings, choice, number, setting, switch, whole
 
-METHODS = ("dbt", "baseline", "background-class", "dbt+background-class")
+METHODS = ("dbt", "baseline", "background-class", "dbt+background-class", "outlier-exposure", "detection-off")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +31,7 @@ class Recipe(Settings):
     noise_path: str = choice("joint", "separate", "masked")
     classification_weight: float = number(1.0)
     class_loss_over: str = choice("labelled", "all")
+    exposure_weight: float = number(0.5, zero=False)
 
     batch_size: int = whole(128, least=2)
     steps: int = whole(1000, least=1)
@@ -57,6 +58,10 @@ class Recipe(Settings):
     @property
     def background_class(self) -> bool:
         return self.method.endswith("background-class")
+
+    @property
+    def exposes(self) -> bool:
+        return self.method == "outlier-exposure"
 
     @property
     def uses_noise(self) -> bool:

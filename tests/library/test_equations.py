@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from keras import layers
 from networks import compiled, step
-from scipy.special import expit, log_softmax
+from scipy.special import expit, log_softmax, softmax
 
 import dbt_tf
 
@@ -30,13 +30,13 @@ def margin_loss(features, centres, labels, monotonic, scale, m1, m2, m3):
     return np.mean(losses)
 
 
-def equation_2(w, l_abc, l_mc):
+def equation_2(w, l_abc, l_mc, on_noise):
     pef = np.tanh(X @ w["pef/kernel"] + w["pef/bias"])
     abc = pef @ w["abc/kernel"] + w["abc/bias"]
     ddf = pef @ w["ddf/kernel"] + w["ddf/bias"]
     real = Y != -1
     detection, classification = l_abc(w, abc, real.astype(int)), l_mc(w, ddf[real], Y[real])
-    return detection + LAMBDA * classification, detection, classification
+    return detection + LAMBDA * classification + on_noise(w, ddf[~real]), detection, classification
 
 
 def binary_cross_entropy(w, outputs, labels):
@@ -72,19 +72,19 @@ def weights_of(model):
     return {"/".join(w.path.split("/")[-2:]): w.numpy().astype(float) for w in model.trainable_weights}
 
 
-def check(model, l_abc, l_mc, form):
+def check(model, l_abc, l_mc, form, on_noise=lambda *_: 0):
     before = weights_of(model)
     logs = step(model, X, Y, form=form)
 
     found = logs["loss"], logs["detection_loss"], logs["classification_loss"]
-    np.testing.assert_allclose(found, equation_2(before, l_abc, l_mc), rtol=1e-5)
+    np.testing.assert_allclose(found, equation_2(before, l_abc, l_mc, on_noise), rtol=1e-5)
     for name, after in weights_of(model).items():
         gradient = np.zeros_like(after)
         for place in np.ndindex(after.shape):
             nudge = np.zeros_like(after)
             nudge[place] = 1e-6
             up, down = (
-                equation_2({**before, name: before[name] + n}, l_abc, l_mc)[0] for n in (nudge, -nudge)
+                equation_2({**before, name: before[name] + n}, l_abc, l_mc, on_noise)[0] for n in (nudge, -nudge)
             )
             gradient[place] = (up - down) / 2e-6
         assert np.abs(gradient).max() > 1e-3, name
@@ -108,6 +108,27 @@ def test_equation_3_with_arcface(form, as_printed):
         classifier=dbt_tf.heads.CosineClassifier(3, name="centres"),
     )
     check(model, lambda *args: equation_3(*args, as_printed), arcface, form)
+
+
+@pytest.mark.parametrize("form", ["label", "mixed"])
+def test_outlier_exposure_is_the_cross_entropy_of_noise_with_a_uniform_target(form):
+    def exposure(w, logits):
+        return -0.5 * log_softmax(logits, axis=1).mean()
+
+    check(make(1, exposure_weight=0.5), binary_cross_entropy, cross_entropy, form, exposure)
+
+
+def test_outlier_exposure_reads_cosines_and_probabilities_as_the_class_loss_does():
+    expected = -log_softmax(X, axis=1).mean(axis=1)
+    for outputs, loss in [
+        (keras.ops.array(X / 4), dbt_tf.losses.CombinedMargin(scale=4)),
+        (keras.ops.array(softmax(X, axis=1)), "sparse_categorical_crossentropy"),
+    ]:
+        np.testing.assert_allclose(dbt_tf.losses.uniform_crossentropy(outputs, loss), expected, rtol=1e-5)
+    saturated = keras.activations.softmax(keras.ops.array([[300.0, 0, 0]]))
+    assert dbt_tf.losses.uniform_crossentropy(saturated, "categorical_crossentropy")[0] == 200
+    with pytest.raises(ValueError, match="to know whether the outputs are logits"):
+        dbt_tf.losses.uniform_crossentropy(saturated, lambda y, outputs: outputs)
 
 
 def test_detector_logit_on_the_sphere_is_the_scaled_difference_of_cosines():

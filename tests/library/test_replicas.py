@@ -44,6 +44,11 @@ def test_sample_weights(two_devices, reduction):
     assert_same_step(two_devices, lambda: dbt(loss=cross_entropy(reduction=reduction)), *batch)
 
 
+@pytest.mark.parametrize("labels", [[0, -1, 1, 2, -1, -1], [0, 1, 2, -1, -1, -1]])
+def test_outlier_exposure(two_devices, labels):
+    assert_same_step(two_devices, lambda: dbt(exposure_weight=0.5), *rows(labels))
+
+
 def test_face_losses_with_a_background_class_and_a_regulariser(two_devices):
     def make():
         network = backbone()

@@ -1,4 +1,4 @@
-"""With one seed, the four methods must differ in nothing but the method."""
+"""With one seed, the methods must differ in nothing but the method."""
 
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ def start_of(task):
 
 def test_methods_share_weights_batches_and_augmentation_and_seeds_do_not(task):
     first, *others = (start_of(task(method=method, seed=3)) for method in METHODS)
-    np.testing.assert_equal(others, [first] * 3)
+    np.testing.assert_equal(others, [first] * 5)
     another = start_of(task(seed=4))
     assert not np.array_equal(another["backbone"][0], first["backbone"][0])
     assert not np.array_equal(another["batches"][0][1], first["batches"][0][1])
@@ -43,6 +43,8 @@ def test_methods_share_weights_batches_and_augmentation_and_seeds_do_not(task):
         ("dbt", True, 14, 4),
         ("background-class", False, 15, 4),
         ("dbt+background-class", True, 15, 4),
+        ("outlier-exposure", False, 14, 4),
+        ("detection-off", False, 14, 4),
     ],
 )
 def test_what_each_method_is_made_of(task, method, detector, classes, noise_rows):
@@ -50,6 +52,7 @@ def test_what_each_method_is_made_of(task, method, detector, classes, noise_rows
     x, _ = assembly.replica_batches(task(method=method), range(1), replicas=1).element_spec
     assert (model.detector is not None, model.classifier.classes) == (detector, classes)
     assert (x["noise"].shape[0] if isinstance(x, dict) else 0) == noise_rows
+    assert model.exposure_weight == (0.5 if method == "outlier-exposure" else 0)
 
 
 def test_two_replicas_get_the_halves_of_one_devices_batch(task):
