@@ -1,9 +1,10 @@
-"""Writes that leave the old file or the new one, never half of either; and versioned JSON."""
+"""Writes that leave the old file or the new one, never half of either; and versioned JSON and arrays."""
 
 from __future__ import annotations
 
 import json
 import os
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,13 +43,30 @@ def read_json(path: Path, version: int, keys: tuple[str, ...]) -> dict[str, Any]
         raise InputError(f"{path}: damaged ({error})") from error
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path}: not written by dbt-tf (it has no format version)")
-    if content["format"] > version:
-        raise InputError(
-            f"{path}: written in format {content['format']} by a newer dbt-tf. Upgrade to read it"
-        )
+    _check_version(path, content["format"], version)
     if missing := [key for key in keys if key not in content]:
         raise InputError(f"{path}: damaged (it lacks {', '.join(missing)})")
     return content
+
+
+@contextmanager
+def reading_arrays(path: Path, version: int, remedy: str) -> Iterator[Any]:
+    """Opens an `.npz` that has a `format`. NumPy reads an array only on use, so damage may show late."""
+    import numpy as np
+
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            _check_version(path, int(arrays["format"]), version)
+            yield arrays
+    except InputError:
+        raise
+    except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path}: damaged ({type(error).__name__}). {remedy}") from error
+
+
+def _check_version(path: Path, found: int, version: int) -> None:
+    if found > version:
+        raise InputError(f"{path}: written in format {found} by a newer dbt-tf. Upgrade to read it")
 
 
 def claim_folder(folder: Path, marker: str) -> None:

@@ -1,4 +1,4 @@
-"""Runs a model over a collection of images."""
+"""Runs a model over a collection of images or sounds."""
 
 from __future__ import annotations
 
@@ -8,11 +8,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.audio import Sounds
 from dbt_tf.data.images import Images
+from dbt_tf.data.spectrograms import Spectrogram, whole_sounds
 from dbt_tf.data.streams import batches_in_order, reader_errors
 from dbt_tf.progress import Pace, say
+from dbt_tf.training.recipe import ImageRecipe, Recipe, SpeakerRecipe
 
 MOST_ROWS = 128
+
+Runner = Callable[[Any], np.ndarray]
+
+
+def runner(recipe: Recipe, model: Any) -> Any:
+    """A `Runner` that feeds `model` as a run of `recipe` does when it scores."""
+    if isinstance(recipe, ImageRecipe):
+        return Inference(model, recipe.image_size, recipe.batch_size, recipe.crop)
+    if isinstance(recipe, SpeakerRecipe):
+        return SoundInference(model, Spectrogram.of(recipe))
+    return lambda rows: np.asarray(model(rows))
 
 
 class Inference:
@@ -36,3 +50,22 @@ class Inference:
                 if (done := done + len(batch)) < len(images) and pace.line_due(seconds=30):
                     left = pace.time_left(done, len(images))
                     say(f"  scoring {done:,}/{len(images):,} images  {left} left")
+
+
+class SoundInference:
+    """A traced model that takes each sound whole."""
+
+    def __init__(self, model: Callable[[Any], Any], spectrogram: Spectrogram) -> None:
+        signature = [tf.TensorSpec((1, spectrogram.bins, None, 1))]
+        self._function = tf.function(lambda row: model(row), signature, autograph=False)
+        self._spectrogram = spectrogram
+
+    def __call__(self, sounds: Sounds) -> np.ndarray:
+        outputs, pace = [], Pace(0)
+        with reader_errors():
+            for row in whole_sounds(sounds, self._spectrogram):
+                outputs.append(self._function(row).numpy())
+                if pace.line_due(seconds=30):
+                    left = pace.time_left(len(outputs), len(sounds))
+                    say(f"  scoring {len(outputs):,}/{len(sounds):,} sounds  {left} left")
+        return np.concatenate(outputs)

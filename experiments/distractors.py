@@ -46,12 +46,12 @@ def main(argv: list[str] | None = None) -> None:
             print(f"  distractors/lost {share(found.distractor >= 0)}")
             if len(hard):
                 print(f"  distractors/rank1_hard {share(hard)} on {len(hard):,} probes")
-        if (picture := protocol.picture(evaluations[0], runs[0].recipe["method"])) is None:
+        if (picture := protocol.picture(evaluations[0], runs[0].recipe.method)) is None:
             say(f"{runs[0].path} lost no probe to a distractor, so there is no hard subset and no picture")
             return
         write_bytes(args.out, picture)
         print(f"picture: {args.out}")
-        if len({run.recipe["seed"] for run in runs if run.recipe["method"] == runs[0].recipe["method"]}) < 2:
+        if len({run.recipe.seed for run in runs if run.recipe.method == runs[0].recipe.method}) < 2:
             say("warning: the hard subset favours every run but the first. Add a second seed of that one")
 
 

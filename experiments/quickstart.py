@@ -9,7 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_prep import digits
-from dbt_tf.cli.experiment import Experiment, Job, add_recipe_flags, list_settings, resolve_recipe
+from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
+from dbt_tf.cli.jobs import Job, resolve_recipe
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.files import claim_folder
 from dbt_tf.progress import say

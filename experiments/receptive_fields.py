@@ -24,8 +24,8 @@ def main(argv: list[str] | None = None) -> None:
         faces, rows = sample_faces(args.data, args.images), {}
         for number, run in enumerate(runs, start=1):
             fields = strongest_fields(run.load(), args.layer, faces, _FIELDS)
-            label = f"{number}. {run.recipe['method']}\nseed {run.recipe['seed']}"
-            rows[label] = tiles(fields, faces, run.recipe["image_size"])
+            label = f"{number}. {run.recipe.method}\nseed {run.recipe.seed}"
+            rows[label] = tiles(fields, faces, run.recipe.image_size)
             print(f"{number}. {run}")
             for field in fields:
                 print(f"  channel {field.channel:>3}  box {field.box}  {faces.name(field.image)}")

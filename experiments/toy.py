@@ -8,7 +8,8 @@ seed 0, and measures the angle from each class to its nearest over all seeds.
 
 from pathlib import Path
 
-from dbt_tf.cli.experiment import Experiment, Job, add_recipe_flags, list_settings
+from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
+from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.files import write_bytes
 from dbt_tf.training.recipe import ToyRecipe

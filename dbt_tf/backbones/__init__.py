@@ -48,6 +48,10 @@ def names() -> list[str]:
     return [*_CLASSIFIERS, *_EMBEDDERS]
 
 
+def embeds(name: str) -> bool:
+    return name in _EMBEDDERS
+
+
 def build(
     name: str, input_shape: tuple[int | None, ...], classes: int | None = None, **options: Any
 ) -> keras.Model:

@@ -6,48 +6,21 @@ import argparse
 import json
 import pkgutil
 import textwrap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from dbt_tf.cli.jobs import Job, Trainer, check_noise, resolve_recipe
 from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.errors import InputError
 from dbt_tf.files import is_within
-from dbt_tf.progress import say
 from dbt_tf.training.recipe import METHODS, ClassificationRecipe, ImageRecipe, Recipe
-from dbt_tf.training.run_folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Job:
-    """One run, as its flags give it. `settings` are `key=value` texts."""
-
-    data: Path
-    noise: tuple[Path, ...]
-    out: Path | None
-    method: str = "dbt"
-    preset: str = "paper"
-    seed: int = 0
-    settings: tuple[str, ...] = ()
-
-    @property
-    def folder(self) -> RunFolder:
-        if self.out is None:
-            raise InputError("--out is required, unless this is a --dry-run")
-        return RunFolder(self.out)
-
-    def flags(self) -> list[str]:
-        named: list[tuple[str, object]] = [("data", self.data)]
-        named += [*(("noise", path) for path in self.noise), ("out", self.out)]
-        named += [("method", self.method), ("preset", self.preset), ("seed", self.seed)]
-        flags = [word for name, value in named for word in (f"--{name}", str(value))]
-        return [*flags, "--set", *self.settings] if self.settings else flags
-
-
-@dataclass(frozen=True)
-class Experiment:
+class Experiment(Trainer):
     """A result of the paper.
 
     Args:
@@ -77,7 +50,7 @@ class Experiment:
             print(f"report: {job.folder.report}")
 
     def check(self, job: Job) -> Recipe:
-        """Makes the checks that need neither TensorFlow nor the data's content."""
+        """Needs neither TensorFlow nor the data's content."""
         recipe = resolve_recipe(self.presets[job.preset], job)
         _check_paths(job, recipe)
         return recipe
@@ -90,7 +63,6 @@ class Experiment:
         job.folder.check_recipe(wanted, same_length=True)
 
     def open(self, job: Job) -> Any:
-        """The task, with its final recipe."""
         recipe = self.check(job)
         start_tensorflow()
         task = pkgutil.resolve_name(self.task)(recipe, job.data, *job.noise)
@@ -98,42 +70,6 @@ class Experiment:
             self.adapt(self.presets[job.preset], task.layout), job, task.counts()["examples"]
         )
         return task
-
-    def rehearse(self, job: Job) -> dict[str, Any]:
-        """Makes every check that needs no training, and returns the recipe with the counts."""
-        task = self.open(job)
-        from dbt_tf.training import assembly, loop
-
-        loop.prepare(task, job.out, assembly.choose_strategy())
-        return {**task.recipe.as_json(), **task.counts()}
-
-    def run(self, job: Job) -> Any:
-        """Trains or resumes, and returns the `Outcome`."""
-        folder, task = job.folder, self.open(job)
-        from dbt_tf.training import loop
-
-        return loop.run(self.name, task, folder.path)
-
-    def finish(self, job: Job) -> None:
-        """As `run`, but leaves a run alone that has made all its steps and was scored on this data."""
-        folder, task = job.folder, self.open(job)
-        import keras
-
-        from dbt_tf.training import loop
-
-        folder.check_data(task.fingerprints)
-        done = folder.finished()
-        if not (done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()):
-            loop.run(self.name, task, folder.path)
-            keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
-
-    def finish_all(self, jobs: Sequence[Job]) -> None:
-        """Goes seed by seed, so that an interrupted series has whole pairs."""
-        for job in jobs:
-            self.check(job)
-        for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
-            say(f"run {number} of {len(jobs)}: {job.out}")
-            self.finish(job)
 
     def _parser(self) -> Parser:
         parser = Parser(
@@ -175,22 +111,6 @@ def list_settings(presets: Mapping[str, Recipe]) -> str:
     )
 
 
-def resolve_recipe(preset: Recipe, job: Job, examples: int = 0) -> Recipe:
-    """The preset with the job's settings, checked against any run that its folder already holds."""
-    changes = {**preset.parse(list(job.settings)), "method": job.method, "seed": job.seed}
-    if job.out is None or (earlier := RunFolder(job.out).earlier()) is None:
-        return preset.resolve(changes, examples=examples)
-    recipe = preset.resolve(changes, earlier["recipe"], examples)
-    RunFolder(job.out).check_recipe(recipe)
-    if examples and recipe.steps > (planned := earlier["recipe"]["steps"]) and recipe.decay_at:
-        say(
-            f"warning: {job.out} was made for {planned:,} steps, and keeps its schedule: the learning rate "
-            f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
-            f"For one that suits {recipe.steps:,}, choose a new --out"
-        )
-    return recipe
-
-
 def _check_paths(job: Job, recipe: Recipe) -> None:
     has_splits = isinstance(recipe, ClassificationRecipe)
     if not (job.data.exists() or (str(job.data).startswith(TFDS) and has_splits)):
@@ -201,11 +121,8 @@ def _check_paths(job: Job, recipe: Recipe) -> None:
         raise InputError(
             f"--method {recipe.method} needs --noise. Make a set with python -m data_prep.background"
         )
+    check_noise(job)
     for noise in job.noise:
-        if not noise.exists():
-            raise InputError(f"--noise {noise}: no such folder")
-        if sum(is_within(noise, other) for other in job.noise) > 1:
-            raise InputError(f"--noise {noise}: is given twice, or lies within another --noise")
         # Beside a pack or splits, a noise folder is harmless. Among a folder per class, it would be one more.
         beside = noise.resolve().parent == job.data.resolve() and has_splits
         harmless = (job.data / "train.rec").exists() or (beside and noise.name.lower() not in SPLIT_NAMES)

@@ -18,9 +18,9 @@ from dbt_tf.progress import say
 class Parser(argparse.ArgumentParser):
     """Reports a wrong argument as one line, like any other bad input."""
 
-    def __init__(self, module: str, **options: Any) -> None:
-        formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(f"python -m {module}", formatter_class=formatter, allow_abbrev=False, **options)
+    def __init__(self, module: str = "", **options: Any) -> None:
+        options = {"prog": f"python -m {module}", **options}
+        super().__init__(formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")

@@ -67,6 +67,9 @@ class SoundFiles(Sounds):
             raise InputError(f"{path}: holds samples that are not finite")
         return (samples if rate == RATE else resample_poly(samples, RATE, rate))[:count]
 
+    def name(self, index: int) -> str:
+        return str(self.root / self.paths[index])
+
     def select(self, indices: np.ndarray) -> SoundFiles:
         return SoundFiles(self.root, [self.paths[index] for index in indices], self.lengths[indices])
 
@@ -76,7 +79,7 @@ class SoundFiles(Sounds):
     def _measure(self) -> np.ndarray:
         lengths, pace = [], Pace(0)
         for path in self.paths:
-            lengths.append(_length(self.root / path))
+            lengths.append(header_length(self.root / path))
             if pace.line_due(seconds=10):
                 say(
                     f"{self.root}: checking sound files, {pace.time_left(len(lengths), len(self.paths))} left"
@@ -117,11 +120,11 @@ def list_sounds(root: Path) -> tuple[list[str], list[str]]:
     return sounds, others
 
 
-def _length(path: Path) -> int:
+def header_length(path: Path) -> int:
     try:
         header = soundfile.info(path)
     except soundfile.SoundFileError as error:
-        raise InputError(f"{path}: not a readable WAV or FLAC file") from error
+        raise InputError(f"{path}: not a readable sound file") from error
     if not header.frames:
         raise InputError(f"{path}: holds no sound")
     if header.duration > MAX_SECONDS or header.samplerate > MAX_RATE:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from dbt_tf.data.images import Images, Labelled, digest
-from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, SPLIT_NAMES
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, IMAGE_SUFFIXES, SPLIT_NAMES
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json
 from dbt_tf.progress import say
@@ -19,11 +19,33 @@ from dbt_tf.progress import say
 MAX_PIXELS = 100_000_000
 MAX_UNREADABLE_SHARE = 0.05
 
-_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
 
 
-class ImageFolder(Images):
+class ImageFiles(Images):
+    """`paths` are relative to `root`, or absolute."""
+
+    def __init__(self, root: Path, paths: list[str]) -> None:
+        self.root, self.paths = root, paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def read(self, index: int) -> bytes:
+        return (self.root / self.paths[index]).read_bytes()
+
+    def name(self, index: int) -> str:
+        return str(self.root / self.paths[index])
+
+    def problem(self, index: int) -> str | None:
+        return _problem(self.root / self.paths[index])
+
+    def fingerprint(self) -> str:
+        sizes = np.fromiter(((self.root / path).stat().st_size for path in self.paths), "<i8")
+        return digest("\0".join(self.paths), sizes)
+
+
+class ImageFolder(ImageFiles):
     """The images at any depth below `root`, sorted by path. Reports the files that it leaves out.
 
     Args:
@@ -36,14 +58,13 @@ class ImageFolder(Images):
     ) -> None:
         if not root.is_dir():
             raise InputError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}")
-        self.root = root
         candidates: list[str] = []
         others: list[str] = []
         self.skipped: list[str] = []
         for path in sorted(walk(root)):
             if skip(path):
                 self.skipped.append(path)
-            elif path.lower().endswith(_IMAGE_SUFFIXES) and not is_hidden(path):
+            elif path.lower().endswith(IMAGE_SUFFIXES) and not is_hidden(path):
                 candidates.append(path)
             else:
                 others.append(path)
@@ -62,22 +83,9 @@ class ImageFolder(Images):
             )
         for number, (path, problem) in enumerate(problems.items(), start=1):
             say(f"{root / path}: left out, {number} of {len(problems)} ({problem})")
-        self.paths = [path for path in candidates if path not in problems]
+        super().__init__(root, [path for path in candidates if path not in problems])
         if (root / ALIGNED).exists():
             self._count_crops(whole)
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def read(self, index: int) -> bytes:
-        return (self.root / self.paths[index]).read_bytes()
-
-    def name(self, index: int) -> str:
-        return str(self.root / self.paths[index])
-
-    def fingerprint(self) -> str:
-        sizes = np.fromiter(((self.root / path).stat().st_size for path in self.paths), "<i8")
-        return digest("\0".join(self.paths), sizes)
 
     def by_subfolder(self) -> tuple[Labelled, list[str]]:
         """Labels each image with the top-level folder that it is in. Also returns those folders' names."""

@@ -6,16 +6,20 @@ Faces and noise must share that way, or the detector can learn their resampling 
 from __future__ import annotations
 
 import hashlib
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from PIL import Image, ImageOps
 
 from dbt_tf.errors import InputError
 
 Crop = Callable[[np.ndarray], np.ndarray]
+
+_JPEG = b"\xff\xd8"
 
 
 class Images(ABC):
@@ -35,6 +39,13 @@ class Images(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """A digest of names, sizes and order, which does not depend on where the data is mounted."""
+
+    def problem(self, index: int) -> str | None:
+        """What is known to be wrong with an image before it is decoded."""
+        return None
+
+    def select(self, indices: np.ndarray) -> Images:
+        return Subset(self, indices)
 
     def decode(self, index: int) -> np.ndarray:
         """The image in RGB, upright, at its own size."""
@@ -119,9 +130,22 @@ class Labelled:
 
 def decode(data: bytes) -> np.ndarray | None:
     try:
-        return cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
     except cv2.error:  # no bytes, or too many pixels
         return None
+    return pixels if pixels is None or data.startswith(_JPEG) else _on_white(pixels, data)
+
+
+def _on_white(pixels: np.ndarray, data: bytes) -> np.ndarray:
+    """OpenCV drops transparency, which turns a black drawing on a clear ground all black."""
+    try:
+        with Image.open(io.BytesIO(data), formats=("PNG", "WEBP")) as image:
+            if not image.has_transparency_data:
+                return pixels
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, ValueError, Image.DecompressionBombError):  # another format, or too large for Pillow
+        return pixels
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB"))
 
 
 def encode(pixels: np.ndarray, suffix: str = ".jpg") -> bytes:

@@ -27,14 +27,20 @@ class Noise:
     """Noise to train on, and a little that is held out to score the detector.
 
     `source_sides` has the side in pixels that each training image had in its photo, or 0 if it was not mined.
+    It is None for noise that was made from the labelled images, and so was resampled just as they were.
     """
 
     train: Images
     held_out: Images
-    source_sides: np.ndarray
+    source_sides: np.ndarray | None
+
+    @property
+    def whole(self) -> Images:
+        return Chain([self.train, self.held_out])
 
     def sample_sides(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """For `count` random images: the side that each had in its photo, and its side as stored."""
+        assert self.source_sides is not None
         chosen = rng.integers(len(self.train), size=count)
         stored = np.array([min(self.train.decode(index).shape[:2]) for index in chosen])
         return np.where(self.source_sides[chosen] > 0, self.source_sides[chosen], stored), stored

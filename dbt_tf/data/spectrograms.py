@@ -13,13 +13,15 @@ from scipy.fft import rfft
 
 from dbt_tf.data.audio import RATE, Sounds
 from dbt_tf.data.streams import Shuffle
+from dbt_tf.training.recipe import SpeakerRecipe
 
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms
 POINTS = 512
 LEAST_FRAMES = 65  # what VGG-M's pools need
-
-_HAMMING = np.hamming(WINDOW).astype(np.float32)
-_SECONDS_FOR_MOMENTS = 60
+MAX_SCORED_SECONDS = 300
+SECONDS_FOR_MOMENTS = 60
+LEAST_DEVIATION = 1e-3  # digital silence has none
+HAMMING = np.hamming(WINDOW).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,20 @@ class Spectrogram:
     magnitude: str = "linear"
     standardize: str = "bins"
 
+    @classmethod
+    def of(cls, recipe: SpeakerRecipe) -> Spectrogram:
+        return cls(recipe.spectrum, recipe.magnitude, recipe.standardize)
+
     @property
     def bins(self) -> int:
         return POINTS if self.spectrum == "two_sided" else POINTS // 2 + 1
 
     def moments(self, sounds: Sounds, index: int) -> np.ndarray:
         """The mean and the deviation, over the first minute at most."""
-        samples = sounds.read(index, count=_SECONDS_FOR_MOMENTS * RATE)
+        samples = sounds.read(index, count=SECONDS_FOR_MOMENTS * RATE)
         values = self._magnitudes(np.resize(samples, max(len(samples), WINDOW)))
         axis = 0 if self.standardize == "bins" else None
-        return np.array([values.mean(axis), values.std(axis) + 1e-3], np.float32)  # digital silence has none
+        return np.array([values.mean(axis), values.std(axis) + LEAST_DEVIATION], np.float32)
 
     def __call__(self, samples: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """An array of (bins, frames, 1)."""
@@ -54,7 +60,7 @@ class Spectrogram:
 
     def _magnitudes(self, samples: np.ndarray) -> np.ndarray:
         frames = sliding_window_view(samples.astype(np.float32), WINDOW)[::HOP]
-        values = np.abs(rfft(frames * _HAMMING, POINTS))
+        values = np.abs(rfft(frames * HAMMING, POINTS))
         return np.log1p(values) if self.magnitude == "log" else values
 
 
@@ -95,11 +101,11 @@ def training_batches(
     return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
 
 
-def whole_sounds(sounds: Sounds, spectrogram: Spectrogram, most_frames: int | None = None) -> tf.data.Dataset:
-    """Every sound once, as a batch of one row."""
+def whole_sounds(sounds: Sounds, spectrogram: Spectrogram) -> tf.data.Dataset:
+    """Every sound once, as a batch of one row, up to `MAX_SCORED_SECONDS`."""
 
     def read(index: int) -> np.ndarray:
-        samples = sounds.read(int(index), count=most_frames and samples_for(most_frames))
+        samples = sounds.read(int(index), count=MAX_SCORED_SECONDS * RATE)
         samples = np.resize(samples, max(len(samples), samples_for(LEAST_FRAMES)))
         return np.array([spectrogram(samples, spectrogram.moments(sounds, int(index)))])
 

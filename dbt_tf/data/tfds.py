@@ -19,28 +19,34 @@ from dbt_tf.progress import Pace, say
 _BEFORE, _AFTER = 12, 4
 
 
-def is_tfds(data: Path) -> bool:
-    """True for `tfds:NAME`, and for the folder of a prepared set."""
-    return str(data).startswith(TFDS) or (data / "dataset_info.json").exists()
-
-
 def open_tfds(data: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
     """The training and the test images, and the names of the classes. Downloads them if need be."""
-    builder = _prepared(data)
-    features, splits = builder.info.features, builder.info.splits
-    if not {"image", "label"} <= set(keys := features.keys()) or not hasattr(features["label"], "names"):
-        raise InputError(f"--data {data}: needs an `image` and a class `label`, but has {', '.join(keys)}")
-    if builder.info.file_format.value != "tfrecord":
-        raise InputError(f"--data {data}: was prepared as {builder.info.file_format.value}, not as tfrecord")
-    if missing := [name for name in ("train", test_split) if name not in splits]:
+    splits, names = describe_tfds(data)
+    if test_split not in splits:
         raise InputError(
-            f"--data {data}: has no {missing[0]} split, only {', '.join(splits)}. See test_split"
+            f"--data {data}: has no {test_split} split, only {', '.join(splits)}. See test_split"
         )
-    names = features["label"].names
-    train, test = (_open_split(splits[name], len(names), data) for name in ("train", test_split))
+    train, test = (open_split(splits[name], data) for name in ("train", test_split))
+    for name, split in (("train", train), (test_split, test)):
+        if split.labels.min() < 0 or split.labels.max() >= len(names):
+            raise InputError(f"--data {data}: its {name} split has images without a class. See test_split")
     if absent := np.setdiff1d(np.arange(len(names)), train.labels).tolist():
         raise InputError(f"--data {data}: the class {names[absent[0]]!r} has no training image")
     return train, test, names
+
+
+def describe_tfds(data: Path) -> tuple[dict[str, Any], list[str]]:
+    """The splits by name, for `open_split`, and the names of the classes."""
+    info = _prepared(data).info
+    if not {"image", "label"} <= set(keys := info.features.keys()) or not hasattr(
+        info.features["label"], "names"
+    ):
+        raise InputError(f"{data}: needs an `image` and a class `label`, but has {', '.join(keys)}")
+    if info.file_format.value != "tfrecord":
+        raise InputError(f"{data}: was prepared as {info.file_format.value}, not as tfrecord")
+    if "train" not in info.splits:
+        raise InputError(f"{data}: has no train split, only {', '.join(info.splits)}")
+    return dict(info.splits), info.features["label"].names
 
 
 def _prepared(data: Path) -> Any:
@@ -58,10 +64,11 @@ def _prepared(data: Path) -> Any:
         return builder
     except Exception as error:  # each data set's own code may raise anything
         cause = " ".join(str(error).partition("Available datasets")[0].split())
-        raise InputError(f"--data {data}: tensorflow-datasets cannot provide it: {cause:.400}") from error
+        raise InputError(f"{data}: tensorflow-datasets cannot provide it: {cause:.400}") from error
 
 
-def _open_split(split: Any, classes: int, data: Path) -> Labelled:
+def open_split(split: Any, data: Path) -> Labelled:
+    """An image without a class has the label -1."""
     shards, pace = [], Pace(0)
     for path, expected in zip(split.filepaths, split.shard_lengths, strict=True):
         shards.append(shard := _Shard(Path(path)))
@@ -69,10 +76,7 @@ def _open_split(split: Any, classes: int, data: Path) -> Labelled:
             raise InputError(f"{path}: truncated. It holds {len(shard):,} of {expected:,} records")
         if pace.line_due(seconds=10):
             say(f"{data}: indexing {split.name}, {pace.time_left(len(shards), split.num_shards)} left")
-    labels = np.concatenate([shard.labels for shard in shards]).astype(np.int32)
-    if labels.min() < 0 or labels.max() >= classes:
-        raise InputError(f"--data {data}: its {split.name} split has images without a class. See test_split")
-    return Labelled(Chain(shards), labels)
+    return Labelled(Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(np.int32))
 
 
 class _Shard(Images):

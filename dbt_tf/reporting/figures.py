@@ -1,59 +1,32 @@
-"""Pictures for reports and contact sheets."""
+"""The pictures of the paper's experiments, and contact sheets."""
 
 from __future__ import annotations
-
-import io
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
-from matplotlib.ticker import MaxNLocator
 
 from dbt_tf.evaluation.features import unit
+from dbt_tf.reporting.charts import COLOURS, saved
 from dbt_tf.reporting.statistics import mean_of
-
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-_COLOURS = {
-    "baseline": "#777777",
-    "dbt": "#0072b2",
-    "background-class": "#e69f00",
-    "dbt+background-class": "#009e73",
-}
-
-
-def curve(title: str, lines: dict[str, list[list[float]]]) -> bytes:
-    """An SVG of one logged value over the steps, with a line for each method."""
-    figure = Figure(figsize=(3.6, 2.4), layout="constrained")
-    axes = figure.subplots()
-    for method, points in lines.items():
-        marker = "o" if len(points) < 15 else None
-        axes.plot(*np.transpose(points), label=method, color=_COLOURS[method], marker=marker, markersize=3)
-    axes.set_title(title, fontsize=10, loc="left", parse_math=False)
-    axes.set_xlabel("step", fontsize=8)
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.tick_params(labelsize=8)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(alpha=0.25)
-    axes.legend(fontsize=8, frameon=False)
-    return _saved(figure, "svg")
 
 
 def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
     """A PNG of each seed's gain over its baseline, and their mean with its interval, by a setting's value."""
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.axhline(0, color=_COLOURS["baseline"], linewidth=1)
+    axes.axhline(0, color=COLOURS["baseline"], linewidth=1)
     for value, seeds in gains.items():
         mean = mean_of(seeds)
-        axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=_COLOURS["dbt"], alpha=0.4)
+        axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=COLOURS["dbt"], alpha=0.4)
         margin = mean.interval[1] - mean.value if mean.interval else None
-        axes.errorbar(value, mean.value, margin, fmt="o", color=_COLOURS["dbt"], capsize=3)
+        axes.errorbar(value, mean.value, margin, fmt="o", color=COLOURS["dbt"], capsize=3)
     axes.set_title(f"{metric}: seeds, mean and 95% interval", fontsize=10, loc="left")
     axes.set(xlabel=setting, ylabel="DBT minus baseline, in points", xticks=list(gains))
     axes.set_xlim(min(gains) - 0.5, max(gains) + 0.5)
     axes.spines[["top", "right"]].set_visible(False)
-    return _saved(figure, "png")
+    return saved(figure, "png")
 
 
 def circles(
@@ -73,7 +46,7 @@ def circles(
             axes.text(x, y, name, color=colour, ha="center", va="center", fontweight="bold")
         axes.set(title=title, aspect="equal", xlim=(-1.4, 1.4), ylim=(-1.35, 1.35))
         axes.set_axis_off()
-    return _saved(figure, "png")
+    return saved(figure, "png")
 
 
 def picture_rows(title: str, rows: dict[str, np.ndarray]) -> bytes:
@@ -85,7 +58,7 @@ def picture_rows(title: str, rows: dict[str, np.ndarray]) -> bytes:
         axes.imshow(grid(images, columns))
         axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
         axes.set(xticks=[], yticks=[], frame_on=False)
-    return _saved(figure, "png")
+    return saved(figure, "png")
 
 
 def grid(images: np.ndarray, columns: int) -> np.ndarray:
@@ -93,8 +66,3 @@ def grid(images: np.ndarray, columns: int) -> np.ndarray:
     padded = np.pad(images, [(0, -len(images) % columns), (1, 1), (1, 1), (0, 0)], constant_values=255)
     _, height, width, _ = padded.shape
     return padded.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)
-
-
-def _saved(figure: Figure, kind: str) -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
-    return buffer.getvalue()

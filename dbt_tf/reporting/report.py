@@ -1,9 +1,9 @@
-"""`report.html`: one self-contained page for a run, or for paired runs side by side."""
+"""`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,63 +11,178 @@ import jinja2
 import numpy as np
 
 from dbt_tf.data.images import encode
+from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.files import write_bytes
 from dbt_tf.progress import duration
-from dbt_tf.reporting import figures
+from dbt_tf.reporting import charts, figures, gates
+from dbt_tf.reporting.comparison import DBT, Comparison, Table, Verdict
+from dbt_tf.reporting.confusion import Confusion
+from dbt_tf.reporting.outcome import Outcome, read_outcome
 from dbt_tf.reporting.statistics import Score
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.scoring.gate import OUTSIDE
+from dbt_tf.training.run_folder import RunFolder
+
+Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a finished run has to show."""
-
-    recipe: Recipe
-    counts: dict[str, int]
-    scores: dict[str, Score]
-    warnings: list[str]
-    curves: dict[str, list[list[float]]]
-    seconds: float
-    samples: dict[str, np.ndarray]
-
-    def results(self) -> dict[str, Any]:
-        """The content of `results.json`."""
-        return {
-            "metrics": {name: score.value for name, score in self.scores.items()},
-            "intervals": {name: score.interval for name, score in self.scores.items() if score.interval},
-            "warnings": self.warnings,
-            "steps": self.recipe.steps,
-            "training_seconds": round(self.seconds, 1),
-        }
+def refresh_report(run: Path) -> Outcome:
+    """Writes a run's page from its folder, with all that has been scored since it finished."""
+    outcome = read_outcome(run)
+    write_report(RunFolder(run).report, outcome.title, [outcome])
+    return outcome
 
 
-def write_report(path: Path, title: str, runs: list[Outcome]) -> None:
-    """`runs` differ in their method alone."""
-    scored = list(dict.fromkeys(name for run in runs for name, score in run.scores.items() if score.interval))
-    detector = [name for name in scored if name.startswith("detector/")]
-    headline = [name for name in scored if name not in detector]
-    logged = dict.fromkeys(name for run in runs for name in run.curves if name.startswith("train/"))
-    curves = {
-        name: figures.curve(name, {run.recipe.method: run.curves[name] for run in runs if name in run.curves})
-        for name in [*headline, *logged]
+def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequence[str] = ()) -> None:
+    """`outcomes` are one run, or the baseline, DBT and any other methods, each with the same seeds."""
+    runs: Runs = {}
+    for outcome in outcomes:
+        runs.setdefault(outcome.recipe.method, []).append(outcome)
+    featured = runs.get(DBT, outcomes)
+    shown = featured[0]
+    confusions = {
+        split: Confusion.summed(shown.class_names, [run.confusions[split] for run in featured])
+        for split in shown.confusions
     }
-    samples = {name: figures.grid(images, columns=8) for run in runs for name, images in run.samples.items()}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dbt_tf.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
     page = environment.get_template("report.html.jinja").render(
+        **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown, confusions)),
         title=title,
-        runs=runs,
-        headline=headline,
-        detector=detector,
-        curves={name: _data_url("image/svg+xml", svg) for name, svg in curves.items()},
-        samples={name: _data_url("image/png", encode(pixels, ".png")) for name, pixels in samples.items()},
-        duration=duration,
+        shown=shown,
+        seeds=len(featured),
+        warnings=[*warnings, *_warnings(outcomes)],
+        curves=_curves(runs, shown),
+        gates=_gates(runs, shown),
+        rejections=_score_table(
+            "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
+        ),
+        confusions=confusions,
+        samples={name: _png(figures.grid(images, columns=8)) for name, images in shown.samples.items()},
+        time=duration(shown.seconds),
     )
-    write_bytes(path, page.encode())
+    write_bytes(path, page.encode(errors="replace"))
 
 
-def _data_url(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+def _of_comparison(comparison: Comparison) -> dict[str, Any]:
+    gains = {method: comparison.gains(method) for method in comparison.runs if method != "baseline"}
+    return {
+        "verdict": comparison.verdict(),
+        "differences": _svg(charts.differences(gains)),
+        "tables": [*comparison.tables(), comparison.by_seed()],
+    }
+
+
+def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, Any]:
+    if not run.headlines:
+        return {
+            "verdict": Verdict("This run had no validation or test data", []),
+            "tables": _later_scores(run),
+        }
+    name = run.headlines[0]
+    split, score = name.partition("/")[0], run.scores[name]
+    sentences = [
+        f"The 95% interval is {_interval(score)}%. It covers the luck of the {split} rows, not of the seed."
+    ]
+    if split in confusions:
+        sentences.append(
+            f"Always answering with the largest class scores {confusions[split].largest_share():.1%}."
+        )
+    sentences.append(
+        "One run cannot show whether DBT helps: that takes paired seeds, as from dbt-tf compare."
+    )
+    return {
+        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data", sentences),
+        "tables": [_score_table("When training ended", run), *_later_scores(run)],
+    }
+
+
+def _score_table(caption: str, run: Outcome, prefix: str = "") -> Table:
+    names = [name for name in run.scores if name.startswith(prefix)] if prefix else run.headlines
+    rows = [[name, f"{run.scores[name].value:.1%}", _interval(run.scores[name])] for name in names]
+    return Table(caption, ["Metric", "Score", "95% interval"], rows)
+
+
+def _later_scores(run: Outcome) -> list[Table]:
+    return [
+        Table(
+            evaluation.title or key.rpartition("-")[0],
+            ["Metric", "Score", ""],
+            [
+                [name, f"{value:.4f}", evaluation.notes.get(name, "")]
+                for name, value in evaluation.metrics.items()
+            ],
+        )
+        for key, evaluation in run.evaluations.items()
+        if not key.startswith(f"{OUTSIDE}-")
+    ]
+
+
+def _warnings(outcomes: list[Outcome]) -> list[str]:
+    """Each once. Those that differ only in their figures count as one."""
+    alike: dict[str, list[tuple[str, Outcome]]] = {}
+    for run in outcomes:
+        for warning in run.warnings:
+            opening = "".join(letter for letter in warning.partition(":")[0] if not letter.isdigit())
+            alike.setdefault(opening, []).append((warning, run))
+    texts = []
+    for (warning, run), *others in alike.values():
+        where = f"In {1 + len(others)} run(s), such as {run.recipe.method} with seed {run.recipe.seed}: "
+        texts.append(warning if 1 + len(others) == len(outcomes) else where + warning)
+    return texts
+
+
+def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
+    logged = dict.fromkeys(
+        name for seeds in runs.values() for name in seeds[0].curves if name.startswith("train/")
+    )
+    return {
+        name: _svg(
+            charts.curve(
+                name, {x: _mean_curve(seeds, name) for x, seeds in runs.items() if name in seeds[0].curves}
+            )
+        )
+        for name in [*shown.headlines, *logged]
+    }
+
+
+def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
+    """At the steps that every seed logged. A resumed run logs one more."""
+    curves = [{step: value for step, value in run.curves[name]} for run in seeds]
+    steps = sorted(set(curves[0]).intersection(*curves))
+    return np.array([[step, np.mean([curve[step] for curve in curves])] for step in steps])
+
+
+def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
+    sections = []
+    for title, entries in gates.contests(runs).items():
+        lines = {gates.label(*key): (*key, *seeds[0]) for key, seeds in entries.items()}
+        pictures = {"ROC curves": _svg(charts.roc(lines))}
+        if detector := entries.get((shown.recipe.method, "detector")):
+            real, others = detector[0]
+            scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
+            if title == gates.NOISE and "blurred_real" in shown.probes:
+                scores["blurred real"] = shown.probes["blurred_real"]["detector"]
+            pictures["the detector's scores"] = _svg(charts.histograms(scores, threshold(real, KEEP)))
+        sections.append(
+            {
+                "table": gates.gate_table(title, entries),
+                "pictures": pictures,
+                "is_noise": title == gates.NOISE,
+            }
+        )
+    return sections
+
+
+def _interval(score: Score) -> str:
+    return "{:.1f} to {:.1f}".format(*(100 * end for end in score.interval)) if score.interval else ""
+
+
+def _svg(data: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(data).decode()}"
+
+
+def _png(pixels: np.ndarray) -> str:
+    return f"data:image/png;base64,{base64.b64encode(encode(pixels, '.png')).decode()}"

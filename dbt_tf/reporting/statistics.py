@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
+BETTER, WORSE, NO_DIFFERENCE, TOO_FEW = "better", "worse", "no measurable difference", "too few seeds to tell"
+
 
 @dataclass(frozen=True)
 class Score:
@@ -47,3 +49,24 @@ def plus_minus(values: np.ndarray, sign: str = "") -> str:
     """The mean over seeds, and half the width of its 95% interval. `sign` is "+" for a difference."""
     mean = mean_of(values)
     return f"{mean.value:{sign}.2f}" + (f" ± {mean.interval[1] - mean.value:.2f}" if mean.interval else "")
+
+
+def finding(differences: np.ndarray) -> str:
+    """What paired differences show, in words."""
+    interval = mean_of(differences).interval
+    # Scores on few rows can differ by the very same amount in each seed, and then show no spread to judge by.
+    if interval is None or (np.ptp(differences) < 1e-9 and abs(differences[0]) > 1e-9):
+        return TOO_FEW
+    return BETTER if interval[0] > 0 else WORSE if interval[1] < 0 else NO_DIFFERENCE
+
+
+def auroc(positives: np.ndarray, negatives: np.ndarray) -> Score:
+    """The chance that a positive outscores a negative, ties counting half, with DeLong's interval."""
+    ranks = np.split(stats.rankdata(np.concatenate([positives, negatives])), [len(positives)])
+    beaten = (ranks[0] - stats.rankdata(positives)) / len(negatives)
+    beating = (ranks[1] - stats.rankdata(negatives)) / len(positives)
+    area = float(beaten.mean())
+    if min(len(positives), len(negatives)) < 2:
+        return Score(area)
+    margin = float(stats.norm.ppf(0.975) * np.hypot(stats.sem(beaten), stats.sem(beating)))
+    return Score(area, (max(area - margin, 0.0), min(area + margin, 1.0)))

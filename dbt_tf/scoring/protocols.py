@@ -82,11 +82,11 @@ def held_out_people(data: Path, runs: list[FaceRun]) -> Labelled:
     """The people in `data` that each of `runs` set aside for validation."""
     people = open_people(data)
     for run in runs:
-        if not (share := run.recipe["validation_share"]):
+        if not (share := run.recipe.validation_share):
             raise InputError(f"--held-out: {run.path} set nobody aside, as its validation_share is 0")
         trained, held_out = hold_out_people(people, share, data)
-        if trained.fingerprint() != run.fingerprints["data"]:
+        if trained.fingerprint() != run.description["fingerprints"]["data"]:
             raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
-        if run.fingerprints["data"] != runs[0].fingerprints["data"]:
+        if run.description["fingerprints"]["data"] != runs[0].description["fingerprints"]["data"]:
             raise InputError(f"--held-out: {runs[0].path} and {run.path} set other people aside")
     return held_out

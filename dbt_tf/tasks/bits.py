@@ -14,7 +14,6 @@ from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin
 from dbt_tf.reporting.statistics import Score, share
-from dbt_tf.tasks.detector_check import idle_detector_warnings
 from dbt_tf.tasks.task import Network, Task
 from dbt_tf.training.recipe import ToyRecipe
 
@@ -66,10 +65,8 @@ class BitsTask(Task):
         guesses = (np.asarray(backbone(self.rows)) @ centre.T).argmax(axis=1)
         return {"validation/top1_accuracy": share(guesses == self.labels)}
 
-    def check_detector(self, detector: keras.Model) -> tuple[dict[str, Score], list[str]]:
-        sets = {"real": self.rows, "noise": self.noise}
-        scores = {f"detector/{x}_rejected": share(np.asarray(detector(sets[x]))[:, 0] < 0) for x in sets}
-        return scores, idle_detector_warnings(scores)
+    def probes(self) -> dict[str, np.ndarray]:
+        return {"real": self.rows, "noise": self.noise}
 
     @property
     def fingerprints(self) -> dict[str, str]:

@@ -6,52 +6,60 @@ held-out noise cannot show that. Real inputs that were shrunk and enlarged in th
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass
 
 import numpy as np
 
 from dbt_tf.data.images import Images, Subset, encode, resize
 from dbt_tf.data.noise import Noise
-from dbt_tf.inference import Inference
+from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.reporting.statistics import Score, share
 
-MOST_EXAMPLES = 1000
+_MOST_EXAMPLES = 1000
 _TOLERATED_RISE = 0.1
 
 
-def check_on_images(detector: Inference, pool: Images, noise: Noise) -> tuple[dict[str, Score], list[str]]:
-    """The shares that the detector rejects (logit below 0), and any warning that follows from them."""
-    rng = np.random.default_rng(0)
-    real = Subset(pool, rng.permutation(len(pool))[:MOST_EXAMPLES])
-    source, stored = noise.sample_sides(len(real), rng)
+def some_of(pool: Sized) -> np.ndarray:
+    """The same random indices each time."""
+    return np.random.default_rng(0).permutation(len(pool))[:_MOST_EXAMPLES]
+
+
+def image_probes(pool: Images, noise: Noise | None, size: int) -> dict[str, Images]:
+    real = pool.select(some_of(pool))
+    if noise is None:
+        return {"real": real}
+    if noise.source_sides is None:
+        return {"real": real, "noise": noise.held_out}
+    source, stored = noise.sample_sides(len(real), np.random.default_rng(0))
     # The sharp part of the noise would dilute the test, so copy only the patches that were enlarged.
-    enlarged = source < np.maximum(stored, detector.size)
+    enlarged = source < np.maximum(stored, size)
     sides = np.stack([source, stored], axis=1)[enlarged if enlarged.any() else slice(None)]
-    sets = {
-        "real": real,
-        "blurred_real": _Resampled(real.whole, real.indices, sides),
-        "noise": noise.held_out,
-    }
-
-    scores = {
-        f"detector/{name}_rejected": share(detector(images)[:, 0] < 0)
-        for name, images in sets.items()
-        if len(images)
-    }
-    sharp, blurred = (scores[f"detector/{name}_rejected"].value for name in ("real", "blurred_real"))
-    warnings = []
-    if blurred - sharp > _TOLERATED_RISE:
-        warnings.append(
-            f"The detector leans on blur: it rejects {blurred:.0%} of real images that were shrunk and "
-            f"enlarged like the noise, against {sharp:.0%} of the originals. Train with --set blur=0.3, or "
-            "mine sharper noise with a higher --min-side."
-        )
-    return scores, warnings + idle_detector_warnings(scores)
+    return {"real": real, "blurred_real": _Resampled(pool, some_of(pool), sides), "noise": noise.held_out}
 
 
-def idle_detector_warnings(scores: dict[str, Score]) -> list[str]:
-    noise = scores.get("detector/noise_rejected")
-    if noise is None or noise.value - scores["detector/real_rejected"].value >= _TOLERATED_RISE:
+def judge(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
+    """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
+    scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
+    return scores, _blur_warnings(logits) + _idle_warnings(logits)
+
+
+def _blur_warnings(logits: dict[str, np.ndarray]) -> list[str]:
+    if "blurred_real" not in logits:
+        return []
+    for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
+        sharp, blurred = (np.mean(logits[name] < limit) for name in ("real", "blurred_real"))
+        if blurred - sharp > _TOLERATED_RISE:
+            return [
+                f"The detector leans on blur: {who} rejects {blurred:.0%} of real images that were resampled "
+                f"and compressed like the noise, against {sharp:.0%} of the originals. Train with --set "
+                "blur=0.3, or use sharper noise, as mined with a higher --min-side."
+            ]
+    return []
+
+
+def _idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
+    if "noise" not in logits or np.mean(logits["noise"] < 0) - np.mean(logits["real"] < 0) >= _TOLERATED_RISE:
         return []
     return [
         "The detector does not tell held-out noise from real inputs, so this run says little about DBT. "

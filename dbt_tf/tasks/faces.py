@@ -8,6 +8,7 @@ from typing import Any
 import keras
 
 from dbt_tf.data.images import digest
+from dbt_tf.data.noise import open_noise
 from dbt_tf.data.pairs import Pairs, draw_pairs, read_bin
 from dbt_tf.data.people import hold_out_people, is_bin, open_people
 from dbt_tf.errors import InputError
@@ -32,7 +33,7 @@ class FaceTask(ImageTask):
         if recipe.validation_share:
             people, held_out = hold_out_people(people, recipe.validation_share, data)
             self.benchmarks["validation"], validation = draw_pairs(held_out), held_out.images
-        super().__init__(recipe, people, validation, *noise)
+        super().__init__(recipe, people, validation, open_noise(*noise) if recipe.uses_noise else None)
         for path in sorted(path for path in data.iterdir() if is_bin(path.name)):
             if (name := path.stem.lower()) in (*self.benchmarks, "train", "detector"):
                 raise InputError(f"{path}: the name {name!r} is taken by other scores. Rename the file")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,15 +13,14 @@ from dbt_tf import backbones
 from dbt_tf.data.augment import Augmentation
 from dbt_tf.data.framing import centre_crop
 from dbt_tf.data.images import Images, Labelled
-from dbt_tf.data.noise import open_noise
+from dbt_tf.data.noise import Noise
 from dbt_tf.data.streams import training_batches
-from dbt_tf.inference import Inference
-from dbt_tf.reporting.statistics import Score
-from dbt_tf.tasks.detector_check import check_on_images
+from dbt_tf.tasks.detector_check import image_probes
 from dbt_tf.tasks.task import SAMPLES, Task
 from dbt_tf.training.recipe import ImageRecipe
 
 _PIXELS_FOR_STATISTICS = 10_000_000
+_SCALES_AND_OFFSETS = {"grey": (1 / 127.5, -1), "unit": (1 / 255, 0), "none": (1, 0)}
 
 
 class ImageTask(Task):
@@ -30,20 +28,19 @@ class ImageTask(Task):
 
     Args:
         validation: In-domain images that are not trained on, if the recipe sets any aside.
-        noise: The folders of `--noise`, which the baseline does not read.
+        noise: None for the baseline.
     """
 
     recipe: ImageRecipe
 
-    def __init__(self, recipe: ImageRecipe, train: Labelled, validation: Images | None, *noise: Path) -> None:
+    def __init__(
+        self, recipe: ImageRecipe, train: Labelled, validation: Images | None, noise: Noise | None
+    ) -> None:
         self.recipe = recipe
         self.train = train
         self.validation_images = validation
         self.classes = train.classes
-        self.noise = open_noise(*noise) if recipe.uses_noise and noise else None
-        self.traced = functools.cache(
-            lambda model: Inference(model, recipe.image_size, recipe.batch_size, recipe.crop)
-        )
+        self.noise = noise
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -66,9 +63,8 @@ class ImageTask(Task):
             raise ValueError(f"The method {self.recipe.method} needs noise.")
         return self._batches(self.noise.train, None, steps, rows)
 
-    def check_detector(self, detector: keras.Model) -> tuple[dict[str, Score], list[str]]:
-        assert self.noise is not None
-        return check_on_images(self.traced(detector), self.validation_images or self.train.images, self.noise)
+    def probes(self) -> dict[str, Images]:
+        return image_probes(self.validation_images or self.train.images, self.noise, self.recipe.image_size)
 
     def samples(self) -> dict[str, np.ndarray]:
         batches = {"Labelled": self._batches(self.train.images, self.train.labels, range(1), SAMPLES)}
@@ -77,16 +73,21 @@ class ImageTask(Task):
         first = {name: tf.nest.flatten(next(iter(dataset)))[0] for name, dataset in batches.items()}
         return {name: pixels.numpy().astype(np.uint8) for name, pixels in first.items()}
 
+    @property
+    def _shape(self) -> tuple[int, int, int]:
+        return self.recipe.image_size, self.recipe.image_size, 3
+
     def _backbone(self, **options: Any) -> keras.Model:
-        """The recipe's backbone with its pixel scaling, which so ships inside `inference.keras`."""
-        shape = (self.recipe.image_size, self.recipe.image_size, 3)
-        network = backbones.build(self.recipe.backbone, shape, **options)
-        image = keras.Input(shape, name="image")
+        return self._with_scaling(backbones.build(self.recipe.backbone, self._shape, **options))
+
+    def _with_scaling(self, network: keras.Model) -> keras.Model:
+        """Puts the pixel scaling in front, so that it ships inside `inference.keras`."""
+        image = keras.Input(self._shape, name="image")
         return keras.Model(image, network(self._scaling()(image)), name="inference")
 
     def _scaling(self) -> keras.Layer:
-        if self.recipe.centre == "grey":
-            return keras.layers.Rescaling(1 / 127.5, offset=-1, name="pixel_scaling")
+        if self.recipe.centre in _SCALES_AND_OFFSETS:
+            return keras.layers.Rescaling(*_SCALES_AND_OFFSETS[self.recipe.centre], name="pixel_scaling")
         mean, variance = self._statistics
         if self.recipe.centre == "channels":
             axis, mean = (3,), mean.mean(axis=(0, 1))

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.inference import runner
 from dbt_tf.reporting.statistics import Score, share
 from dbt_tf.training.recipe import Recipe
 
@@ -28,6 +31,7 @@ class Task(ABC):
 
     recipe: Recipe
     classes: int
+    class_names: Sequence[str] = ()  # of a classifier
     unit = "images"
     layout = ""  # the corpus that the data was recognised as, if any
 
@@ -51,16 +55,43 @@ class Task(ABC):
     def noise_batches(self, steps: range, rows: int) -> tf.data.Dataset:
         """As `labelled_batches`, without labels."""
 
-    @abstractmethod
+    @functools.cached_property
+    def traced(self) -> Callable[[keras.Model], Any]:
+        """Gives a model's `inference.Runner`, and the same one each time."""
+        return functools.cache(lambda model: runner(self.recipe, model))
+
+    def labelled_splits(self) -> dict[str, tuple[Any, np.ndarray]]:
+        """A classifier's inputs and labels for each split that is scored."""
+        return {}
+
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         """Scores under flat names, such as `lfw/accuracy`."""
+        scores: dict[str, Score] = {}
+        for name, (inputs, labels) in self.labelled_splits().items():
+            scores |= accuracies(name, self.traced(backbone)(inputs), labels, self.classes)
+        return scores
+
+    def confusions(self, backbone: keras.Model) -> dict[str, list[list[int]]]:
+        """Rows of (class, class given, count) for each split."""
+        found = {}
+        for name, (inputs, labels) in self.labelled_splits().items():
+            given = self.traced(backbone)(inputs)[:, : self.classes].argmax(axis=1)
+            found[name] = np.vstack(np.unique([labels, given], axis=1, return_counts=True)).T.tolist()
+        return found
 
     @abstractmethod
-    def check_detector(self, detector: keras.Model) -> tuple[dict[str, Score], list[str]]:
-        """The shares that the detector rejects, and any warning that follows from them."""
+    def probes(self) -> dict[str, Any]:
+        """Inputs that put the gate to the test: `real` ones, and where they exist, `blurred_real` and `noise`.
+
+        Real ones come from the validation split if there is one. Noise is never that which was trained on.
+        """
 
     def caveats(self) -> list[str]:
         """What a reader of the scores must know."""
+        return []
+
+    def notes(self) -> list[str]:
+        """What was decided on the user's behalf."""
         return []
 
     @property

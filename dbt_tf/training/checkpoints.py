@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import json
-import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from dbt_tf.errors import InputError
-from dbt_tf.files import replacing
+from dbt_tf.files import reading_arrays, replacing
 from dbt_tf.model import DBTModel
 
 FORMAT = 1
 _KEPT = 2
+_REMEDY = "Delete it to go on from the checkpoint before"
 
 
 @dataclass
@@ -40,21 +39,18 @@ def restore(folder: Path, model: DBTModel) -> Progress:
     """Loads the newest checkpoint into `model`, if there is one."""
     if not (saved := _saved(folder)):
         return Progress()
-    try:
-        with saved[-1].open("rb") as file, np.load(file) as arrays:
-            if (found := int(arrays["format"])) > FORMAT:
-                raise InputError(
-                    f"{saved[-1]}: written in format {found} by a newer dbt-tf. Upgrade to read it"
-                )
-            for key, variable in _variables(model).items():
-                variable.assign(arrays[key])
-            return Progress(**json.loads(str(arrays["progress"])))
-    except InputError:
-        raise
-    except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"{saved[-1]}: damaged ({type(error).__name__}). Delete it to go on from the checkpoint before"
-        ) from error
+    with reading_arrays(saved[-1], FORMAT, _REMEDY) as arrays:
+        for key, variable in _variables(model).items():
+            variable.assign(arrays[key])
+        return Progress(**json.loads(str(arrays["progress"])))
+
+
+def class_weights(folder: Path) -> list[np.ndarray]:
+    """The newest weights of a face run's classifier, which `inference.keras` leaves out. Empty if deleted."""
+    if not (saved := _saved(folder)):
+        return []
+    with reading_arrays(saved[-1], FORMAT, _REMEDY) as arrays:
+        return [arrays[key] for key in ("classifier/0", "classifier/1") if key in arrays]
 
 
 def _saved(folder: Path) -> list[Path]:

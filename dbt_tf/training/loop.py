@@ -12,8 +12,12 @@ from dbt_tf.data.streams import reader_errors
 from dbt_tf.errors import InputError
 from dbt_tf.files import replacing
 from dbt_tf.model import DBTModel
+from dbt_tf.predictor import Predictor
 from dbt_tf.progress import Pace, say
-from dbt_tf.reporting.report import Outcome, write_report
+from dbt_tf.reporting.outcome import Outcome, write_report_data
+from dbt_tf.reporting.report import refresh_report
+from dbt_tf.scoring.gate import write_gate
+from dbt_tf.tasks.detector_check import judge
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly, checkpoints
 from dbt_tf.training.checkpoints import Progress
@@ -40,7 +44,7 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     if progress.step > recipe.steps:
         raise InputError(f"steps={recipe.steps}: the run in {out} has already made {progress.step} steps")
     data = {**task.counts(), "layout": task.layout, "fingerprints": task.fingerprints}
-    folder.start({"experiment": title, "recipe": recipe.as_json(), **data})
+    folder.start({"experiment": title, "recipe": recipe.as_json(), **data, "class_names": task.class_names})
 
     gpus = len(tf.config.list_logical_devices("GPU"))
     devices = f"{gpus} GPU(s)" if gpus else "the CPU"
@@ -51,24 +55,46 @@ def run(title: str, task: Task, out: Path, strategy: tf.distribute.Strategy | No
     log = _Log(folder, progress)
     with reader_errors():
         _train(task, model, strategy, folder, log)
-        scores = task.evaluate(model.inference_model())
-        detector_scores, warnings = (
-            task.check_detector(model.detector_model()) if recipe.detects else ({}, [])
-        )
-        scores |= detector_scores
-        warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size) + task.caveats()
-        log.add({name: score.value for name, score in scores.items()})
-        outcome = Outcome(
-            recipe, task.counts(), scores, warnings, progress.curves, progress.seconds, task.samples()
-        )
+        _finish(task, model, folder, log)
+    outcome = refresh_report(out)
+    for warning in outcome.warnings:
+        say(f"warning: {warning}")
+    return outcome
+
+
+def _finish(task: Task, model: DBTModel, folder: RunFolder, log: _Log) -> None:
+    """Scores the model, and saves all that outlasts the run. `results.json` comes last."""
+    recipe, progress, backbone = task.recipe, log.progress, model.inference_model()
+    detector = model.detector_model() if recipe.detects else None
+    class_weights = model.classifier.get_weights() if model.classifier else []
+    predictor = Predictor(
+        recipe, task.classes, task.traced(backbone), detector and task.traced(detector), class_weights
+    )
+    readings = {name: predictor.readings(inputs) for name, inputs in task.probes().items() if len(inputs)}
+    scores, warnings = task.evaluate(backbone), []
+    if detector is not None:
+        rejected, warnings = judge({name: values["detector"] for name, values in readings.items()})
+        scores |= rejected
+        with replacing(folder.detector_model) as draft:
+            detector.save(draft)
+    warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size) + task.caveats()
+    log.add({name: score.value for name, score in scores.items()})
 
     with replacing(folder.inference_model) as draft:
         assembly.shipped_backbone(task, model).save(draft)
-    write_report(folder.report, title, [outcome])
-    folder.finish({**outcome.results(), "scored_on": task.scored_on()})
-    for warning in warnings:
-        say(f"warning: {warning}")
-    return outcome
+    write_gate(folder.gate, readings, validated=task.counts()["validation_examples"] > 0)
+    extras = {"counts": task.counts(), "notes": task.notes(), "confusions": task.confusions(backbone)}
+    write_report_data(folder.report_data, {**extras, "curves": progress.curves}, task.samples())
+    folder.finish(
+        {
+            "metrics": {name: score.value for name, score in scores.items()},
+            "intervals": {name: score.interval for name, score in scores.items() if score.interval},
+            "warnings": warnings,
+            "steps": recipe.steps,
+            "training_seconds": round(progress.seconds, 1),
+            "scored_on": task.scored_on(),
+        }
+    )
 
 
 def _train(

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from dbt_tf.errors import InputError
-from dbt_tf.training.settings import Settings, choice, number, setting, switch, whole
+from dbt_tf.training.settings import Settings, Verbatim, choice, number, setting, switch, whole
 
 METHODS = ("dbt", "baseline", "background-class", "dbt+background-class", "outlier-exposure", "detection-off")
 
@@ -92,7 +92,7 @@ class ImageRecipe(Recipe):
     """Adds the input's size, its scaling and its augmentation."""
 
     image_size: int = setting(32, "a whole number from 8 to 1024", lambda value: 8 <= value <= 1024)
-    centre: str = choice("grey", "channels", "pixels")
+    centre: str = choice("grey", "channels", "pixels", "unit", "none")
     crop: bool = switch(False)
     flip: bool = switch(True)
     shift: int = whole(0, least=0)
@@ -146,3 +146,26 @@ class ToyRecipe(Recipe):
     hidden_size: int = whole(32, least=1)
     scale: float = number(8.0, zero=False)
     deviation: float = number(0.3, zero=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnImageRecipe(ImageRecipe):
+    """For `dbt-tf train`, whose backbone may be another's and whose noise may be made from the data."""
+
+    backbone: Verbatim = setting("resnet8", "a backbone's name, or a .keras file")
+    weights: Verbatim = setting("default", "default, none, or a file of weights")
+    derived_noise: str = choice("both", "tiles", "turns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSoundRecipe(SpeakerRecipe):
+    backbone: Verbatim = setting("vggm_small", "a backbone's name, or a .keras file")
+
+
+def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
+    """The recipe that `as_json` gave, as the simplest kind that has all its settings."""
+    kinds = (ToyRecipe, SpeakerRecipe, ClassificationRecipe, OwnImageRecipe, FaceRecipe)
+    for kind in kinds:
+        if settings.keys() <= {field.name for field in dataclasses.fields(kind)}:
+            return kind(**{**settings, "decay_at": tuple(settings["decay_at"])})
+    raise InputError("its recipe has settings that this version lacks. Upgrade dbt-tf to read it")

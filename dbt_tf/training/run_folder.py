@@ -36,6 +36,18 @@ class RunFolder:
         return self.path / "inference.keras"
 
     @property
+    def detector_model(self) -> Path:
+        return self.path / "detector.keras"
+
+    @property
+    def gate(self) -> Path:
+        return self.path / "gate.json"
+
+    @property
+    def report_data(self) -> Path:
+        return self.path / "report_data.npz"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 
@@ -93,6 +105,7 @@ class RunFolder:
         versions |= {package: import_module(package).__version__ for package in _PACKAGES}
         write_json(self.path / "recipe.json", FORMAT, {**description, "versions": versions})
         self.results.unlink(missing_ok=True)
+        self.report.unlink(missing_ok=True)
 
     def finish(self, results: dict[str, Any]) -> None:
         write_json(self.results, FORMAT, results)

@@ -12,6 +12,8 @@ from typing import Any
 
 from dbt_tf.errors import InputError
 
+Verbatim = str  # the type of a setting whose letter case matters
+
 _FLAGS = ("method", "seed")
 
 
@@ -95,6 +97,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "int": int,
     "int | str": lambda text: int(text) if text.removeprefix("-").isdecimal() else text,
     "str": str.lower,
+    "Verbatim": str,
     "tuple[int, ...]": lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split())),
 }
 

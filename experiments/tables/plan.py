@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.experiment import Job
+from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import start_tensorflow
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json, write_json

@@ -6,7 +6,7 @@ import pytest
 from made_up import TINY, write_classes, write_sounds, write_speakers
 
 from data_prep import silence
-from dbt_tf.cli.experiment import Job
+from dbt_tf.cli.jobs import Job
 from dbt_tf.split import split_model
 from dbt_tf.training import assembly
 from experiments import cifar, face_inception, face_sphere64, imagenet, speaker, split_depth, toy

@@ -84,7 +84,8 @@ def check(model, l_abc, l_mc, form, on_noise=lambda *_: 0):
             nudge = np.zeros_like(after)
             nudge[place] = 1e-6
             up, down = (
-                equation_2({**before, name: before[name] + n}, l_abc, l_mc, on_noise)[0] for n in (nudge, -nudge)
+                equation_2({**before, name: before[name] + n}, l_abc, l_mc, on_noise)[0]
+                for n in (nudge, -nudge)
             )
             gradient[place] = (up - down) / 2e-6
         assert np.abs(gradient).max() > 1e-3, name

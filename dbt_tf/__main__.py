@@ -1,0 +1,3 @@
+from dbt_tf.cli.main import main
+
+main()

@@ -1,0 +1,78 @@
+"""Find out whether DBT helps on your own files, with error bars.
+
+    dbt-tf compare photos --out comparison --seeds 5
+
+With each seed, it trains the baseline, DBT, a background class, outlier exposure,
+and a control that gets DBT's noise without its detection loss. Without --out,
+the results go to runs/compare-NAME.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from dbt_tf.cli.experiment import add_recipe_flags
+from dbt_tf.cli.jobs import Job
+from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
+from dbt_tf.errors import InputError
+from dbt_tf.training.comparison_folder import ComparisonFolder
+from dbt_tf.training.recipe import METHODS
+
+_ALWAYS = ("baseline", "dbt")
+_OTHERS = ("background-class", "outlier-exposure", "detection-off")
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.description = f"{__doc__}{DATA_HELP}"
+    add_own_flags(parser)
+    about = f"those to run, of {', '.join(METHODS)}. The baseline and dbt always run"
+    parser.add_argument(
+        "--methods", type=str.lower, nargs="+", choices=METHODS, default=_OTHERS, metavar="NAME", help=about
+    )
+    add_recipe_flags(parser, seeds=5)
+
+
+def main(args: argparse.Namespace) -> None:
+    if args.seeds < 2:
+        raise InputError(
+            "--seeds 1: one seed gives no interval. Use 2 or more, and 5 or more to see a small gain"
+        )
+    args.out = args.out or Path("runs", f"compare-{args.data.resolve().stem.replace(':', '-')}")
+    trainer, folder = OwnTrainer(args), ComparisonFolder(args.out)
+    methods = list(dict.fromkeys([*_ALWAYS, *args.methods]))
+    folder.check(args.seeds)
+    jobs = [
+        replace(trainer.job, out=folder.run(method, seed).path, method=method, seed=seed)
+        for seed in range(args.seeds)
+        for method in methods
+    ]
+    recipe = _rehearse(trainer, jobs)
+    if args.dry_run:
+        print(json.dumps({**recipe, "methods": methods, "seeds": args.seeds}, indent=2))
+        return
+    folder.start(trainer.name, methods, args.seeds)
+    trainer.finish_all(jobs)
+
+    from dbt_tf.reporting.report import refresh_report
+    from dbt_tf.reporting.summary import summarise_comparison
+    from dbt_tf.scoring.gate import Calibration, score_outside
+    from dbt_tf.scoring.run import Run
+
+    for job in jobs if trainer.outside else ():
+        score_outside(Run(job.folder.path), trainer.outside, None, Calibration())
+        refresh_report(job.folder.path)
+    print(summarise_comparison(folder))
+    print(f"\nreport: {folder.report}")
+
+
+def _rehearse(trainer: OwnTrainer, jobs: list[Job]) -> dict[str, object]:
+    """Refuses now what would otherwise stop the series hours later, or leave its runs unpaired."""
+    for job in jobs:
+        job.folder.check_recipe(trainer.check(replace(job, out=None)), same_length=True)
+    recipe = trainer.rehearse(next(job for job in jobs if job.method == "dbt"))
+    if not recipe["validation_examples"]:
+        raise InputError("validation_share=0: the verdict needs a validation split")
+    return {key: value for key, value in recipe.items() if key not in ("method", "seed")}

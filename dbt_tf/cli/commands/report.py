@@ -1,0 +1,28 @@
+"""Write the page of a run or a comparison again, and print a comparison's verdict.
+
+    dbt-tf report comparison
+
+An unfinished comparison gets a page on the seeds that it has so far.
+"""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+from dbt_tf.training.comparison_folder import PLAN, ComparisonFolder
+
+
+def add_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a run or a comparison")
+
+
+def main(args: argparse.Namespace) -> None:
+    from dbt_tf.reporting.report import refresh_report
+    from dbt_tf.reporting.summary import summarise_comparison
+
+    if (args.folder / PLAN).exists():
+        print(summarise_comparison(ComparisonFolder(args.folder)), end="\n\n")
+    else:
+        refresh_report(args.folder)
+    print(f"report: {args.folder / 'report.html'}")

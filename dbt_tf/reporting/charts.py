@@ -1,0 +1,99 @@
+"""The charts of `report.html`, as SVG."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from dbt_tf.reporting.statistics import mean_of
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = {
+    "baseline": "#777777",
+    "dbt": "#0072b2",
+    "background-class": "#e69f00",
+    "dbt+background-class": "#009e73",
+    "outlier-exposure": "#cc79a7",
+    "detection-off": "#56b4e9",
+}
+_PROBE_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
+
+
+def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
+    """One logged value over the steps, with a line of (step, value) rows for each method."""
+    figure, axes = _chart(title, "step")
+    for method, points in lines.items():
+        marker = "o" if len(points) < 15 else None
+        axes.plot(*points.T, label=method, color=COLOURS[method], marker=marker, markersize=3, linewidth=1.2)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    if len(lines) > 1:
+        axes.legend(fontsize=7, frameon=False)
+    return saved(figure, "svg")
+
+
+def differences(gains: dict[str, np.ndarray]) -> bytes:
+    """Each method's paired differences from the baseline, with their mean and its interval."""
+    figure, axes = _chart(
+        "Each seed, the mean and its 95% interval", "points above the baseline", 4.8, 1 + 0.45 * len(gains)
+    )
+    axes.axvline(0, color="#444444", linewidth=1)
+    for row, (method, seeds) in enumerate(gains.items()):
+        mean, colour = mean_of(seeds), COLOURS[method]
+        spread = np.linspace(0.17, 0.37, len(seeds))  # so that equal differences all show
+        axes.plot(seeds, row + spread, "o", color=colour, alpha=0.55, markersize=4, markeredgewidth=0)
+        margin = mean.interval[1] - mean.value if mean.interval else None
+        axes.errorbar(mean.value, row - 0.08, xerr=margin, fmt="D", color=colour, capsize=3, markersize=5)
+    axes.set(yticks=range(len(gains)), yticklabels=list(gains), ylim=(len(gains) - 0.4, -0.5))
+    axes.tick_params(axis="y", length=0, labelsize=9)
+    axes.grid(False, axis="y")
+    return saved(figure, "svg")
+
+
+def roc(lines: dict[str, tuple[str, str, np.ndarray, np.ndarray]]) -> bytes:
+    """By label: the method, the kind of score, and that score on real inputs and on others."""
+    figure, axes = _chart("ROC", "share of the others let through", height=3)
+    axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=1)
+    for name, (method, kind, real, others) in lines.items():
+        truth = np.arange(len(real) + len(others)) < len(real)
+        style = {"linewidth": 2} if kind == "detector" else {"linewidth": 1.1, "linestyle": "--"}
+        axes.plot(
+            *roc_curve(truth, np.concatenate([real, others]))[:2], color=COLOURS[method], label=name, **style
+        )
+    axes.set_ylabel("share of real inputs kept", fontsize=8)
+    axes.legend(fontsize=6.5, loc="lower right", edgecolor="none")
+    return saved(figure, "svg")
+
+
+def histograms(scores: dict[str, np.ndarray], threshold: float) -> bytes:
+    """The detector's logits on each kind of input, and where the gate cuts."""
+    figure, axes = _chart("In-domain score", "the detector's logit", height=3)
+    edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), 24)
+    for name, values in scores.items():
+        shares, colour = np.histogram(values, edges)[0] / len(values), _PROBE_COLOURS[name]
+        axes.stairs(shares, edges, color=colour, label=name, linewidth=1.3)
+        axes.stairs(shares, edges, color=colour, fill=True, alpha=0.12)
+    axes.axvline(threshold, color="black", linewidth=1, linestyle=":", label="keeps 95% of real")
+    axes.set_ylabel("share of inputs", fontsize=8)
+    axes.legend(fontsize=7, frameon=False)
+    return saved(figure, "svg")
+
+
+def saved(figure: Figure, kind: str) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
+    return buffer.getvalue()
+
+
+def _chart(title: str, across: str, width: float = 3.6, height: float = 2.4) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    axes = figure.subplots()
+    axes.set_title(title, fontsize=10, loc="left", parse_math=False)
+    axes.set_xlabel(across, fontsize=8)
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure, axes

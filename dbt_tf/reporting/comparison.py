@@ -1,0 +1,155 @@
+"""Paired runs of several methods: their differences, and the verdict on DBT in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dbt_tf.progress import duration
+from dbt_tf.reporting.outcome import Outcome
+from dbt_tf.reporting.statistics import BETTER, NO_DIFFERENCE, TOO_FEW, WORSE, finding, mean_of, plus_minus
+
+BASELINE, DBT, CONTROL = "baseline", "dbt", "detection-off"
+
+_HEADLINES = {
+    BETTER: "DBT helps on this data",
+    WORSE: "DBT does harm on this data",
+    NO_DIFFERENCE: f"DBT makes {NO_DIFFERENCE} on this data",
+    TOO_FEW: "Too few seeds to tell whether DBT helps",
+}
+_CEILING = 99.0
+
+
+class Table(NamedTuple):
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+class Verdict(NamedTuple):
+    headline: str
+    sentences: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`runs` has each method's outcomes, for the same seeds in the same order.
+
+    The verdict rests on one difference that is fixed in advance: DBT's from the baseline, on validation data.
+    """
+
+    runs: dict[str, list[Outcome]]
+
+    @property
+    def metric(self) -> str:
+        return self.metrics[0]
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in self.runs[BASELINE][0].headlines if "top5" not in name]
+
+    @property
+    def seeds(self) -> list[int]:
+        return [run.recipe.seed for run in self.runs[BASELINE]]
+
+    def points(self, method: str, metric: str = "") -> np.ndarray:
+        return 100 * np.array([run.scores[metric or self.metric].value for run in self.runs[method]])
+
+    def gains(self, method: str, over: str = BASELINE, metric: str = "") -> np.ndarray:
+        return self.points(method, metric) - self.points(over, metric)
+
+    def seconds(self, method: str) -> float:
+        return float(np.mean([run.seconds for run in self.runs[method]]))
+
+    def cost(self, method: str) -> float:
+        """Training time as a multiple of the baseline's."""
+        return self.seconds(method) / max(self.seconds(BASELINE), 0.1)
+
+    def verdict(self) -> Verdict:
+        gain, found = mean_of(self.gains(DBT)), finding(self.gains(DBT))
+        scores = (f"{self.points(method).mean():.1f}%" for method in (DBT, BASELINE))
+        sentences = ["On validation data, DBT scores {} and the baseline {}.".format(*scores)]
+        if found == TOO_FEW or gain.interval is None:
+            why = "One seed" if gain.interval is None else "The same difference in every seed"
+            sentences.append(f"{why} gives no interval. Use dbt-tf compare with more seeds.")
+        else:
+            low, high = gain.interval
+            sentences.append(
+                f"Over {len(self.seeds)} paired seeds the difference is {gain.value:+.1f} points, with a 95% "
+                f"interval from {low:+.1f} to {high:+.1f}."
+            )
+            if self.points(BASELINE).mean() >= _CEILING:
+                sentences.append("The baseline makes almost no mistakes here, so there is nothing to gain.")
+            elif found == NO_DIFFERENCE and high > 0:
+                sentences.append(
+                    f"A gain of up to {high:.1f} points is not ruled out; more seeds narrow that."
+                )
+        sentences.append(f"DBT took {self.cost(DBT):.2f} times as long to train.")
+        return Verdict(_HEADLINES[found], sentences + self._on_the_others(found))
+
+    def tables(self) -> list[Table]:
+        tables = [self._against_baseline(metric) for metric in self.metrics]
+        if others := [method for method in self.runs if method not in (BASELINE, DBT)]:
+            rows = [[x, plus_minus(self.gains(DBT, x), "+"), finding(self.gains(DBT, x))] for x in others]
+            tables.append(
+                Table(
+                    f"DBT against the other methods, on {self.metric}",
+                    ["Against", "Difference", "DBT is"],
+                    rows,
+                )
+            )
+        return tables
+
+    def by_seed(self) -> Table:
+        rows = [[method, *(f"{x:.1f}" for x in self.points(method))] for method in self.runs]
+        return Table(f"{self.metric} (%) by seed", ["Method", *map(str, self.seeds)], rows)
+
+    def as_json(self) -> dict[str, Any]:
+        """Scores and differences as fractions."""
+
+        def summary(points: np.ndarray) -> dict[str, Any]:
+            mean = mean_of(points / 100)
+            return {"mean": mean.value, "interval": mean.interval, "by_seed": (points / 100).tolist()}
+
+        def difference(method: str, over: str, metric: str) -> dict[str, Any]:
+            gains = self.gains(method, over, metric)
+            return {**summary(gains), "finding": finding(gains)}
+
+        pairs = [(x, BASELINE) for x in self.runs if x != BASELINE]
+        pairs += [(DBT, x) for x in self.runs if x not in (BASELINE, DBT)]
+        return {
+            "verdict": "{}. {}".format(self.verdict().headline, " ".join(self.verdict().sentences)),
+            "finding": finding(self.gains(DBT)),
+            "metric": self.metric,
+            "seeds": self.seeds,
+            "scores": {m: {x: summary(self.points(x, m)) for x in self.runs} for m in self.metrics},
+            "differences": {m: {f"{a} - {b}": difference(a, b, m) for a, b in pairs} for m in self.metrics},
+            "training_seconds": {x: [run.seconds for run in runs] for x, runs in self.runs.items()},
+        }
+
+    def _against_baseline(self, metric: str) -> Table:
+        timed, rows = metric == self.metric, []
+        for method in self.runs:
+            gains = self.gains(method, metric=metric)
+            row = [method, plus_minus(self.points(method, metric))]
+            row += ["", ""] if method == BASELINE else [plus_minus(gains, "+"), finding(gains)]
+            rows.append(row + [f"{duration(self.seconds(method))} ({self.cost(method):.2f}x)"] * timed)
+        header = ["Method", "Mean (%)", "Difference", "Against the baseline", *["Time per run"] * timed]
+        return Table(metric, header, rows)
+
+    def _on_the_others(self, found: str) -> list[str]:
+        sentences = []
+        if found == BETTER and CONTROL in self.runs and finding(self.gains(DBT, CONTROL)) != BETTER:
+            sentences.append(
+                "It does not measurably beat the control without a detection loss, so the gain may come from "
+                "the noise's effect on batch statistics alone."
+            )
+        others = [method for method in self.runs if method not in (BASELINE, DBT)]
+        if winners := [method for method in others if finding(self.gains(method)) == BETTER]:
+            sentences.append(
+                f"Also measured, and better than the baseline: {', '.join(winners)}. Among several methods "
+                "one can win by luck, so confirm that on test data."
+            )
+        return sentences

@@ -1,0 +1,64 @@
+"""How well each run's scores tell real inputs from others: held-out noise, and any outside data."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dbt_tf.evaluation.gate import fpr_at_95_tpr
+from dbt_tf.reporting.comparison import Table
+from dbt_tf.reporting.outcome import Outcome
+from dbt_tf.reporting.statistics import auroc, plus_minus
+from dbt_tf.scoring.gate import OUTSIDE
+
+NOISE = "held-out noise"
+_KINDS = {"detector": "detector", "softmax": "maximum softmax"}
+
+
+class Contest(NamedTuple):
+    """One score of one run, on real inputs and on others."""
+
+    real: np.ndarray
+    others: np.ndarray
+
+
+Contests = dict[tuple[str, str], list[Contest]]  # by method and kind of score, with one for each seed
+
+
+def contests(runs: dict[str, list[Outcome]]) -> dict[str, Contests]:
+    """By what the others are, outside data first. A method counts only if all its seeds were scored."""
+    found: dict[str, Contests] = {}
+    for method, outcomes in runs.items():
+        seeds = list(map(_of_one_run, outcomes))
+        for title, kind in seeds[0]:
+            if all((title, kind) in seed for seed in seeds):
+                found.setdefault(title, {})[method, kind] = [seed[title, kind] for seed in seeds]
+    return dict(sorted(found.items(), key=lambda item: item[0] == NOISE))
+
+
+def label(method: str, kind: str) -> str:
+    return f"{method}, {_KINDS[kind]}"
+
+
+def gate_table(title: str, entries: Contests) -> Table:
+    rows = []
+    for key, seeds in entries.items():
+        areas = [auroc(*contest) for contest in seeds]
+        area = plus_minus(100 * np.array([score.value for score in areas]))
+        if len(seeds) == 1 and (interval := areas[0].interval):
+            area += f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
+        rows.append([label(*key), area, plus_minus(100 * np.array([fpr_at_95_tpr(*x) for x in seeds]))])
+    return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
+
+
+def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Contest]:
+    found = {}
+    for evaluation in outcome.evaluations.values():
+        for kind in _KINDS:
+            if f"{OUTSIDE}/{kind}" in evaluation.details:
+                sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))
+                found[evaluation.title, kind] = Contest(*sides)
+    for kind, values in outcome.probes.get("noise", {}).items():
+        found[NOISE, kind] = Contest(outcome.probes["real"][kind], values)
+    return found

@@ -1,0 +1,77 @@
+"""The recipe that `dbt-tf train` starts from, given what it sees of the data and the backbone.
+
+It does not depend on the machine, so that a run resumes anywhere.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from dbt_tf.training.recipe import OwnImageRecipe, OwnSoundRecipe, Recipe
+
+PRESETS = ("small", "large")
+
+IMAGES = OwnImageRecipe(
+    optimizer="nesterov", batch_size=32, learning_rate=0.05, weight_decay=1e-3, centre="channels", jitter=0.2
+)
+SOUNDS = OwnSoundRecipe(
+    split=2,
+    frames=100,
+    spectrum="one_sided",
+    magnitude="log",
+    standardize="whole",
+    optimizer="adam",
+    batch_size=32,
+    learning_rate=0.001,
+)
+_LARGE_SOUNDS = replace(SOUNDS, backbone="vggm", frames=300, batch_size=64)
+_FINE_TUNING: dict[str, Any] = {"optimizer": "adam", "learning_rate": 3e-4, "weight_decay": 0.0}
+
+_LARGEST_SIDE = {"small": 64, "large": 224}
+_LARGEST_BORROWED_SIDE = {"small": 128, "large": 224}
+_LEAST_BORROWED_SIDE = 96  # these networks shrink their input 32 times
+_EPOCHS = {"small": 40, "large": 120}
+_STEPS = {"small": (600, 6_000), "large": (3_000, 200_000)}
+
+R = TypeVar("R", bound=Recipe)
+
+
+def for_sounds(preset: str) -> OwnSoundRecipe:
+    return SOUNDS if preset == "small" else _LARGE_SOUNDS
+
+
+def for_images(preset: str, side: int, borrowed: bool, chosen: dict[str, Any]) -> OwnImageRecipe:
+    """`side` is the images' own. `chosen` has the settings that are already decided, which others follow."""
+    least, most = (
+        (_LEAST_BORROWED_SIDE, _LARGEST_BORROWED_SIDE[preset]) if borrowed else (16, _LARGEST_SIDE[preset])
+    )
+    size = chosen.get("image_size", min(max(side // 4 * 4, least), most))
+    narrow, wide = ("resnet8", "resnet_small") if preset == "small" else ("resnet20", "resnet50")
+    recipe = replace(
+        IMAGES, image_size=size, shift=max(1, size // 10), backbone=narrow if size <= 48 else wide
+    )
+    recipe = replace(recipe, batch_size=128) if preset == "large" else recipe
+    if borrowed:
+        pretrained = chosen.get("weights", "").lower() != "none"
+        recipe = replace(recipe, **_FINE_TUNING | ({} if pretrained else {"learning_rate": 1e-3}))
+    return recipe
+
+
+def validation_share(files: int) -> float:
+    return 0.2 if files < 5000 else 0.1
+
+
+def with_length(recipe: R, preset: str, examples: int) -> R:
+    """Adds the run's length and its schedule, for this many training examples."""
+    least, most = _STEPS[preset]
+    steps = min(max(round(_EPOCHS[preset] * examples / recipe.batch_size / 200) * 200, least), most)
+    return replace(
+        recipe,
+        steps=steps,
+        decay_at=(steps * 7 // 10, steps * 9 // 10),
+        warmup_steps=steps // 20,
+        log_every=min(steps // 20, 500),
+        evaluate_every=steps // 5,
+        checkpoint_every=min(steps // 5, 1000),
+    )
