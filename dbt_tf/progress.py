@@ -2,14 +2,36 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
 
 def say(message: str) -> None:
     """Progress and notes go to standard error; standard output is for results."""
     print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def stderr_held_back(shown_on_error: bool = True) -> Iterator[None]:
+    """Also holds what native code writes."""
+    original = os.dup(2)
+    with tempfile.TemporaryFile() as log:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            if shown_on_error:
+                log.seek(0)
+                os.write(original, log.read())
+            raise
+        finally:
+            os.dup2(original, 2)
+            os.close(original)
 
 
 def duration(seconds: float) -> str:

@@ -6,13 +6,13 @@ import argparse
 import os
 import platform
 import sys
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import Any, NoReturn
 
 from dbt_tf.errors import InputError
-from dbt_tf.progress import say
+from dbt_tf.progress import say, stderr_held_back
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,6 +45,9 @@ def user_errors() -> Iterator[None]:
     except InputError as error:
         say(f"error: {error}")
         sys.exit(2)
+    except BrokenPipeError:  # the reader has had enough, as `head` has
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
         sys.exit(2)
@@ -62,24 +65,13 @@ def start_tensorflow() -> None:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return
-    with _stderr_held_back():  # some native lines come before that level is read
+    with stderr_held_back():  # some native lines come before that level is read
         import tensorflow as tf
 
         tf.get_logger().setLevel("ERROR")
         tf.config.list_physical_devices()
 
 
-@contextmanager
-def _stderr_held_back() -> Iterator[None]:
-    original = os.dup(2)
-    with tempfile.TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-        try:
-            yield
-        except Exception:
-            log.seek(0)
-            os.write(original, log.read())
-            raise
-        finally:
-            os.dup2(original, 2)
-            os.close(original)
+def require_extra(extra: str, *packages: str) -> None:
+    if missing := [package for package in packages if find_spec(package) is None]:
+        raise InputError(f"{missing[0]} is not installed. In dbt-tf's clone, run: pip install '.[{extra}]'")

@@ -9,7 +9,7 @@ import numpy as np
 _LEAST_AREA = 0.08
 _MOST_ASPECT = 4 / 3
 _TRIES = 10
-_CENTRE_SHARE = 224 / 256
+CENTRE_SHARE = 224 / 256
 
 
 def random_crop(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -25,6 +25,6 @@ def random_crop(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def centre_crop(pixels: np.ndarray) -> np.ndarray:
-    side = round(min(pixels.shape[:2]) * _CENTRE_SHARE)
+    side = round(min(pixels.shape[:2]) * CENTRE_SHARE)
     top, left = ((length - side) // 2 for length in pixels.shape[:2])
     return pixels[top : top + side, left : left + side]

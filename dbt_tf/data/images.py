@@ -73,6 +73,9 @@ class Subset(Images):
     def name(self, index: int) -> str:
         return self.whole.name(self.indices[index])
 
+    def problem(self, index: int) -> str | None:
+        return self.whole.problem(self.indices[index])
+
     def fingerprint(self) -> str:
         return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
 

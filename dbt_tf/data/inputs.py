@@ -33,16 +33,16 @@ class Inputs:
         return f"{self.source} ({len(self.rows):,} inputs)"
 
 
-def open_inputs(paths: Sequence[Path], recipe: Recipe) -> Inputs:
-    """In the order given, and within a folder, sorted by path."""
+def open_inputs(paths: Sequence[Path], recipe: Recipe, tolerant: bool = False) -> Inputs:
+    """In the order given, and within a folder, by path. If `tolerant`, one readable file is enough."""
     if not isinstance(recipe, ImageRecipe | SpeakerRecipe):
         raise InputError("this run takes neither images nor sound")
     source = str(paths[0]) + (" and so on" if len(paths) > 1 else "")
     if isinstance(recipe, ImageRecipe):
         images = (len(paths) == 1 and _packed(paths[0])) or ImageFiles(Path(), _files(paths, IMAGE))
-        screened: Any = screen_images(images, held_size(recipe), source)
+        screened: Any = screen_images(images, held_size(recipe), source, tolerant)
     else:
-        screened = screen_sounds(Path(), _files(paths, SOUND), source)
+        screened = screen_sounds(Path(), _files(paths, SOUND), source, tolerant)
         for note in long_sounds(screened.rows):
             say(note)
     return Inputs(source, screened.rows, len(screened.unreadable))

@@ -49,7 +49,7 @@ def read_bin(path: Path) -> Pairs:
     # An image is stored again for each pair that it is in, but need be embedded only once.
     first: dict[bytes, int] = {}
     places = [first.setdefault(image, place) for place, image in enumerate(images)]
-    pairs = _over_used_images(_Listed(path, images), np.reshape(places, (-1, 2)), same)
+    pairs = over_used_images(Pairs(_Listed(path, images), np.reshape(places, (-1, 2)), same))
     for index in range(len(pairs.images)):
         pairs.images.decode(index)  # better now than at the first evaluation, hours into the run
     return pairs
@@ -81,12 +81,13 @@ def draw_pairs(people: Labelled) -> Pairs:
             np.stack([starts[person] + first, starts[stranger] + rng.integers(counts[stranger])], axis=1)
         )
     chosen = order[np.concatenate(pairs)]
-    return _over_used_images(people.images, chosen, np.equal(*people.labels[chosen].T))
+    return over_used_images(Pairs(people.images, chosen, np.equal(*people.labels[chosen].T)))
 
 
-def _over_used_images(images: Images, pairs: np.ndarray, same: np.ndarray) -> Pairs:
-    used, renumbered = np.unique(pairs, return_inverse=True)
-    return Pairs(Subset(images, used), renumbered, same)
+def over_used_images(pairs: Pairs) -> Pairs:
+    """Without the images that are in no pair."""
+    used, renumbered = np.unique(pairs.pairs, return_inverse=True)
+    return Pairs(Subset(pairs.images, used), renumbered, pairs.same)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,9 @@ class _Held(Subset):
         return digest(*self.digests[self.indices])
 
 
-def screen_images(images: Images, size: int | None, source: object) -> Screened[Images]:
+def screen_images(
+    images: Images, size: int | None, source: object, tolerant: bool = False
+) -> Screened[Images]:
     """Holds the images in memory at `size`, as a large photo takes longer to decode than to train on."""
     fits = size is not None and len(images) * size * size * 3 <= MAX_HELD_BYTES
     held = np.zeros((len(images), size, size, 3), np.uint8) if size and fits else None
@@ -77,12 +79,14 @@ def screen_images(images: Images, size: int | None, source: object) -> Screened[
         return hashlib.sha256(data).hexdigest()[:32]
 
     with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
-        digests, unreadable = _read_all(read, len(images), source)
+        digests, unreadable = _read_all(read, len(images), source, tolerant)
     kept = np.flatnonzero(digests != "")
     return Screened(_Held(images, kept, held, digests), kept, digests[kept].tolist(), unreadable)
 
 
-def screen_sounds(root: Path, paths: list[str], source: object) -> Screened[SoundFiles]:
+def screen_sounds(
+    root: Path, paths: list[str], source: object, tolerant: bool = False
+) -> Screened[SoundFiles]:
     sounds = SoundFiles(root, paths, np.zeros(len(paths), np.int64))
 
     def read(index: int) -> str:
@@ -94,12 +98,14 @@ def screen_sounds(root: Path, paths: list[str], source: object) -> Screened[Soun
             raise InputError(f"{path}: holds no sound")
         return hashlib.sha256(samples.tobytes()).hexdigest()[:32]
 
-    digests, unreadable = _read_all(read, len(paths), source)
+    digests, unreadable = _read_all(read, len(paths), source, tolerant)
     kept = np.flatnonzero(digests != "")
     return Screened(sounds.select(kept), kept, digests[kept].tolist(), unreadable)
 
 
-def _read_all(read: Callable[[int], str], count: int, source: object) -> tuple[np.ndarray, list[str]]:
+def _read_all(
+    read: Callable[[int], str], count: int, source: object, tolerant: bool
+) -> tuple[np.ndarray, list[str]]:
     """Each file's digest, which is empty if `read` refused it, and the reasons of those."""
 
     def attempt(index: int) -> str | InputError:
@@ -110,7 +116,8 @@ def _read_all(read: Callable[[int], str], count: int, source: object) -> tuple[n
 
     digests: list[str] = []
     unreadable: list[str] = []
-    pace, tolerated = Pace(0), min(max(_ALWAYS_TOLERATED, MAX_UNREADABLE_SHARE * count), count - 1)
+    pace = Pace(0)
+    tolerated = min(count if tolerant else max(_ALWAYS_TOLERATED, MAX_UNREADABLE_SHARE * count), count - 1)
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
         for start in range(0, count, _AT_ONCE):
             for result in pool.map(attempt, range(start, min(start + _AT_ONCE, count))):

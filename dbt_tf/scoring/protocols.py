@@ -1,4 +1,4 @@
-"""Verification on IJB (Table 5) and YTF (Table 4), and the angles of Table 7."""
+"""Verification on pairs, on IJB (Table 5) and YTF (Table 4), and the angles of Table 7."""
 
 from __future__ import annotations
 
@@ -7,8 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from dbt_tf.data.alignment import check_aligned
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.ijb import IJB
 from dbt_tf.data.images import Labelled, digest
+from dbt_tf.data.pair_lists import read_pair_list
+from dbt_tf.data.pairs import over_used_images, read_bin
 from dbt_tf.data.people import hold_out_people, open_people
 from dbt_tf.data.ytf import open_videos
 from dbt_tf.errors import InputError
@@ -21,6 +24,28 @@ from dbt_tf.reporting.statistics import mean_of_folds
 from dbt_tf.scoring.run import Evaluation, FaceRun, Protocol
 
 _FARS = tuple(f"1e-{power}" for power in range(6, 0, -1))
+
+
+class PairVerification(Protocol):
+    """`path` is a `.bin`, or a list of pairs of the crops in `images`."""
+
+    name = "pairs"
+
+    def __init__(self, path: Path, images: Path | None) -> None:
+        if images is None or path.suffix.lower() == ".bin":
+            self._pairs = read_bin(path)
+        else:
+            self._pairs = over_used_images(read_pair_list(path, ImageFolder(images, whole=True)))
+            check_aligned(self._pairs.images)
+        self._path = path
+        self.fingerprint = digest(path.stem.lower(), self._pairs.fingerprint())
+
+    def evaluate(self, embed: Inference) -> Evaluation:
+        pairs, metric = self._pairs, f"{self._path.stem.lower()}/accuracy"
+        distances = pair_distances(embed(pairs.images, add_mirror=True), pairs.pairs)
+        score = mean_of_folds(fold_accuracies(distances, pairs.same))
+        note = f"{score.interval_text()}; {len(pairs.same):,} pairs"
+        return Evaluation({metric: score.value}, {metric: note}, title=str(self._path))
 
 
 class IJBVerification(Protocol):

@@ -17,10 +17,9 @@ from dbt_tf.data.noise import Noise
 from dbt_tf.data.streams import training_batches
 from dbt_tf.tasks.detector_check import image_probes
 from dbt_tf.tasks.task import SAMPLES, Task
-from dbt_tf.training.recipe import ImageRecipe
+from dbt_tf.training.recipe import PIXEL_SCALING, ImageRecipe
 
 _PIXELS_FOR_STATISTICS = 10_000_000
-_SCALES_AND_OFFSETS = {"grey": (1 / 127.5, -1), "unit": (1 / 255, 0), "none": (1, 0)}
 
 
 class ImageTask(Task):
@@ -86,8 +85,8 @@ class ImageTask(Task):
         return keras.Model(image, network(self._scaling()(image)), name="inference")
 
     def _scaling(self) -> keras.Layer:
-        if self.recipe.centre in _SCALES_AND_OFFSETS:
-            return keras.layers.Rescaling(*_SCALES_AND_OFFSETS[self.recipe.centre], name="pixel_scaling")
+        if self.recipe.centre in PIXEL_SCALING:
+            return keras.layers.Rescaling(*PIXEL_SCALING[self.recipe.centre], name="pixel_scaling")
         mean, variance = self._statistics
         if self.recipe.centre == "channels":
             axis, mean = (3,), mean.mean(axis=(0, 1))

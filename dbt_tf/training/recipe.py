@@ -12,6 +12,7 @@ from dbt_tf.errors import InputError
 from dbt_tf.training.settings import Settings, Verbatim, choice, number, setting, switch, whole
 
 METHODS = ("dbt", "baseline", "background-class", "dbt+background-class", "outlier-exposure", "detection-off")
+PIXEL_SCALING = {"grey": (1 / 127.5, -1), "unit": (1 / 255, 0), "none": (1, 0)}  # a factor and an offset
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +33,13 @@ class Source:
     @property
     def is_sound(self) -> bool:
         return isinstance(self.files, Listing)
+
+    def select(self, indices: np.ndarray) -> Source:
+        if isinstance(self.files, Images):
+            files: Images | Listing = self.files.select(indices)
+        else:
+            files = replace(self.files, entries=[self.files.entries[index] for index in indices])
+        return Source(self.path, files, self.splits[indices], self.labels[indices], self.notes)
 
     def typical_side(self) -> int:
         """The median of the shorter side, over some of the images."""

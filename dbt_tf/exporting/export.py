@@ -1,0 +1,67 @@
+"""Exports a run, and keeps the result only if it answers as the run does."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dbt_tf.data.audio import FULL_SCALE, RATE, Clips
+from dbt_tf.data.framing import centre_crop
+from dbt_tf.data.images import resize
+from dbt_tf.data.spectrograms import Spectrogram, whole_sounds
+from dbt_tf.errors import InputError
+from dbt_tf.exporting.formats import FORMATS
+from dbt_tf.exporting.serving import Serving
+from dbt_tf.progress import stderr_held_back
+from dbt_tf.training.recipe import ImageRecipe
+
+_TOLERANCE = 0.02
+
+
+def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
+    """Returns the outputs for a made-up input, in `kind`'s own runtime."""
+    raw, inputs = _trial(serving)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as folder:
+        draft = Path(folder, "model")
+        try:
+            with stderr_held_back(shown_on_error=False):  # the converters log past any log level
+                FORMATS[kind].write(serving, draft)
+                found = FORMATS[kind].run(draft, serving.signature.name, raw)
+        except OSError:
+            raise
+        except Exception as error:  # a converter raises anything for a layer that it lacks
+            cause = " ".join(str(error).split())
+            raise InputError(
+                f"--format {kind}: cannot hold this network. Try another format ({cause:.400})"
+            ) from error
+        for name, expected in serving.answer(inputs).items():
+            if expected.dtype.is_floating and not np.allclose(found[name], expected, _TOLERANCE, _TOLERANCE):
+                error = np.abs(found[name] - expected).max()
+                raise InputError(
+                    f"--format {kind}: its {name} is off by {error:.3g}, so nothing was written. Try another format"
+                )
+        if out.is_dir():
+            shutil.move(out, Path(folder, "replaced"))
+        draft.replace(out)
+    return found
+
+
+def _trial(serving: Serving) -> tuple[np.ndarray, np.ndarray]:
+    """A raw batch, and what the run's own preprocessing makes of it."""
+    recipe, rng = serving.recipe, np.random.default_rng(0)
+    if isinstance(recipe, ImageRecipe):
+        side = (
+            recipe.image_size * 3 * (8 if recipe.crop else 1)
+        )  # a whole multiple, so that nothing is rounded in doubt
+        image = resize(rng.integers(256, size=(5, 5, 3), dtype=np.uint8), side, side)
+        pixels = resize(centre_crop(image) if recipe.crop else image, recipe.image_size, recipe.image_size)
+        return image[None], pixels[None].astype(np.float32)
+    waveform = rng.normal(0, np.geomspace(1e-3, 0.1, 2 * RATE)).astype(np.float32)
+    return waveform[None], next(
+        iter(whole_sounds(Clips([waveform * FULL_SCALE]), Spectrogram.of(recipe)))
+    ).numpy()

@@ -1,0 +1,77 @@
+"""Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.exporting.serving import Serving
+
+_OPSET = 17
+
+
+class Format(NamedTuple):
+    write: Callable[[Serving, Path], None]
+    run: Callable[[Path, str, np.ndarray], dict[str, Any]]  # from the file, the input's name and a batch
+
+
+def _write_saved_model(serving: Serving, path: Path) -> None:
+    archive = keras.export.ExportArchive()
+    for model in serving.models:
+        archive.track(model)
+    archive.add_endpoint("serve", _function(serving), [serving.signature])
+    archive.write_out(str(path), verbose=False)
+
+
+def _run_saved_model(path: Path, name: str, batch: np.ndarray) -> dict[str, Any]:
+    model = tf.saved_model.load(str(path))
+    return {key: value.numpy() for key, value in model.signatures["serving_default"](**{name: batch}).items()}
+
+
+def _write_tflite(serving: Serving, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_saved_model(serving, Path(folder))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
+        path.write_bytes(converter.convert())
+
+
+def _run_tflite(path: Path, name: str, batch: np.ndarray) -> dict[str, Any]:
+    from ai_edge_litert.interpreter import Interpreter
+
+    return Interpreter(model_path=str(path)).get_signature_runner()(**{name: batch})
+
+
+def _write_onnx(serving: Serving, path: Path) -> None:
+    import tf2onnx
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    model, _ = tf2onnx.convert.from_function(_function(serving), [serving.signature], opset=_OPSET)
+    model.doc_string = "Exported by dbt-tf"
+    path.write_bytes(model.SerializeToString())
+
+
+def _run_onnx(path: Path, name: str, batch: np.ndarray) -> dict[str, Any]:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return dict(
+        zip((output.name for output in session.get_outputs()), session.run(None, {name: batch}), strict=True)
+    )
+
+
+def _function(serving: Serving) -> Any:
+    return tf.function(lambda raw: serving(raw), [serving.signature], autograph=False)
+
+
+FORMATS = {
+    "savedmodel": Format(_write_saved_model, _run_saved_model),
+    "tflite": Format(_write_tflite, _run_tflite),
+    "onnx": Format(_write_onnx, _run_onnx),
+}

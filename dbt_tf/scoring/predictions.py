@@ -1,0 +1,54 @@
+"""A finished run's answer for each input."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from dbt_tf.data.alignment import SIDE
+from dbt_tf.evaluation.features import unit
+from dbt_tf.progress import say
+from dbt_tf.scoring.gate import Calibration
+from dbt_tf.scoring.run import Run
+
+
+def predict(run: Run, rows: Any, calibration: Calibration, gated: bool = False) -> Iterator[dict[str, Any]]:
+    """With `gated`, a gate that cannot be calibrated is an error; without, `accepted` is left out."""
+    names = [] if run.embeds else run.class_names
+    predictor = run.predictor()
+    columns: dict[str, Any] = {"file": [rows.name(index) for index in range(len(rows))]}
+    outputs = predictor.backbone(rows)
+    if names:
+        columns["label"] = [names[index] for index in outputs.argmax(axis=1)]
+        columns["confidence"] = softmax(outputs, axis=1).max(axis=1)
+    if predictor.detector is not None:
+        columns["in_domain_score"] = scores = predictor.detector(rows)[:, 0]
+        if gated or calibration.possible(run):
+            columns["accepted"] = scores >= calibration.threshold(run, predictor)
+        else:
+            say(
+                f"{run.path}: had no validation split, so its gate has no threshold. --calibration gives it one"
+            )
+    if run.embeds:
+        _warn_if_unaligned(rows)
+        columns["embedding"] = unit(outputs)
+    for row in zip(*columns.values(), strict=True):
+        yield {name: _plain(value) for name, value in zip(columns, row, strict=True)}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.floating | np.ndarray):
+        return np.round(np.asarray(value, float), 6).tolist()
+    return bool(value) if isinstance(value, np.bool) else value
+
+
+def _warn_if_unaligned(faces: Any) -> None:
+    height, width, _ = faces.decode(0).shape
+    if (height, width) != (SIDE, SIDE):
+        say(
+            f"warning: {faces.name(0)} is {width}x{height}, but a face run expects aligned {SIDE}x{SIDE} crops, "
+            "as from python -m data_prep.align"
+        )
