@@ -52,8 +52,8 @@ def application(name: str, shape: tuple[int, int, int], weights: str) -> keras.M
         if "URL fetch failure" not in cause:
             raise InputError(f"--backbone {name}, with weights={weights}: {cause:.300}") from error
         raise InputError(
-            f"--backbone {name}: cannot get its ImageNet weights ({cause:.300}). Download that file elsewhere "
-            "and add --set weights=FILE, or train from scratch with --set weights=none"
+            f"--backbone {name}: cannot get its ImageNet weights ({cause:.300}). Download that file "
+            "elsewhere and add --set weights=FILE, or train from scratch with --set weights=none"
         ) from error
     pixels = keras.Input(shape, name="pixels")
     module: Any = inspect.getmodule(make)
@@ -73,11 +73,9 @@ def load(path: str) -> keras.Model:
     if (functional := functional_of(model)) is None:
         raise InputError(f"{path}: is not a functional model, or a Sequential one with an input shape")
     if len(functional.inputs) != 1 or len(functional.outputs) != 1 or len(functional.inputs[0].shape) != 4:
-        shapes = [x.shape for x in functional.inputs], [x.shape for x in functional.outputs]
         raise InputError(
-            "{}: expected one input of (batch, height, width, channels) and one output, but it maps {} to {}".format(
-                path, *shapes
-            )
+            f"{path}: expected one input of (batch, height, width, channels) and one output, but it maps "
+            f"{[x.shape for x in functional.inputs]} to {[x.shape for x in functional.outputs]}"
         )
     return functional
 
@@ -93,7 +91,7 @@ def scales_its_input(model: keras.Model) -> bool:
 
 
 def from_file(path: str, shape: tuple[int | None, ...]) -> keras.Model:
-    """The file's network for inputs of `shape`, without a final dense layer, which belongs to other classes."""
+    """The file's network for inputs of `shape`, without a final dense layer, which is for other classes."""
     model = load(path)
     own, inputs = model.inputs[0].shape[1:], keras.Input(shape, name="pixels")
     grey = own[2] == 1 and shape[2] == 3

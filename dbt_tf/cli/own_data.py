@@ -112,7 +112,8 @@ class OwnTrainer(Trainer):
         for noise in job.noise:
             if outside and (is_within(outside, noise) or is_within(noise, outside)):
                 raise InputError(
-                    f"--outside {outside}: overlaps --noise {noise}, so the gate would be tested on what it learnt"
+                    f"--outside {outside}: overlaps --noise {noise}, so the gate would be tested on "
+                    "what it learnt"
                 )
 
     @functools.cached_property
@@ -148,9 +149,8 @@ class OwnTrainer(Trainer):
             recipe = defaults.for_images(preset, source.typical_side(), foreign, chosen)
         share = 0.0 if "validation" in source.splits else defaults.validation_share(len(source.labels))
         lengths = ("steps", "epochs", "decay_at", "warmup_steps")
-        return replace(
-            recipe, **{"validation_share": share} | {k: v for k, v in chosen.items() if k not in lengths}
-        )
+        recipe = replace(recipe, validation_share=share)
+        return replace(recipe, **{key: value for key, value in chosen.items() if key not in lengths})
 
     def _what_it_takes(self, backbone: str, chosen: dict[str, Any]) -> dict[str, Any]:
         """The settings that a borrowed network decides."""

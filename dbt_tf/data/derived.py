@@ -43,7 +43,7 @@ class _Scrambled(Images):
         )
         rng = np.random.default_rng([original, variant])
         if self.how == "turns" or (self.how == "both" and variant % 2) or min(pixels.shape[:2]) < 4:
-            return np.ascontiguousarray(np.rot90(pixels, rng.integers(1, 4)))
+            return np.ascontiguousarray(np.rot90(pixels, int(rng.integers(1, 4))))
         return _shuffled_tiles(pixels, int(rng.integers(2, 5)), rng)
 
     def read(self, index: int) -> bytes:
@@ -65,5 +65,5 @@ def _shuffled_tiles(pixels: np.ndarray, across: int, rng: np.random.Generator) -
     ]
     order, shuffled = rng.permutation(len(places)), pixels.copy()
     for source, target in zip(order, np.roll(order, 1), strict=True):  # one cycle, so every tile moves
-        shuffled[places[target]] = np.rot90(pixels[places[source]], rng.integers(4))
+        shuffled[places[target]] = np.rot90(pixels[places[source]], int(rng.integers(4)))
     return shuffled

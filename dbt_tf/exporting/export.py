@@ -41,9 +41,10 @@ def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
             ) from error
         for name, expected in serving.answer(inputs).items():
             if expected.dtype.is_floating and not np.allclose(found[name], expected, _TOLERANCE, _TOLERANCE):
-                error = np.abs(found[name] - expected).max()
+                gap = np.abs(found[name] - expected).max()
                 raise InputError(
-                    f"--format {kind}: its {name} is off by {error:.3g}, so nothing was written. Try another format"
+                    f"--format {kind}: its {name} is off by {gap:.3g}, so nothing was written. "
+                    "Try another format"
                 )
         if out.is_dir():
             shutil.move(out, Path(folder, "replaced"))
@@ -55,13 +56,10 @@ def _trial(serving: Serving) -> tuple[np.ndarray, np.ndarray]:
     """A raw batch, and what the run's own preprocessing makes of it."""
     recipe, rng = serving.recipe, np.random.default_rng(0)
     if isinstance(recipe, ImageRecipe):
-        side = (
-            recipe.image_size * 3 * (8 if recipe.crop else 1)
-        )  # a whole multiple, so that nothing is rounded in doubt
+        side = recipe.image_size * (24 if recipe.crop else 3)  # leaves no rounding in doubt
         image = resize(rng.integers(256, size=(5, 5, 3), dtype=np.uint8), side, side)
         pixels = resize(centre_crop(image) if recipe.crop else image, recipe.image_size, recipe.image_size)
         return image[None], pixels[None].astype(np.float32)
     waveform = rng.normal(0, np.geomspace(1e-3, 0.1, 2 * RATE)).astype(np.float32)
-    return waveform[None], next(
-        iter(whole_sounds(Clips([waveform * FULL_SCALE]), Spectrogram.of(recipe)))
-    ).numpy()
+    (spectrogram,) = whole_sounds(Clips([waveform * FULL_SCALE]), Spectrogram.of(recipe))
+    return waveform[None], spectrogram.numpy()

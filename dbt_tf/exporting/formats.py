@@ -50,9 +50,22 @@ def _run_tflite(path: Path, name: str, batch: np.ndarray) -> dict[str, Any]:
 
 def _write_onnx(serving: Serving, path: Path) -> None:
     import tf2onnx
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-    model, _ = tf2onnx.convert.from_function(_function(serving), [serving.signature], opset=_OPSET)
+    # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
+    traced = _function(serving).get_concrete_function()
+    frozen = convert_variables_to_constants_v2(traced)
+    tensors = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
+    model, _ = tf2onnx.convert.from_graph_def(
+        frozen.graph.as_graph_def(),
+        input_names=tensors[:1],
+        output_names=tensors[1:],
+        tensors_to_rename=dict(
+            zip(tensors, [serving.signature.name, *sorted(traced.structured_outputs)], strict=True)
+        ),
+        opset=_OPSET,
+    )
     model.doc_string = "Exported by dbt-tf"
     path.write_bytes(model.SerializeToString())
 

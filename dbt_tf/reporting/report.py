@@ -150,7 +150,7 @@ def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
 
 def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
     """At the steps that every seed logged. A resumed run logs one more."""
-    curves = [{step: value for step, value in run.curves[name]} for run in seeds]
+    curves = [{int(step): value for step, value in run.curves[name]} for run in seeds]
     steps = sorted(set(curves[0]).intersection(*curves))
     return np.array([[step, np.mean([curve[step] for curve in curves])] for step in steps])
 

@@ -71,8 +71,9 @@ class Calibration:
     def threshold_for(self, real: np.ndarray) -> float:
         if len(real) < enough_for(self.keep):
             say(
-                f"warning: to keep {100 * self.keep:g}%, the gate needs {enough_for(self.keep):,} real inputs to "
-                f"calibrate on. It has {len(real):,}, so expect it to keep {len(real) / (len(real) + 1):.1%}"
+                f"warning: to keep {100 * self.keep:g}%, the gate needs {enough_for(self.keep):,} real "
+                f"inputs to calibrate on. It has {len(real):,}, so expect it to keep "
+                f"{len(real) / (len(real) + 1):.1%}"
             )
         return threshold(real, self.keep)
 
@@ -89,11 +90,8 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
             {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
         )
         for kind in strangers:
-            area = auroc(real[kind], strangers[kind])
-            found.metrics[name := f"{OUTSIDE}/{kind}_auroc"], found.notes[name] = (
-                area.value,
-                area.interval_text(),
-            )
+            area, name = auroc(real[kind], strangers[kind]), f"{OUTSIDE}/{kind}_auroc"
+            found.metrics[name], found.notes[name] = area.value, area.interval_text()
             found.metrics[f"{OUTSIDE}/{kind}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[kind], strangers[kind])
             found.details[f"inside/{kind}"] = real[kind].tolist()
             found.details[f"{OUTSIDE}/{kind}"] = strangers[kind].tolist()

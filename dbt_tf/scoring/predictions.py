@@ -29,9 +29,7 @@ def predict(run: Run, rows: Any, calibration: Calibration, gated: bool = False) 
         if gated or calibration.possible(run):
             columns["accepted"] = scores >= calibration.threshold(run, predictor)
         else:
-            say(
-                f"{run.path}: had no validation split, so its gate has no threshold. --calibration gives it one"
-            )
+            say(f"{run.path}: had no validation split, so its gate has no threshold without --calibration")
     if run.embeds:
         _warn_if_unaligned(rows)
         columns["embedding"] = unit(outputs)
@@ -49,6 +47,6 @@ def _warn_if_unaligned(faces: Any) -> None:
     height, width, _ = faces.decode(0).shape
     if (height, width) != (SIDE, SIDE):
         say(
-            f"warning: {faces.name(0)} is {width}x{height}, but a face run expects aligned {SIDE}x{SIDE} crops, "
-            "as from python -m data_prep.align"
+            f"warning: {faces.name(0)} is {width}x{height}, but a face run expects aligned {SIDE}x{SIDE} "
+            "crops, as from python -m data_prep.align"
         )

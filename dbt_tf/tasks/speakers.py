@@ -21,8 +21,8 @@ class SpeakerTask(SoundClassifier):
         for name, (sounds, _) in self.corpus.splits.items():
             if name != "train" and sounds.lengths.max() > MAX_SCORED_SECONDS * RATE:
                 raise InputError(
-                    f"{data / sounds.paths[sounds.lengths.argmax()]}: is longer than {MAX_SCORED_SECONDS} s, "
-                    "the limit for an utterance that is scored whole. Cut it up"
+                    f"{data / sounds.paths[int(sounds.lengths.argmax())]}: is longer than "
+                    f"{MAX_SCORED_SECONDS} s, the limit for an utterance that is scored whole. Cut it up"
                 )
         super().__init__(recipe, self.corpus.splits, self.corpus.speakers, *noise)
 

@@ -81,7 +81,7 @@ class Task(ABC):
 
     @abstractmethod
     def probes(self) -> dict[str, Any]:
-        """Inputs that put the gate to the test: `real` ones, and where they exist, `blurred_real` and `noise`.
+        """Inputs that test the gate: `real` ones, and where they exist, `blurred_real` and `noise`.
 
         Real ones come from the validation split if there is one. Noise is never that which was trained on.
         """

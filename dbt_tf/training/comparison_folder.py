@@ -40,8 +40,8 @@ class ComparisonFolder:
         )
         if (needed := 1 + max((int(x) for x in finished if x.isdecimal()), default=-1)) > seeds:
             raise InputError(
-                f"--seeds {seeds}: {self.path} has finished runs of {needed} seeds, and to leave one out would "
-                f"bias the verdict. Give --seeds {needed} or more, or choose a new --out"
+                f"--seeds {seeds}: {self.path} has finished runs of {needed} seeds, and to leave one out "
+                f"would bias the verdict. Give --seeds {needed} or more, or choose a new --out"
             )
 
     def start(self, title: str, methods: list[str], seeds: int) -> None:

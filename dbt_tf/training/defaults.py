@@ -26,7 +26,6 @@ SOUNDS = OwnSoundRecipe(
     learning_rate=0.001,
 )
 _LARGE_SOUNDS = replace(SOUNDS, backbone="vggm", frames=300, batch_size=64)
-_FINE_TUNING: dict[str, Any] = {"optimizer": "adam", "learning_rate": 3e-4, "weight_decay": 0.0}
 
 _LARGEST_SIDE = {"small": 64, "large": 224}
 _LARGEST_BORROWED_SIDE = {"small": 128, "large": 224}
@@ -53,8 +52,8 @@ def for_images(preset: str, side: int, borrowed: bool, chosen: dict[str, Any]) -
     )
     recipe = replace(recipe, batch_size=128) if preset == "large" else recipe
     if borrowed:
-        pretrained = chosen.get("weights", "").lower() != "none"
-        recipe = replace(recipe, **_FINE_TUNING | ({} if pretrained else {"learning_rate": 1e-3}))
+        rate = 1e-3 if chosen.get("weights", "").lower() == "none" else 3e-4
+        recipe = replace(recipe, optimizer="adam", learning_rate=rate, weight_decay=0.0)
     return recipe
 
 

@@ -71,7 +71,8 @@ def _finish(task: Task, model: DBTModel, folder: RunFolder, log: _Log) -> None:
         recipe, task.classes, task.traced(backbone), detector and task.traced(detector), class_weights
     )
     readings = {name: predictor.readings(inputs) for name, inputs in task.probes().items() if len(inputs)}
-    scores, warnings = task.evaluate(backbone), []
+    scores = task.evaluate(backbone)
+    warnings: list[str] = []
     if detector is not None:
         rejected, warnings = judge({name: values["detector"] for name, values in readings.items()})
         scores |= rejected

@@ -51,9 +51,9 @@ def split_up(source: Source, image_size: int | None, validation_share: float) ->
                 f"{source.path}: no class has two different files, so none is left to validate on"
             )
         notes.append(
-            f"Set {count:,} files aside for validation: about {100 * validation_share:.3g}% of each class, and the "
-            "same for every seed. If several files come from one scene or recording, the score is too kind: "
-            "give a val/ folder."
+            f"Set {count:,} files aside for validation: about {100 * validation_share:.3g}% of each class, "
+            "and the same for every seed. If several files come from one scene or recording, the score is "
+            "too kind: give a val/ folder."
         )
     if (given or validation_share) and len(lacking := np.setdiff1d(labels, labels[splits == "validation"])):
         warnings.append(f"{len(lacking):,} class(es) have no validation file, such as {names[lacking[0]]}.")

@@ -23,7 +23,7 @@ _SPLIT_TITLES = ("split", "set", "subset")
 
 
 def list_table(file: Path) -> Listing:
-    """Paths are relative to the CSV's folder, or absolute. The header is optional for two or three columns."""
+    """Paths are relative to the CSV's folder, or absolute. Up to three columns need no header."""
     rows = _read(file)
     start = next((n for n, row in enumerate(rows[: _MOST_TITLES + 1]) if _is_data(row.cells)), None)
     if start is None:
@@ -113,7 +113,8 @@ def _columns(titles: list[Row], rows: list[Row]) -> tuple[int, int, int | None]:
     labels = titled(("label",)) or titled(_LABEL_TITLES) or [at for at in others if at not in splits]
     if len(labels) != 1:
         raise InputError(
-            f"{first.path}: {len(labels)} columns could be the label. Title the right one `label` in a header row"
+            f"{first.path}: {len(labels)} columns could be the label. Title the right one `label` in a "
+            "header row"
         )
     return paths[0], labels[0], splits[0] if splits else None
 

@@ -54,12 +54,12 @@ def _has_splits(folder: Path, rows: list[list[str]]) -> bool:
             problem = "has no folder per class in its training split" if train else "has no train/ folder"
             raise InputError(f"{folder}: {problem}. If a CSV gives the classes, pass that instead")
         return False
-    if strangers := sorted(name for name in tops if name.lower() not in SPLITS):
-        if len(tops) - len(strangers) == 1:
-            raise InputError(
-                f"{folder}: {train[0][0]}/ could be a split, or a class like {strangers[0]}/. "
-                f"If it is a split, pass {folder / train[0][0]}; if a class, rename it"
-            )
+    strangers = sorted(name for name in tops if name.lower() not in SPLITS)
+    if strangers and len(tops) - len(strangers) == 1:
+        raise InputError(
+            f"{folder}: {train[0][0]}/ could be a split, or a class like {strangers[0]}/. "
+            f"If it is a split, pass {folder / train[0][0]}; if a class, rename it"
+        )
     return True
 
 
