@@ -1,9 +1,11 @@
 """The check is given detectors whose rule is known."""
 
+import numpy as np
 import pytest
 import tensorflow as tf
 from made_up import TINY, save, texture
 
+from dbt_tf.tasks.detector_check import judge
 from dbt_tf.tasks.faces import FaceTask
 
 
@@ -30,6 +32,13 @@ def by_nothing(images):
 def test_a_detector_is_judged_on_real_images_blurred_like_the_noise(faces, tmp_path, rule, rejected, warning):
     for number in range(40):
         save(tmp_path / f"{number}.png", texture(number, 4, 4) // 4)  # dark, and enlarged four times
-    scores, warnings = FaceTask(TINY, faces, tmp_path).check_detector(rule)
+    task = FaceTask(TINY, faces, tmp_path)
+    scores, warnings = judge({name: task.traced(rule)(rows)[:, 0] for name, rows in task.probes().items()})
     assert [scores[f"detector/{x}_rejected"].value for x in ("real", "blurred_real", "noise")] == rejected
     assert [warning in text for text in warnings] == ([True] if warning else [])
+
+
+def test_blur_that_moves_real_images_below_the_gate_alone_gets_the_warning():
+    real = np.linspace(5, 6, 100)
+    (warning,) = judge({"real": real, "blurred_real": real - 0.5, "noise": -real})[1]
+    assert "its gate rejects 54% of real images" in warning
