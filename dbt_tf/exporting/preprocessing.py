@@ -66,7 +66,7 @@ def spectrogram(waveforms: Any, settings: Spectrogram) -> Any:
         values = tf.gather(
             values, np.minimum(np.arange(POINTS), POINTS - np.arange(POINTS)).astype(np.int32), axis=2
         )
-    return tf.transpose(values, [0, 2, 1])[..., None]
+    return tf.expand_dims(tf.transpose(values, [0, 2, 1]), 3)
 
 
 def _magnitudes(samples: Any, least: int, settings: Spectrogram) -> Any:

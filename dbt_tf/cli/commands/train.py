@@ -1,6 +1,8 @@
 """Train one model on your own files.
 
-dbt-tf train photos --out run
+    dbt-tf train photos --out run
+
+The run can then predict, be evaluated and be exported.
 """
 
 from __future__ import annotations

@@ -1,0 +1,56 @@
+import pytest
+from made_up import TINY, write_classes, write_speakers
+
+from dbt_tf.cli.main import main
+from experiments import face_ms1mv2
+
+
+@pytest.fixture
+def dbt(capsys):
+    """Runs a command, and returns its output and its messages. `fails` is the exit status to expect."""
+
+    def dbt(command, fails=0):
+        capsys.readouterr()
+        if fails:
+            with pytest.raises(SystemExit, match=f"^{fails}$"):
+                main(command.split())
+        else:
+            main(command.split())
+        return capsys.readouterr()
+
+    return dbt
+
+
+@pytest.fixture(scope="package")
+def photos(tmp_path_factory):
+    root = write_classes(tmp_path_factory.mktemp("photos"), [("train", 10), ("val", 7), ("test", 4)])
+    for folder in list(root.glob("*/class2")):
+        folder.rename(folder.with_name("<b>猫"))
+    return root
+
+
+@pytest.fixture(scope="package")
+def speakers(tmp_path_factory):
+    return write_speakers(tmp_path_factory.mktemp("speakers"))
+
+
+@pytest.fixture(scope="package")
+def photo_run(photos, noise, tmp_path_factory):
+    out = tmp_path_factory.mktemp("photo_run")
+    main(f"train {photos} --noise {noise} --out {out} --set steps=80 batch_size=8 log_every=40".split())
+    return out
+
+
+@pytest.fixture(scope="package")
+def sound_run(speakers, tmp_path_factory):
+    out = tmp_path_factory.mktemp("sound_run")
+    main(f"train {speakers} --out {out} --set steps=10 batch_size=4 frames=65".split())
+    return out
+
+
+@pytest.fixture(scope="package")
+def face_run(faces, noise, tmp_path_factory):
+    out = tmp_path_factory.mktemp("face_run")
+    flags = f"--data {faces} --noise {noise} --out {out} --preset small --set".split()
+    face_ms1mv2.EXPERIMENT.main([*flags, *TINY.settings()])
+    return out
