@@ -179,7 +179,10 @@ class OwnTrainer(Trainer):
 
     @functools.cached_property
     def _preset(self) -> Recipe:
-        return defaults.with_length(self._unfitted, self.job.preset, len(self._data.splits["train"].labels))
+        chosen = self._unfitted.parse(list(self.job.settings))
+        length = {key: chosen[key] for key in ("steps", "epochs") if key in chosen}
+        examples = len(self._data.splits["train"].labels)
+        return defaults.with_length(self._unfitted, self.job.preset, examples, length)
 
     @functools.cached_property
     def _noise(self) -> Any:

@@ -32,6 +32,7 @@ _LARGEST_BORROWED_SIDE = {"small": 128, "large": 224}
 _LEAST_BORROWED_SIDE = 96  # these networks shrink their input 32 times
 _EPOCHS = {"small": 40, "large": 120}
 _STEPS = {"small": (600, 6_000), "large": (3_000, 200_000)}
+_LEAST_INTERVAL = 20
 
 R = TypeVar("R", bound=Recipe)
 
@@ -61,16 +62,18 @@ def validation_share(files: int) -> float:
     return 0.2 if files < 5000 else 0.1
 
 
-def with_length(recipe: R, preset: str, examples: int) -> R:
-    """Adds the run's length and its schedule, for this many training examples."""
+def with_length(recipe: R, preset: str, examples: int, chosen: dict[str, Any]) -> R:
+    """Adds a length for this many training examples, unless `chosen` has one, and a schedule to suit."""
     least, most = _STEPS[preset]
     steps = min(max(round(_EPOCHS[preset] * examples / recipe.batch_size / 200) * 200, least), most)
+    steps = replace(recipe, steps=steps).resolve(chosen, examples=examples).steps
+    fifth = max(steps // 5, _LEAST_INTERVAL)
     return replace(
         recipe,
         steps=steps,
         decay_at=(steps * 7 // 10, steps * 9 // 10),
         warmup_steps=steps // 20,
-        log_every=min(steps // 20, 500),
-        evaluate_every=steps // 5,
-        checkpoint_every=min(steps // 5, 1000),
+        log_every=min(fifth // 4, 500),
+        evaluate_every=fifth,
+        checkpoint_every=min(fifth, 1000),
     )
