@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from dbt_tf import backbones
-from dbt_tf.training.recipe import ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.training.recipe import ClassificationRecipe, FaceRecipe, OwnImageRecipe, SpeakerRecipe, ToyRecipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,7 +29,7 @@ def names_in_first_column(markdown):
 
 
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    recipes = (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe)
+    recipes = (ClassificationRecipe, FaceRecipe, OwnImageRecipe, SpeakerRecipe, ToyRecipe)
     settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
     assert names_in_first_column(text("docs/settings.md")) == settings - {"method", "seed"}
 

@@ -37,7 +37,7 @@ def add_own_flags(parser: argparse.ArgumentParser) -> None:
         help="files of no class, from another source, to test the gate on",
     )
     add("--backbone", metavar="NAME", help="one of ours, one of keras.applications, or a .keras file")
-    about = "small (default) takes minutes on a CPU; large is meant for a GPU"
+    about = "small (default) is meant for a CPU, large for a GPU"
     add("--preset", type=str.lower, choices=defaults.PRESETS, default="small", help=about)
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
     kinds = {"images": defaults.IMAGES, "sound": defaults.SOUNDS}
