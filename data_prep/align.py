@@ -17,7 +17,7 @@ from pathlib import Path
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
 from dbt_tf.data.names import ALIGNED
 from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder, is_within, write_bytes
+from dbt_tf.files import claim_folder, is_within, locked, write_bytes
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -37,8 +37,9 @@ def _align(args: argparse.Namespace) -> None:
     photos = open_frames(args.source)
     pairs = args.pairs and read_pair_list(args.pairs, photos)
     reference = args.compare and read_landmarks(args.compare, photos)
-    crops = Crops(photos, args.out)
-    crops.align()
+    with locked(args.out):
+        crops = Crops(photos, args.out)
+        crops.align()
 
     print(f"{(~crops.missed).sum():,} of {len(crops):,} photos aligned, in {args.out}")
     if crops.missed.any():

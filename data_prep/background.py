@@ -13,7 +13,7 @@ from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
 from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder, is_within
+from dbt_tf.files import claim_folder, is_within, locked, require_unlocked
 
 _LIMITS = {
     "count": (1, 10**8),
@@ -34,7 +34,8 @@ def main(argv: list[str] | None = None) -> None:
         from data_prep.mining.sources import Sources
 
         sources = Sources(args.sources, args.no_people, args.exclude)
-        mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
+        with locked(args.out):
+            mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
 
 
 def _parser() -> Parser:
@@ -95,6 +96,7 @@ def _check(args: argparse.Namespace) -> None:
         if is_within(args.out, source) and not (source / "train.rec").exists():
             raise InputError(f"--out {args.out}: lies within the source {source}. Choose a folder outside it")
     claim_folder(args.out, "noise.json")
+    require_unlocked(args.out)
 
 
 if __name__ == "__main__":

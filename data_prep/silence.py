@@ -14,7 +14,7 @@ from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder, is_within, read_json, replacing, write_json
+from dbt_tf.files import claim_folder, is_within, locked, read_json, replacing, write_json
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -33,7 +33,8 @@ def main(argv: list[str] | None = None) -> None:
         if is_within(args.out, args.source):
             raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
         claim_folder(args.out, "noise.json")
-        write_silence(args.source, args.out, args.count, args.variance, args.seed)
+        with locked(args.out):
+            write_silence(args.source, args.out, args.count, args.variance, args.seed)
 
 
 def write_silence(source: Path, out: Path, count: int | None, variance: float, seed: int) -> None:
@@ -47,7 +48,7 @@ def write_silence(source: Path, out: Path, count: int | None, variance: float, s
     speech = open_corpus(source).splits["train"].sounds
     settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
     if (out / INDEX).exists():
-        earlier = read_json(out / INDEX, FORMAT, ("kind", "settings", "finished"))
+        earlier = read_json(out / INDEX, FORMAT, kind=str, settings=dict, finished=bool)
         if earlier["kind"] != "audio" or (earlier["finished"] and earlier["settings"] != settings):
             raise InputError(f"--out {out}: holds a noise set that was made otherwise. Choose a new folder")
     state = {"kind": "audio", "settings": settings}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,18 +11,48 @@ from typing import Any
 
 from dbt_tf.errors import InputError
 
+MAX_JSON_BYTES = 256 << 20
+DRAFT = ".draft-"
+
+_LOCK = ".lock"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a path to write to, which becomes `path` if the block ends well."""
-    draft = path.with_name(f".draft-{path.name}")
+    draft = path.with_name(DRAFT + path.name)
     try:
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        if error.strerror and not error.filename:  # a failed write, as on a full disk, names no file
+            error.filename = str(path)
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes `folder`, and keeps other processes out. The system lets go when this one ends, however."""
+    import filelock
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"--out {folder}: another process is working in it") from error
+    with held:
+        yield
+
+
+def require_unlocked(folder: Path) -> None:
+    """For a quick refusal, before the work that precedes `locked`."""
+    if (folder / _LOCK).exists():
+        with locked(folder):
+            pass
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -35,18 +64,31 @@ def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
     write_bytes(path, json.dumps({"format": version, **content}, indent=2).encode() + b"\n")
 
 
-def read_json(path: Path, version: int, keys: tuple[str, ...]) -> dict[str, Any]:
-    """Reads what `write_json` wrote, in format `version` or an older one, and checks that it has `keys`."""
+def read_json(path: Path, version: int, **kinds: Any) -> dict[str, Any]:
+    """Reads what `write_json` wrote, in format `version` or an older one.
+
+    Args:
+        kinds: For each key that it must have, the value's type. `int` stands for a count.
+    """
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise InputError(f"{path}: is larger than the limit of {MAX_JSON_BYTES:,} bytes")
     try:
         content = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise InputError(f"{path}: damaged ({error})") from error
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{path}: not written by dbt-tf (it has no format version)")
     _check_version(path, content["format"], version)
-    if missing := [key for key in keys if key not in content]:
+    if missing := [key for key in kinds if key not in content]:
         raise InputError(f"{path}: damaged (it lacks {', '.join(missing)})")
+    for key, kind in kinds.items():
+        if not isinstance(content[key], kind) or (kind is int and not 0 <= content[key] < 2**31):
+            raise InputError(f"{path}: damaged (its {key} is {content[key]!r:.40})")
     return content
+
+
+class Damaged(InputError):
+    """A file of arrays that cannot be read, as opposed to one in a newer format."""
 
 
 @contextmanager
@@ -54,14 +96,15 @@ def reading_arrays(path: Path, version: int, remedy: str) -> Iterator[Any]:
     """Opens an `.npz` that has a `format`. NumPy reads an array only on use, so damage may show late."""
     import numpy as np
 
-    try:
-        with path.open("rb") as file, np.load(file) as arrays:
-            _check_version(path, int(arrays["format"]), version)
-            yield arrays
-    except InputError:
-        raise
-    except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path}: damaged ({type(error).__name__}). {remedy}") from error
+    with path.open("rb") as file:
+        try:
+            with np.load(file) as arrays:
+                _check_version(path, int(arrays["format"]), version)
+                yield arrays
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # a damaged archive can raise anything
+            raise Damaged(f"{path}: damaged ({type(error).__name__}). {remedy}") from error
 
 
 def _check_version(path: Path, found: int, version: int) -> None:

@@ -71,13 +71,17 @@ class CosineClassifier(keras.Layer):
         return _unit(self.kernel)
 
     def call(self, embeddings: Any) -> Any:
-        return ops.einsum("...d,cd->...c", _unit(embeddings), self.directions())
+        return cosines(embeddings, self.kernel)
 
     def compute_output_shape(self, input_shape: tuple[int | None, ...]) -> tuple[int | None, ...]:
         return (*input_shape[:-1], self.classes)
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "classes": self.classes}
+
+
+def cosines(embeddings: Any, class_vectors: Any) -> Any:
+    return ops.einsum("...d,cd->...c", _unit(embeddings), _unit(class_vectors))
 
 
 def _unit(vectors: Any) -> Any:

@@ -147,14 +147,11 @@ class DBTModel(keras.Model):
                 f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
                 stacklevel=1,
             )
-        batch = Batch.of(data, self.backbone, self.noise_label)
-        with tf.GradientTape() as tape:
-            loss = self.optimizer.scale_loss(self._joint_loss(batch, training=True))
-        self.optimizer.apply(tape.gradient(loss, self.trainable_weights), self.trainable_weights)
+        self.optimizer.apply(self._gradients(data), self.trainable_weights)
         return once_for_all(self.get_metrics_result)
 
     def test_step(self, data: Any) -> dict[str, Any]:
-        self._joint_loss(Batch.of(data, self.backbone, self.noise_label), training=False)
+        self._joint_loss(self._batch(data), training=False)
         return once_for_all(self.get_metrics_result)
 
     def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
@@ -190,6 +187,16 @@ class DBTModel(keras.Model):
     def _noise_has_target(self) -> bool:
         return self.background_class or self.exposure_weight > 0
 
+    def _batch(self, data: Any) -> Batch:
+        return Batch.of(data, self.backbone, self.noise_label)
+
+    def _gradients(self, data: Any, share: float = 1.0) -> list[Any]:
+        """This replica's, for `data` as that `share` of a step's rows."""
+        batch = self._batch(data)
+        with tf.GradientTape() as tape:
+            loss = self.optimizer.scale_loss(share * self._joint_loss(batch, training=True))
+        return tape.gradient(loss, self.trainable_weights)
+
     def _features(self, batch: Batch, training: bool) -> list[Any]:
         """Q_PEF(x) for every row."""
         if self.noise_path != "separate":
@@ -213,10 +220,13 @@ class DBTModel(keras.Model):
         return mean * share_of_total(batch.rows)
 
     def _class_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        return self._classify(self._late_outputs(features, batch, training), training)
+
+    def _late_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
         """Q_DDF, for the labelled rows and any others that the method sends on."""
         if not (self._noise_has_target or self.noise_path == "masked"):
             features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
-        return self._classify(call_even_if_empty(self._parts.ddf, features, training), training)
+        return call_even_if_empty(self._parts.ddf, features, training)
 
     def _classification_loss(self, outputs: Any, batch: Batch) -> Any:
         """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""

@@ -14,6 +14,7 @@ from dbt_tf.cli.jobs import Job, resolve_recipe
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.files import claim_folder
 from dbt_tf.progress import say
+from dbt_tf.training.cluster import require_one_host
 from dbt_tf.training.recipe import ClassificationRecipe
 
 RECIPE = ClassificationRecipe(
@@ -46,6 +47,7 @@ def main(argv: list[str] | None = None) -> None:
         )
         add_recipe_flags(parser)
         args = parser.parse_args(argv)
+        require_one_host()
         claim_folder(args.out, "data/digits.json")
         data, methods = args.out / "data", ("baseline", "dbt")
         job = Job(

@@ -36,7 +36,7 @@ class Crops(Images):
         self._source = digest(photos.fingerprint(), "" if self._centres is None else self._centres)
         self._done = 0
         if (out / ALIGNED).exists():
-            state = read_json(out / ALIGNED, ALIGNED_FORMAT, ("source", "photos"))
+            state = read_json(out / ALIGNED, ALIGNED_FORMAT, source=str, photos=int)
             if state["photos"] and state["source"] != self._source:
                 raise InputError(f"--out {out}: holds the crops of other photos. Choose a new folder")
             self._done = state["photos"]

@@ -68,7 +68,7 @@ class Store:
 
     def _resume(self) -> None:
         state = read_json(
-            self.folder / INDEX, FORMAT, ("settings", "shards", "photos", "patches", "left_out")
+            self.folder / INDEX, FORMAT, settings=dict, shards=int, photos=int, patches=dict, left_out=dict
         )
         if state["shards"]:
             for name, now in self.settings.items():

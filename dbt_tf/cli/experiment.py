@@ -44,10 +44,10 @@ class Experiment(Trainer):
             )
             if args.dry_run:
                 print(json.dumps(self.rehearse(job), indent=2))
-                return
-            for name, score in self.run(job).scores.items():
-                print(f"{name} {score}")
-            print(f"report: {job.folder.report}")
+            elif outcome := self.run(job):
+                for name, score in outcome.scores.items():
+                    print(f"{name} {score}")
+                print(f"report: {job.folder.report}")
 
     def check(self, job: Job) -> Recipe:
         """Needs neither TensorFlow nor the data's content."""

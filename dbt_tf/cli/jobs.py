@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from dbt_tf.cli.startup import start_tensorflow
 from dbt_tf.errors import InputError
-from dbt_tf.files import is_within
+from dbt_tf.files import is_within, require_unlocked
 from dbt_tf.progress import say
+from dbt_tf.training import cluster
 from dbt_tf.training.recipe import Recipe
 from dbt_tf.training.run_folder import RunFolder
 
@@ -56,31 +58,41 @@ class Trainer(ABC):
 
     def rehearse(self, job: Job) -> dict[str, Any]:
         """Makes every check that needs no training, and returns the recipe with the counts."""
+        cluster.place()
         task = self.open(job)
+        from dbt_tf.data.streams import reader_errors
         from dbt_tf.training import assembly, loop
+        from dbt_tf.training.devices import Devices
 
-        loop.prepare(task, job.out, assembly.choose_strategy())
+        loop.prepare(task, job.out, Devices.local())
+        with reader_errors():
+            next(iter(assembly.replica_batches(task, range(1), replicas=1)))
         return {**task.recipe.as_json(), **task.counts()}
 
     def run(self, job: Job) -> Any:
-        """Trains or resumes, and returns the `Outcome`."""
-        folder, task = job.folder, self.open(job)
-        from dbt_tf.training import loop
+        """Trains or resumes, and returns the `Outcome`; or None, on any of several hosts but the chief."""
+        folder, place, devices = job.folder, cluster.place(), None
+        if place.number == 0:
+            require_unlocked(folder.path)
+        if place.hosts > 1:
+            start_tensorflow()
+            from dbt_tf.training.devices import Devices
 
-        return loop.run(self.name, task, folder.path)
+            devices = Devices.joined(place)
+        return self._train(job, self.open(job), devices)
 
     def finish(self, job: Job) -> None:
         """As `run`, but leaves a run alone that has made all its steps and was scored on this data."""
+        cluster.require_one_host()
+        require_unlocked(job.folder.path)
         folder, task = job.folder, self.open(job)
         import keras
 
-        from dbt_tf.training import loop
-
-        folder.check_data(task.fingerprints)
+        folder.check_data(task.fingerprints, task.counts())
         done = folder.finished()
         whole = done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()
         if not (whole and folder.report.exists()):
-            loop.run(self.name, task, folder.path)
+            self._train(job, task)
             keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
 
     def finish_all(self, jobs: Sequence[Job]) -> None:
@@ -90,6 +102,17 @@ class Trainer(ABC):
         for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
             say(f"run {number} of {len(jobs)}: {job.out}")
             self.finish(job)
+
+    def _train(self, job: Job, task: Any, devices: Any = None) -> Any:
+        from dbt_tf.training import loop
+        from dbt_tf.training.devices import gpus
+
+        if job.preset.startswith(("paper", "large")) and not gpus():
+            say(
+                f"warning: no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try "
+                "--preset small. If there is a GPU, dbt-tf doctor looks for the cause"
+            )
+        return loop.run(self.name, task, job.folder.path, devices)
 
 
 def resolve_recipe(preset: Recipe, job: Job, examples: int = 0) -> Recipe:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dbt_tf
-from dbt_tf.cli.commands import compare, evaluate, export, predict, report, train
+from dbt_tf.cli.commands import compare, doctor, evaluate, export, predict, report, train
 from dbt_tf.cli.startup import Parser, user_errors
 
 
@@ -11,7 +11,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = Parser(prog="dbt-tf", description=__doc__, epilog="dbt-tf COMMAND --help explains each.")
     parser.add_argument("--version", action="version", version=f"dbt-tf {dbt_tf.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (compare, train, evaluate, predict, export, report):
+    for command in (compare, train, evaluate, predict, export, report, doctor):
         name, about = command.__name__.rpartition(".")[2], command.__doc__ or ""
         own = commands.add_parser(name, help=about.partition("\n")[0], description=about)
         command.add_flags(own)

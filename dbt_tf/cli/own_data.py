@@ -78,13 +78,9 @@ class OwnTrainer(Trainer):
             else:
                 task = OwnImages(recipe, self._data, self._noise if recipe.uses_noise and job.noise else None)
             self._say_once(task.notes())
+            self.outside  # noqa: B018  (opening it is the check)
             self._opened = {job: task}
         return self._opened[job]
-
-    def rehearse(self, job: Job) -> dict[str, Any]:
-        recipe = super().rehearse(job)
-        self.outside  # noqa: B018  (opening it is the check)
-        return recipe
 
     @functools.cached_property
     def outside(self) -> Any:

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import platform
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import Any, NoReturn
 
+from dbt_tf.data.names import MAX_PIXELS
 from dbt_tf.errors import InputError
+from dbt_tf.interruption import interrupt, on_signals
 from dbt_tf.progress import say, stderr_held_back
+
+# OpenCV reads this as it loads, and then refuses a larger image by its header. Its own limit allows 3 GB.
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,8 +47,11 @@ def at_least(least: int) -> Callable[[str], int]:
 @contextmanager
 def user_errors() -> Iterator[None]:
     """Ends with one line and a non-zero status for what the user can mend. A bug keeps its traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # class names may be in any script, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        yield
+        with on_signals(interrupt):  # in a container, SIGTERM would otherwise be ignored
+            yield
     except InputError as error:
         say(f"error: {error}")
         sys.exit(2)
@@ -51,9 +61,9 @@ def user_errors() -> Iterator[None]:
     except OSError as error:
         say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
         sys.exit(2)
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as error:
         say("interrupted. The same command goes on from the last save")
-        sys.exit(130)
+        sys.exit(128 + getattr(error, "number", signal.SIGINT))
 
 
 def start_tensorflow() -> None:

@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from dbt_tf.data.shards import WHOLE, Shard
+
 # Blurring shrinks by a factor up to this, and enlarges again. MS1MV2's margins are enlarged 3 to 9 times.
 _MOST_SHRINKING = 4.0
 # The principal components of ImageNet's colours, each times its eigenvalue, for Krizhevsky's "lighting".
@@ -19,7 +21,10 @@ _COLOUR_AXES = (
 
 @dataclass(frozen=True)
 class Augmentation:
-    """The fields are the recipe's settings of the same names. `fill` is the colour that a shift uncovers."""
+    """The fields are the recipe's settings of the same names. `fill` is the colour that a shift uncovers.
+
+    A `shard` of a batch gets the changes that its rows would get within the whole.
+    """
 
     flip: bool = False
     shift: int = 0
@@ -27,6 +32,7 @@ class Augmentation:
     blur: float = 0.0
     lighting: float = 0.0
     fill: tuple[float, ...] | None = None
+    shard: Shard = WHOLE
 
     def __call__(self, images: Any, seed: Any) -> Any:
         """Takes square uint8 images and a stateless seed; returns float32 on the same scale."""
@@ -37,14 +43,20 @@ class Augmentation:
         if self.jitter:
             images = self._jitter(images, seeds[2])
         if self.lighting:
-            amounts = tf.random.stateless_normal([images.shape[0], 1, 1, 3], seeds[3], stddev=self.lighting)
+            rows, own = self._rows(images)
+            amounts = tf.random.stateless_normal([rows, 1, 1, 3], seeds[3], stddev=self.lighting)[own]
             images = tf.clip_by_value(images + 255 * amounts @ tf.constant(_COLOUR_AXES), 0, 255)
         return images
 
+    def _rows(self, images: Any) -> tuple[int, slice]:
+        """Those of the whole batch, and which of them `images` are."""
+        rows = images.shape[0] * self.shard.hosts
+        return rows, self.shard.of(rows)
+
     def _move(self, images: Any, seed: Any) -> Any:
         """Flips and shifts by whole pixels, so that nothing is resampled. Without `fill`, edges repeat."""
-        rows, size = images.shape[:2]
-        draws = tf.random.stateless_uniform([3, rows, 1], seed)
+        (rows, own), size = self._rows(images), images.shape[1]
+        draws = tf.random.stateless_uniform([3, rows, 1], seed)[:, own]
         places = tf.range(size) + tf.cast(draws[:2] * (2 * self.shift + 1), tf.int32) - self.shift
         nearest = tf.clip_by_value(places, 0, size - 1)
         down, across = tf.unstack(nearest)
@@ -59,16 +71,16 @@ class Augmentation:
         return tf.where(covered, moved, tf.constant(self.fill, tf.float32))
 
     def _blur(self, images: Any, seed: Any) -> Any:
-        rows, size = images.shape[:2]
+        (rows, own), size = self._rows(images), images.shape[1]
         draws = tf.random.stateless_uniform([rows + 1], seed)
         side = tf.cast(size / _MOST_SHRINKING ** draws[0], tf.int32)
         blurred = tf.image.resize(tf.image.resize(images, [side, side], method="area"), [size, size])
-        return tf.where(draws[1:, None, None, None] < self.blur, blurred, images)
+        return tf.where(draws[1:][own, None, None, None] < self.blur, blurred, images)
 
     def _jitter(self, images: Any, seed: Any) -> Any:
-        shape = [3, images.shape[0], 1, 1, 1]
+        rows, own = self._rows(images)
         saturation, contrast, brightness = tf.unstack(
-            tf.random.stateless_uniform(shape, seed, 1 - self.jitter, 1 + self.jitter)
+            tf.random.stateless_uniform([3, rows, 1, 1, 1], seed, 1 - self.jitter, 1 + self.jitter)[:, own]
         )
         grey = tf.reduce_mean(images, axis=3, keepdims=True)
         mean = tf.reduce_mean(grey, axis=[1, 2], keepdims=True)

@@ -11,12 +11,11 @@ import numpy as np
 from PIL import Image
 
 from dbt_tf.data.images import Images, Labelled, digest
-from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, IMAGE_SUFFIXES, SPLIT_NAMES
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, IMAGE_SUFFIXES, MAX_PIXELS, SPLIT_NAMES
 from dbt_tf.errors import InputError
 from dbt_tf.files import read_json
 from dbt_tf.progress import say
 
-MAX_PIXELS = 100_000_000
 MAX_UNREADABLE_SHARE = 0.05
 
 _AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
@@ -106,7 +105,7 @@ class ImageFolder(ImageFiles):
         return Labelled(self, np.array([numbers[name] for name in folders], np.int32)), list(numbers)
 
     def _count_crops(self, whole: bool) -> None:
-        total = read_json(self.root / ALIGNED, ALIGNED_FORMAT, ("total",))["total"]
+        total = read_json(self.root / ALIGNED, ALIGNED_FORMAT, total=int)["total"]
         if len(self) >= total:
             return
         lack = (

@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 
+from dbt_tf.data.names import MAX_PIXELS
 from dbt_tf.errors import InputError
 
 Crop = Callable[[np.ndarray], np.ndarray]
@@ -50,7 +51,10 @@ class Images(ABC):
     def decode(self, index: int) -> np.ndarray:
         """The image in RGB, upright, at its own size."""
         if (pixels := decode(self.read(index))) is None:
-            raise InputError(f"{self.name(index)}: not a readable image. It may be truncated")
+            raise InputError(
+                f"{self.name(index)}: not a readable image. It may be truncated, or have more than "
+                f"{MAX_PIXELS:,} pixels"
+            )
         return pixels
 
     def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:

@@ -11,6 +11,7 @@ from dbt_tf.errors import InputError
 from dbt_tf.progress import say
 
 MAX_BYTES = 1 << 30
+MAX_LINE = 10_000
 NUMBER = r"[-+]?(\d{1,20}(\.\d*)?|\.\d+)(e[-+]?\d\d?)?"
 
 _MOST_TITLES = 3
@@ -58,7 +59,9 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
     titles: list[Row] = []
     try:
         with path.open(encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, start=1):
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
+                if len(line) > MAX_LINE:
+                    raise Row(path, number, []).error(f"is longer than {MAX_LINE:,} characters")
                 if not (cells := [cell for found in _CELL.findall(line) if (cell := "".join(found).strip())]):
                     continue
                 row = Row(path, number, [cell.replace("\\", "/") for cell in cells])

@@ -4,6 +4,7 @@ from pathlib import Path
 
 ALIGNED, ALIGNED_FORMAT = "aligned.json", 1  # what data_prep.align leaves beside its crops
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+MAX_PIXELS = 100_000_000
 TFDS = "tfds:"
 SPLIT_NAMES = {
     "train": "train",

@@ -67,11 +67,11 @@ def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:
 
 def read_index(folder: Path, kind: str) -> dict[str, Any]:
     """The `noise.json` of a finished set of this kind."""
-    found = read_json(folder / INDEX, FORMAT, ("kind",))["kind"]
+    found = read_json(folder / INDEX, FORMAT, kind=str)["kind"]
     if found != kind:
         raise InputError(f"--noise {folder}: holds {found} noise, but this model takes {kind} noise")
     command, parts = _KINDS[kind]
-    index = read_json(folder / INDEX, FORMAT, ("finished", parts))
+    index = read_json(folder / INDEX, FORMAT, finished=bool, **{parts: int})
     if not index["finished"]:
         raise InputError(f"--noise {folder}: unfinished. Run its data_prep.{command} command again to resume")
     if not index[parts]:

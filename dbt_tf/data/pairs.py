@@ -5,11 +5,11 @@ from __future__ import annotations
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from dbt_tf.data.images import Images, Labelled, Subset, digest
+from dbt_tf.data.pickles import load_images_and_flags
 from dbt_tf.errors import InputError
 from dbt_tf.evaluation.verification import FOLDS
 
@@ -36,11 +36,10 @@ def read_bin(path: Path) -> Pairs:
             f"{path}: has {size:,} bytes; the limit for a verification file is {MAX_BIN_BYTES:,}"
         )
     try:
-        with path.open("rb") as file:
-            images, same = _Unpickler(file, encoding="bytes").load()
-        images, same = [_bytes_of(image) for image in images], _booleans_of(same)
+        images, same = load_images_and_flags(path.read_bytes())
     except Exception as error:  # a damaged pickle can raise anything
-        raise InputError(f"{path}: not a verification file of (images, issame): {error!s:.200}") from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: not a verification file of (images, issame): {cause:.200}") from error
     if len(images) != 2 * len(same) or len(same) < FOLDS:
         raise InputError(
             f"{path}: has {len(images):,} images for {len(same):,} pairs. Expected two for each of at least "
@@ -106,58 +105,3 @@ class _Listed(Images):
 
     def fingerprint(self) -> str:
         return digest(np.array([len(image) for image in self.encoded], "<i8"))
-
-
-class _Dtype:
-    """Stands in for `numpy.dtype`. Only bytes and booleans belong in these files."""
-
-    def __init__(self, code: str | bytes, *_: object) -> None:
-        if code not in ("u1", "b1", b"u1", b"b1"):
-            raise pickle.UnpicklingError(f"it holds a NumPy array of type {code!r}, not of bytes or booleans")
-
-    def __setstate__(self, state: object) -> None:
-        pass
-
-
-class _Array:
-    """Stands in for a NumPy array and keeps its bytes, so that the file never gets to call NumPy."""
-
-    def __init__(self, data: Any = b"", *_: object) -> None:
-        self.data = data
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.data = state[-1]
-
-
-_ARRAY_MAKERS = {
-    "multiarray._reconstruct": lambda *_: _Array(),
-    "multiarray.scalar": lambda _, data: data != b"\0",
-    "numeric._frombuffer": lambda data, *_: _Array(data),
-}
-_ALLOWED: dict[str, Any] = {
-    "_codecs.encode": lambda text, _: str.encode(text, "latin-1"),  # how protocol 2 holds bytes
-    "numpy.dtype": _Dtype,
-    "numpy.ndarray": _Array,
-    **{f"numpy.{core}.{name}": maker for core in ("core", "_core") for name, maker in _ARRAY_MAKERS.items()},
-}
-
-
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if (allowed := _ALLOWED.get(f"{module}.{name}")) is None:
-            raise pickle.UnpicklingError(f"it names {module}.{name}, and loading that could run code")
-        return allowed
-
-
-def _bytes_of(image: Any) -> bytes:
-    data = image.data if isinstance(image, _Array) else image
-    if not isinstance(data, bytes | bytearray):
-        raise TypeError(f"an image is of type {type(data).__name__}, not encoded bytes")
-    return bytes(data)
-
-
-def _booleans_of(same: Any) -> np.ndarray:
-    values = list(_bytes_of(same) if isinstance(same, _Array) else same)
-    if not all(isinstance(value, int) and value in (0, 1) for value in values):
-        raise TypeError("issame holds other values than true and false")
-    return np.array(values, bool)

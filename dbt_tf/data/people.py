@@ -9,6 +9,7 @@ import numpy as np
 from dbt_tf.data.alignment import check_aligned
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.images import Images, Labelled, Subset
+from dbt_tf.data.lists import read_rows
 from dbt_tf.data.recordio import Pack
 from dbt_tf.errors import InputError
 from dbt_tf.evaluation.verification import FOLDS
@@ -21,6 +22,7 @@ def is_bin(path: str) -> bool:
 def open_people(data: Path, whole: bool = False) -> Labelled:
     if (data / "train.rec").exists():
         pack = Pack(data / "train.rec")
+        _check_labels(pack, data / "property")
         people = Labelled.numbered(pack, pack.labels)
         if people.classes < 2:
             raise InputError(f"{pack.path}: all its images have one label")
@@ -32,6 +34,18 @@ def open_people(data: Path, whole: bool = False) -> Labelled:
     if data.suffix == ".rec":
         raise InputError(f"--data {data}: expected the folder that holds train.rec")
     return ImageFolder(data, skip=is_bin, whole=whole).by_subfolder()[0]
+
+
+def _check_labels(pack: Pack, properties: Path) -> None:
+    """Gaps in the labels are closed, so only this file can show that one is out of range."""
+    if not properties.is_file():
+        return
+    classes = int(next(read_rows(properties, r"\d{1,9}( \d+)*", "`classes,height,width`")).cells[0])
+    if pack.labels[index := int(pack.labels.argmax())] >= classes:
+        raise InputError(
+            f"{pack.name(index)}: its label, {pack.labels[index]:.0f}, is out of range for the {classes:,} "
+            f"classes in {properties}. If that count is out of date, delete the file"
+        )
 
 
 def sample_faces(data: Path, most: int) -> Images:

@@ -20,7 +20,9 @@ from dbt_tf.files import replacing
 from dbt_tf.progress import say
 
 MAX_RECORD_BYTES = 64 << 20
+MAX_INDEX_BYTES = 2 << 30
 
+_LARGEST_LABEL = 1 << 24  # float32 skips whole numbers above
 _MAGIC = 0xCED7230A
 _CHUNK = struct.Struct("<II")
 _HEADER = struct.Struct("<IfQQ")  # the length of the label array, the scalar label, two ids
@@ -52,7 +54,10 @@ class Pack(Images):
         self._fingerprint = digest(self.labels.astype("<f4"), image_bytes[chosen].astype("<i4"))
         if (empty := np.flatnonzero(image_bytes[chosen] == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")
-        whole = np.isfinite(self.labels) & (self.labels >= 0) & (self.labels == np.round(self.labels))
+        with np.errstate(invalid="ignore"):
+            whole = (
+                (self.labels >= 0) & (self.labels <= _LARGEST_LABEL) & (self.labels == np.floor(self.labels))
+            )
         if (odd := np.flatnonzero(~whole)).size:
             raise InputError(f"{self.name(odd[0])}: its label, {self.labels[odd[0]]}, is not a class number")
 
@@ -73,17 +78,21 @@ class Pack(Images):
         path = self.path.with_suffix(".idx")
         if not path.is_file():
             raise InputError(f"{path}: missing. A pack needs this index beside {self.path.name}")
+        if path.stat().st_size > MAX_INDEX_BYTES:
+            raise InputError(f"{path}: is larger than the limit of {MAX_INDEX_BYTES:,} bytes")
         try:
             with warnings.catch_warnings(action="ignore"):  # an empty file, which is reported below
                 table = np.loadtxt(path, dtype=np.int64, ndmin=2, comments=None, encoding="utf-8-sig")
         except ValueError as error:
-            raise InputError(f"{path}: each line must be a key, a tab and a byte offset ({error})") from error
+            raise InputError(
+                f"{path}: each line must be a key, a tab and a byte offset ({error!s:.100})"
+            ) from error
         if table.shape[1] != 2 or table.min() < 0:
             raise InputError(f"{path}: empty, or its lines are not a key, a tab and a byte offset")
         keys, offsets = table[np.argsort(table[:, 1], kind="stable")].T
         if (repeats := np.flatnonzero(np.diff(in_order := np.sort(keys)) == 0)).size:
             raise InputError(f"{path}: key {in_order[repeats[0]]} is listed twice")
-        if offsets[-1] + _CHUNK.size > self._size:
+        if offsets[-1] > self._size - _CHUNK.size:
             raise InputError(
                 f"{self.path}: truncated. It has {self._size:,} bytes, but {path.name} lists a record at "
                 f"byte {offsets[-1]:,}"

@@ -80,7 +80,10 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
 def list_sound_noise(folder: Path) -> list[str]:
     """The files of a set made by `data_prep.silence`, or of any folder of sound."""
     if (folder / INDEX).exists():
-        return [(folder / clip_path(n)).as_posix() for n in range(read_index(folder, "audio")["clips"])]
+        clips = read_index(folder, "audio")["clips"]
+        if not (last := folder / clip_path(clips - 1)).exists():
+            raise InputError(f"{last}: missing, though {INDEX} counts {clips:,} clips")
+        return [(folder / clip_path(number)).as_posix() for number in range(clips)]
     return [(folder / path).as_posix() for path in list_sounds(folder)[0]]
 
 

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
 from dbt_tf.data.audio import RATE, Sounds
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.data.streams import Shuffle
 from dbt_tf.training.recipe import SpeakerRecipe
 
@@ -77,10 +78,11 @@ def training_batches(
     frames: int,
     spectrogram: Spectrogram,
     seed: int,
+    shard: Shard = WHOLE,
 ) -> tf.data.Dataset:
     """A batch of random crops for each of `steps`, with labels unless this is noise. Short sounds repeat."""
     stream, length = int(labels is None), samples_for(frames)
-    order = Shuffle(len(sounds), (seed, stream))
+    order, own_rows = Shuffle(len(sounds), (seed, stream)), rows // shard.hosts
     moments = functools.cache(functools.partial(spectrogram.moments, sounds))
 
     def crop(index: int, start: int) -> np.ndarray:
@@ -90,13 +92,14 @@ def training_batches(
         chosen = order.take(int(step) * rows, rows)
         room = np.maximum(sounds.lengths[chosen] - length, 0)
         starts = np.random.default_rng([seed, stream, step, 1]).integers(room + 1)
+        chosen, starts = chosen[shard.of(rows)], starts[shard.of(rows)]
         crops = np.array(list(map(crop, chosen.tolist(), starts.tolist())))
-        return crops, np.zeros(rows, np.int32) if labels is None else labels[chosen]
+        return crops, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
 
     def batch(step: Any) -> Any:
         crops, classes = tf.numpy_function(read, [step], [tf.float32, tf.int32], stateful=False)
-        crops = tf.ensure_shape(crops, [rows, spectrogram.bins, frames, 1])
-        return crops if labels is None else (crops, tf.ensure_shape(classes, [rows]))
+        crops = tf.ensure_shape(crops, [own_rows, spectrogram.bins, frames, 1])
+        return crops if labels is None else (crops, tf.ensure_shape(classes, [own_rows]))
 
     return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
 

@@ -11,6 +11,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ import tensorflow as tf
 from dbt_tf.data.augment import Augmentation
 from dbt_tf.data.framing import centre_crop, random_crop
 from dbt_tf.data.images import Images
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.errors import InputError
 
 
@@ -51,23 +53,27 @@ def training_batches(
     augmentation: Augmentation,
     seed: int,
     crop: bool = False,
+    shard: Shard = WHOLE,
 ) -> tf.data.Dataset:
     """One batch for each of `steps`: float32 RGB from 0 to 255, with its labels unless this is noise."""
     stream = int(labels is None)
     order = Shuffle(len(images), (seed, stream))
+    own_rows, augmentation = rows // shard.hosts, replace(augmentation, shard=shard)
 
     def read(step: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = order.take(int(step) * rows, rows)
-        cut = functools.partial(random_crop, rng=np.random.default_rng([seed, stream, step, 1]))
+        chosen = order.take(int(step) * rows, rows)[shard.of(rows)]
+        cut = functools.partial(
+            random_crop, rng=np.random.default_rng([seed, stream, step, 1 + shard.number])
+        )
         pixels = images.load(chosen, size, cut if crop else None)
-        return pixels, np.zeros(rows, np.int32) if labels is None else labels[chosen]
+        return pixels, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
 
     def batch(step: Any) -> Any:
         pixels, classes = tf.numpy_function(read, [step], [tf.uint8, tf.int32], stateful=False)
         pixels = augmentation(
-            tf.ensure_shape(pixels, [rows, size, size, 3]), tf.stack([2 * seed + stream, step])
+            tf.ensure_shape(pixels, [own_rows, size, size, 3]), tf.stack([2 * seed + stream, step])
         )
-        return pixels if labels is None else (pixels, tf.ensure_shape(classes, [rows]))
+        return pixels if labels is None else (pixels, tf.ensure_shape(classes, [own_rows]))
 
     return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
 

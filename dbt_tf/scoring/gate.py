@@ -35,7 +35,7 @@ def write_gate(path: Path, probes: dict[str, Readings], validated: bool) -> None
 
 
 def read_probes(run: Run) -> dict[str, Readings]:
-    probes = read_json(run.folder.gate, FORMAT, ("probes",))["probes"]
+    probes = read_json(run.folder.gate, FORMAT, probes=dict)["probes"]
     return {name: {kind: np.array(x) for kind, x in readings.items()} for name, readings in probes.items()}
 
 
@@ -48,7 +48,7 @@ class Calibration:
 
     def possible(self, run: Run) -> bool:
         return self.inputs is not None or (
-            run.folder.gate.exists() and read_json(run.folder.gate, FORMAT, ("validated",))["validated"]
+            run.folder.gate.exists() and read_json(run.folder.gate, FORMAT, validated=bool)["validated"]
         )
 
     def readings(self, run: Run, predictor: Predictor) -> Readings:

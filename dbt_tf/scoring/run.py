@@ -55,10 +55,7 @@ class Run:
         if (results := self.folder.finished()) is None:
             raise InputError(f"{path}: has not finished. Run its command again to resume it")
         self.results, self.description = results, self.folder.description()
-        try:
-            self.recipe = stored_recipe(self.description["recipe"])
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+        self.recipe = stored_recipe(self.description["recipe"])
         self._weights = [results["steps"], results["training_seconds"]]  # these change whenever weights do
 
     def __str__(self) -> str:
@@ -120,7 +117,7 @@ class Run:
         return {path.stem: evaluation for path in paths if (evaluation := self._read(path))}
 
     def _read(self, path: Path) -> Evaluation | None:
-        content = read_json(path, FORMAT, ("run", "metrics", "notes", "details"))
+        content = read_json(path, FORMAT, run=list, metrics=dict, notes=dict, details=dict)
         if content["run"] != self._weights:
             return None
         return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))

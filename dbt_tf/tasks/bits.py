@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin
@@ -46,17 +47,18 @@ class BitsTask(Task):
     def classification_loss(self) -> keras.Loss:
         return CombinedMargin(scale=self.recipe.scale, m2=0)
 
-    def labelled_batches(self, steps: range) -> tf.data.Dataset:
+    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
         def batch(step: Any) -> tuple[Any, Any]:
             rows = self.recipe.batch_size
             labels = tf.random.stateless_uniform([rows], self._seed(0, step), 0, self.classes, tf.int32)
-            return tf.gather(WORDS, labels) + self._gaussian(rows, self._seed(1, step)), labels
+            inputs = tf.gather(WORDS, labels) + self._gaussian(rows, self._seed(1, step))
+            return inputs[shard.of(rows)], labels[shard.of(rows)]
 
         return tf.data.Dataset.range(steps.start, steps.stop).map(batch)
 
-    def noise_batches(self, steps: range, rows: int) -> tf.data.Dataset:
+    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         return tf.data.Dataset.range(steps.start, steps.stop).map(
-            lambda step: self._gaussian(rows, self._seed(2, step))
+            lambda step: self._gaussian(rows, self._seed(2, step))[shard.of(rows)]
         )
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:

@@ -17,6 +17,7 @@ from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.reporting.statistics import Score, share
 
 _MOST_EXAMPLES = 1000
+_LARGEST_SIDE = 2048
 _TOLERATED_RISE = 0.1
 
 
@@ -74,6 +75,6 @@ class _Resampled(Subset):
     sides: np.ndarray
 
     def read(self, index: int) -> bytes:
-        source, stored = map(int, self.sides[index % len(self.sides)])
+        source, stored = np.minimum(self.sides[index % len(self.sides)], _LARGEST_SIDE).tolist()
         pixels = self.whole.decode(self.indices[index])
         return encode(resize(resize(pixels, source, source), stored, stored))

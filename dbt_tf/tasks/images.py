@@ -14,6 +14,7 @@ from dbt_tf.data.augment import Augmentation
 from dbt_tf.data.framing import centre_crop
 from dbt_tf.data.images import Images, Labelled
 from dbt_tf.data.noise import Noise
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.data.streams import training_batches
 from dbt_tf.tasks.detector_check import image_probes
 from dbt_tf.tasks.task import SAMPLES, Task
@@ -54,13 +55,13 @@ class ImageTask(Task):
             "noise_examples": len(self.noise.train) if self.noise else 0,
         }
 
-    def labelled_batches(self, steps: range) -> tf.data.Dataset:
-        return self._batches(self.train.images, self.train.labels, steps, self.recipe.batch_size)
+    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
+        return self._batches(self.train.images, self.train.labels, steps, self.recipe.batch_size, shard)
 
-    def noise_batches(self, steps: range, rows: int) -> tf.data.Dataset:
+    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         if self.noise is None:
             raise ValueError(f"The method {self.recipe.method} needs noise.")
-        return self._batches(self.noise.train, None, steps, rows)
+        return self._batches(self.noise.train, None, steps, rows, shard)
 
     def probes(self) -> dict[str, Images]:
         return image_probes(self.validation_images or self.train.images, self.noise, self.recipe.image_size)
@@ -102,7 +103,9 @@ class ImageTask(Task):
         pixels = images.load(chosen, size, centre_crop if self.recipe.crop else None)
         return pixels.mean(axis=0), np.array([max(pixels[..., c].var(), 1.0) for c in range(3)])
 
-    def _batches(self, images: Images, labels: np.ndarray | None, steps: range, rows: int) -> tf.data.Dataset:
+    def _batches(
+        self, images: Images, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
+    ) -> tf.data.Dataset:
         recipe = self.recipe
         fill = tuple(self._statistics[0].mean(axis=(0, 1))) if recipe.shift_fill == "mean" else None
         augmentation = Augmentation(
@@ -117,4 +120,5 @@ class ImageTask(Task):
             augmentation=augmentation,
             seed=recipe.seed,
             crop=recipe.crop,
+            shard=shard,
         )

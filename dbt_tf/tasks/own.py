@@ -131,6 +131,8 @@ class OwnSounds(_Own, SoundClassifier):
 
 def _classifier(name: str, shape: tuple[int | None, ...], classes: int, **options: Any) -> keras.Model:
     if borrowed.is_file(name):
+        if (policy := keras.config.dtype_policy().name) != "float32":
+            raise InputError(f"precision={policy}: does not apply to {name}, whose layers keep their own")
         return borrowed.with_classes(borrowed.from_file(name, shape), classes)
     if backbones.embeds(name):
         return borrowed.with_classes(backbones.build(name, shape), classes)

@@ -12,6 +12,7 @@ from dbt_tf import backbones
 from dbt_tf.data.audio import Clips, SoundFiles, Sounds
 from dbt_tf.data.images import digest, resize
 from dbt_tf.data.noise import hold_out
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.data.silence import DEFAULT_CLIPS, list_sound_noise, mine_silence
 from dbt_tf.data.speakers import Speech
 from dbt_tf.data.spectrograms import Spectrogram, training_batches
@@ -44,13 +45,13 @@ class SoundClassifier(Task):
             backbones.build(self.recipe.backbone, self._shape, classes, dropout=self.recipe.dropout)
         )
 
-    def labelled_batches(self, steps: range) -> tf.data.Dataset:
-        return self._batches(*self.train, steps, self.recipe.batch_size)
+    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
+        return self._batches(*self.train, steps, self.recipe.batch_size, shard)
 
-    def noise_batches(self, steps: range, rows: int) -> tf.data.Dataset:
+    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         if self.noise is None:
             raise ValueError(f"The method {self.recipe.method} reads no noise.")
-        return self._batches(self.noise, None, steps, rows)
+        return self._batches(self.noise, None, steps, rows, shard)
 
     def labelled_splits(self) -> dict[str, tuple[Sounds, np.ndarray]]:
         return dict(self.scored)
@@ -94,10 +95,19 @@ class SoundClassifier(Task):
         clips = Clips([clip.samples for clip in mined])
         return list(map(clips.select, hold_out(len(clips))))
 
-    def _batches(self, sounds: Sounds, labels: np.ndarray | None, steps: range, rows: int) -> tf.data.Dataset:
+    def _batches(
+        self, sounds: Sounds, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
+    ) -> tf.data.Dataset:
         frames, seed = self.recipe.frames, self.recipe.seed
         return training_batches(
-            sounds, labels, steps=steps, rows=rows, frames=frames, spectrogram=self.spectrogram, seed=seed
+            sounds,
+            labels,
+            steps=steps,
+            rows=rows,
+            frames=frames,
+            spectrogram=self.spectrogram,
+            seed=seed,
+            shard=shard,
         )
 
 

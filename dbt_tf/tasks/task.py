@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.inference import runner
 from dbt_tf.reporting.statistics import Score, share
 from dbt_tf.training.recipe import Recipe
@@ -48,11 +49,11 @@ class Task(ABC):
         return "binary_crossentropy"
 
     @abstractmethod
-    def labelled_batches(self, steps: range) -> tf.data.Dataset:
-        """Inputs and labels for each of `steps`, which depend on the seed and the step alone."""
+    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
+        """A shard's inputs and labels for each of `steps`, which depend on the seed and the step alone."""
 
     @abstractmethod
-    def noise_batches(self, steps: range, rows: int) -> tf.data.Dataset:
+    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         """As `labelled_batches`, without labels."""
 
     @functools.cached_property

@@ -2,25 +2,54 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import keras
 import tensorflow as tf
 
 from dbt_tf.data.mixing import attach_noise, noise_rows
+from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.errors import InputError
+from dbt_tf.graph import batch_norms
 from dbt_tf.model import DBTModel
 from dbt_tf.tasks.task import Network, Task
 from dbt_tf.training.optimizer import build_optimizer
-
-
-def choose_strategy() -> tf.distribute.Strategy:
-    """Mirrors over all visible GPUs. `CUDA_VISIBLE_DEVICES` chooses them."""
-    if tf.config.list_logical_devices("GPU"):
-        return tf.distribute.MirroredStrategy()
-    return tf.distribute.get_strategy()
+from dbt_tf.training.partial_fc import SampledModel, with_samples
 
 
 def build_model(task: Task) -> DBTModel:
     """The compiled model. With one seed, every method starts from the same backbone and class weights."""
+    recipe = task.recipe
+    with _precision(recipe.precision):
+        model = _assemble(task)
+    for layer in batch_norms(model) if recipe.sync_batch_norm else ():
+        layer.synchronized = True
+    optimizer = build_optimizer(recipe)
+    accuracy = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
+    model.compile(
+        optimizer=optimizer,
+        loss=task.classification_loss(),
+        metrics=[accuracy],
+        jit_compile=False,
+        auto_scale_loss=False,
+    )
+    optimizer.build(model.trainable_weights)
+    return model
+
+
+def plain_model(task: Task, model: DBTModel) -> DBTModel:
+    """The trained model as it ships: in float32, with ordinary batch norm."""
+    if task.recipe.precision == "float32" and not task.recipe.sync_batch_norm:
+        return model
+    plain = _assemble(task)
+    for part in ("backbone", "classifier", "detector"):
+        _copy_common_weights(getattr(model, part), getattr(plain, part))
+    return plain
+
+
+def _assemble(task: Task) -> DBTModel:
     recipe = task.recipe
     network = _seeded_network(task, task.classes)
     if recipe.background_class:
@@ -30,7 +59,7 @@ def build_model(task: Task) -> DBTModel:
     weight = recipe.classification_weight
     if recipe.class_loss_over == "all" and recipe.uses_noise and not recipe.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
-    model = DBTModel(
+    return (SampledModel if recipe.samples_classes else DBTModel)(
         network.backbone,
         recipe.split,
         classifier=network.classifier,
@@ -41,11 +70,6 @@ def build_model(task: Task) -> DBTModel:
         exposure_weight=recipe.exposure_weight if recipe.exposes else 0.0,
         noise_path=recipe.noise_path if recipe.uses_noise else "joint",
     )
-    optimizer = build_optimizer(recipe)
-    accuracy = keras.metrics.SparseCategoricalAccuracy(name="accuracy")
-    model.compile(optimizer=optimizer, loss=task.classification_loss(), metrics=[accuracy], jit_compile=False)
-    optimizer.build(model.trainable_weights)
-    return model
 
 
 def shipped_backbone(task: Task, model: DBTModel) -> keras.Model:
@@ -56,25 +80,57 @@ def shipped_backbone(task: Task, model: DBTModel) -> keras.Model:
 
 
 def check_divisible(task: Task, replicas: int) -> None:
-    recipe = task.recipe
-    if recipe.batch_size % replicas:
-        raise InputError(f"batch_size={recipe.batch_size}: does not divide among {replicas} devices")
-    if recipe.uses_noise and (rows := noise_rows(recipe.batch_size, recipe.noise_ratio)) % replicas:
+    recipe, pieces = task.recipe, replicas * task.recipe.accumulate
+    among = (
+        f"{replicas} devices"
+        if recipe.accumulate == 1
+        else f"{replicas} device(s) x accumulate={recipe.accumulate}"
+    )
+    if recipe.batch_size % pieces:
+        raise InputError(f"batch_size={recipe.batch_size}: does not divide among {among}")
+    if recipe.accumulate > 1 and recipe.batch_size == pieces:
         raise InputError(
-            f"noise_ratio={recipe.noise_ratio}: gives {rows} noise rows, "
-            f"which do not divide among {replicas} devices"
+            f"batch_size={recipe.batch_size}: among {among}, leaves batch norm one row at a time"
+        )
+    if recipe.uses_noise and (rows := noise_rows(recipe.batch_size, recipe.noise_ratio)) % pieces:
+        raise InputError(
+            f"noise_ratio={recipe.noise_ratio}: gives {rows} noise rows, which do not divide among {among}"
         )
 
 
-def replica_batches(task: Task, steps: range, replicas: int) -> tf.data.Dataset:
-    """Each step's batch in `replicas` equal pieces, one after the other, with static shapes."""
-    recipe = task.recipe
-    batches = task.labelled_batches(steps).rebatch(recipe.batch_size // replicas, drop_remainder=True)
+def replica_batches(task: Task, steps: range, replicas: int, shard: Shard = WHOLE) -> tf.data.Dataset:
+    """A host's rows of each step, in equal pieces with static shapes: one for each replica and pass."""
+    recipe: Any = task.recipe
+    pieces = replicas * recipe.accumulate // shard.hosts
+    batches = task.labelled_batches(steps, shard)
     if recipe.uses_noise:
         rows = noise_rows(recipe.batch_size, recipe.noise_ratio)
-        noise = task.noise_batches(steps, rows).rebatch(rows // replicas, drop_remainder=True)
-        batches = attach_noise(batches, noise)
-    return batches.prefetch(2 * replicas)
+        batches = attach_noise(batches, task.noise_batches(steps, rows, shard))
+
+    def cut(batch: Any) -> tf.data.Dataset:
+        return tf.data.Dataset.from_tensor_slices(
+            tf.nest.map_structure(
+                lambda x: tf.reshape(x, [pieces, x.shape[0] // pieces, *x.shape[1:]]), batch
+            )
+        )
+
+    if recipe.samples_classes:
+        batches = with_samples(batches, steps, task.classes, recipe).flat_map(
+            lambda batch, sample: cut(batch).map(lambda *piece: (piece, sample))
+        )
+    elif pieces > 1:
+        batches = batches.flat_map(lambda *batch: cut(batch))
+    return batches.prefetch(2 * pieces)
+
+
+@contextmanager
+def _precision(policy: str) -> Iterator[None]:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)
 
 
 def _seeded_network(task: Task, classes: int) -> Network:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
+import zipfile
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from dbt_tf.files import reading_arrays, replacing
+from dbt_tf.files import DRAFT, Damaged, reading_arrays, replacing
 from dbt_tf.model import DBTModel
+from dbt_tf.progress import say
+from dbt_tf.training.health import diverged
 
 FORMAT = 1
 _KEPT = 2
-_REMEDY = "Delete it to go on from the checkpoint before"
+_NONE_LEFT = "No whole checkpoint is left. Restore one from a backup, or choose a new --out"
 
 
 @dataclass
@@ -27,34 +30,60 @@ class Progress:
 
 
 def save(folder: Path, model: DBTModel, progress: Progress) -> None:
+    """An older checkpoint goes only once the new one is whole, and known to be of use."""
     folder.mkdir(exist_ok=True)
-    arrays = {key: variable.numpy() for key, variable in _variables(model).items()}
-    with replacing(folder / f"step-{progress.step:010d}.npz") as draft:
-        np.savez(draft, format=FORMAT, progress=json.dumps(asdict(progress)), **arrays)
+    with (
+        replacing(folder / f"step-{progress.step:010d}.npz") as draft,
+        zipfile.ZipFile(draft, "w") as archive,
+    ):
+        state = {"format": FORMAT, "progress": json.dumps(asdict(progress)), **_variables(model)}
+        for key, value in state.items():  # one at a time, as a class matrix may take gigabytes
+            array = np.asarray(value.numpy() if isinstance(value, keras.Variable) else value)
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise diverged("the weights are not finite", progress.step)
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
     for old in _saved(folder)[:-_KEPT]:
         old.unlink()
 
 
 def restore(folder: Path, model: DBTModel) -> Progress:
-    """Loads the newest checkpoint into `model`, if there is one."""
-    if not (saved := _saved(folder)):
-        return Progress()
-    with reading_arrays(saved[-1], FORMAT, _REMEDY) as arrays:
-        for key, variable in _variables(model).items():
-            variable.assign(arrays[key])
-        return Progress(**json.loads(str(arrays["progress"])))
+    """Loads the newest whole checkpoint into `model`, if there is any checkpoint. Changes no file."""
+    for path in (saved := _saved(folder))[::-1]:
+        last = path == saved[0]
+        try:
+            with reading_arrays(
+                path, FORMAT, _NONE_LEFT if last else "Going back to the one before"
+            ) as arrays:
+                for key, variable in _variables(model).items():
+                    variable.assign(arrays[key])
+                return Progress(**json.loads(str(arrays["progress"])))
+        except Damaged as error:
+            if last:
+                raise
+            say(f"warning: {error}")
+    return Progress()
+
+
+def tidy(folder: Path, step: int) -> None:
+    """After restoring `step`: drops what a kill left half written, and moves damaged checkpoints aside."""
+    for draft in folder.glob(f"{DRAFT}*"):
+        draft.unlink()
+    for path in _saved(folder):
+        if int(path.stem.removeprefix("step-")) > step:
+            path.replace(path.with_name(f"damaged-{path.name}"))
 
 
 def class_weights(folder: Path) -> list[np.ndarray]:
     """The newest weights of a face run's classifier, which `inference.keras` leaves out. Empty if deleted."""
     if not (saved := _saved(folder)):
         return []
-    with reading_arrays(saved[-1], FORMAT, _REMEDY) as arrays:
+    with reading_arrays(saved[-1], FORMAT, "The command that made the run mends that") as arrays:
         return [arrays[key] for key in ("classifier/0", "classifier/1") if key in arrays]
 
 
 def _saved(folder: Path) -> list[Path]:
-    return sorted(folder.glob("step-*.npz"))
+    return sorted(folder.glob(f"step-{'[0-9]' * 10}.npz"))
 
 
 def _variables(model: DBTModel) -> dict[str, keras.Variable]:
@@ -70,4 +99,4 @@ def _variables(model: DBTModel) -> dict[str, keras.Variable]:
     for name, slots in model.optimizer.slots().items():
         for weight, slot in zip(model.trainable_weights, slots, strict=True):
             variables[f"{keys[id(weight)]}/{name}"] = slot
-    return {**variables, "iterations": model.optimizer.iterations}
+    return {**variables, **model.optimizer.scaling, "iterations": model.optimizer.iterations}

@@ -30,7 +30,7 @@ class ComparisonFolder:
         return RunFolder(self.path / method / f"seed-{seed}")
 
     def plan(self) -> dict[str, Any]:
-        return read_json(self.path / PLAN, FORMAT, ("title", "methods", "seeds"))
+        return read_json(self.path / PLAN, FORMAT, title=str, methods=list, seeds=int)
 
     def check(self, seeds: int) -> None:
         """Refuses other people's files, and a number of seeds that would drop a finished run."""

@@ -9,12 +9,30 @@ from dbt_tf.errors import InputError
 
 _COLLAPSE_FACTOR = 5
 _LEAST_HITS = 50  # fewer, and a peak may be luck
+_OVERFLOWS_AT_FIRST = 15
 
 
 def require_finite(loss: float, step: int) -> None:
     """Stops a run that has diverged, before it can replace a good checkpoint."""
     if not math.isfinite(loss):
-        raise InputError(f"the loss is {loss} by step {step}. Try a lower learning_rate or more warmup_steps")
+        raise diverged(f"the loss is {loss}", step)
+
+
+def diverged(sign: str, step: int) -> InputError:
+    return InputError(
+        f"{sign} by step {step:,}. Any checkpoint is from before that, and is kept. With a new --out, try a "
+        "lower learning_rate, more warmup_steps, clip_norm=5, or float32 in place of float16"
+    )
+
+
+def overflow_warnings(overflows: int, steps: int) -> list[str]:
+    """Finding the loss's scale costs a few steps at first, and then one in 2,000."""
+    if overflows <= _OVERFLOWS_AT_FIRST + steps // 100:
+        return []
+    return [
+        f"In {overflows:,} of {steps:,} steps, the gradient overflowed float16 and was dropped. Try "
+        "precision=float32 or mixed_bfloat16."
+    ]
 
 
 def collapse_warnings(accuracy: list[list[float]], batch_size: int) -> list[str]:

@@ -5,27 +5,26 @@ from __future__ import annotations
 from typing import Any
 
 import keras
+import tensorflow as tf
 from keras import ops
 
+from dbt_tf.training.gradients import Guarded
 from dbt_tf.training.recipe import Recipe
 
 
 def build_optimizer(recipe: Recipe) -> Momentum | Adam:
     if recipe.optimizer == "adam":
-        return Adam(StepDecay(recipe), recipe.momentum, recipe.weight_decay)
-    return Momentum(StepDecay(recipe), recipe.momentum, recipe.weight_decay, recipe.optimizer == "nesterov")
+        return Adam(recipe, StepDecay(recipe), beta_1=recipe.momentum, epsilon=1e-8)
+    return Momentum(recipe, StepDecay(recipe))
 
 
-class Momentum(keras.optimizers.Optimizer):
+class Momentum(Guarded):
     """TensorFlow 1's `MomentumOptimizer` with an L2 penalty: v = momentum * v + g + l2 * w; w -= rate * v.
 
     Keras's SGD differs twice. Its `weight_decay` bypasses the momentum, which makes it ten times weaker at
-    0.9, and it folds the rate into the velocity, so a drop in the rate takes effect only gradually.
+    0.9, and it folds the rate into the velocity, so a drop in the rate takes effect only gradually. With a
+    decoupled decay, this does both too, as `tfa.optimizers.SGDW` does.
     """
-
-    def __init__(self, learning_rate: Any, momentum: float, l2: float, nesterov: bool = False) -> None:
-        super().__init__(learning_rate=learning_rate, name="momentum")
-        self.momentum, self.l2, self.nesterov = momentum, l2, nesterov
 
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
@@ -36,30 +35,45 @@ class Momentum(keras.optimizers.Optimizer):
         return {"velocity": self.velocities}
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        velocity = self.velocities[self._get_variable_index(variable)]
-        gradient = ops.convert_to_tensor(gradient, sparse=False)
-        rate, penalty = ops.cast(learning_rate, variable.dtype), self.l2 * variable
+        velocity = self.velocities[self._get_variable_index(variable)].value
+        rate = ops.cast(learning_rate, variable.dtype)
+        if not isinstance(gradient, tf.IndexedSlices):
+            self._update(gradient, variable, velocity, rate)
+            return
+        # As in Partial FC, a class that was not sampled keeps its weight and its velocity.
+        weights, velocities = _Rows(variable, gradient.indices), _Rows(velocity, gradient.indices)
+        self._update(gradient.values, weights, velocities, rate)
+        weights.write_back()
+        velocities.write_back()
+
+    def _update(self, gradient: Any, weight: Any, velocity: Any, rate: Any) -> None:
+        recipe = self.recipe
+        if recipe.decay_form == "l2":
+            penalty = recipe.weight_decay * weight.value()
+        else:
+            weight.assign_sub(_shrinkage(recipe, rate) * weight.value())
+            gradient, penalty, rate = rate * gradient, 0.0, 1.0
         # No sum of three: TensorFlow would add its terms in an order that depends on thread timing.
-        self.assign(velocity, self.momentum * velocity + penalty)
-        self.assign_add(velocity, gradient)
-        if self.nesterov:
-            self.assign_sub(variable, rate * (gradient + penalty))
-            rate *= self.momentum
-        self.assign_sub(variable, rate * velocity)
+        velocity.assign(recipe.momentum * velocity.value() + penalty)
+        velocity.assign_add(gradient)
+        if recipe.optimizer == "nesterov":
+            weight.assign_sub(rate * (gradient + penalty))
+            rate *= recipe.momentum
+        weight.assign_sub(rate * velocity.value())
 
 
-class Adam(keras.optimizers.Adam):
-    """Adam with an L2 penalty in the gradient. Keras's `weight_decay` is the decoupled kind."""
-
-    def __init__(self, learning_rate: Any, momentum: float, l2: float) -> None:
-        super().__init__(learning_rate, beta_1=momentum, epsilon=1e-8)
-        self.l2 = l2
+class Adam(Guarded, keras.optimizers.Adam):
+    """Adam with an L2 penalty in the gradient, or with a decoupled decay, AdamW."""
 
     def slots(self) -> dict[str, list[keras.Variable]]:
         return {"mean": self._momentums, "square": self._velocities}
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        gradient = ops.convert_to_tensor(gradient, sparse=False) + self.l2 * variable
+        gradient = ops.convert_to_tensor(gradient, sparse=False)
+        if self.recipe.decay_form == "l2":
+            gradient += self.recipe.weight_decay * variable
+        else:
+            self.assign_sub(variable, _shrinkage(self.recipe, learning_rate) * variable)
         super().update_step(gradient, variable, learning_rate)
 
 
@@ -77,3 +91,30 @@ class StepDecay(keras.optimizers.schedules.LearningRateSchedule):
         else:
             warmth = ops.minimum(ops.cast(steps_done + 1, "float32") / max(recipe.warmup_steps, 1), 1.0)
         return recipe.learning_rate * warmth * 0.1**drops
+
+
+def _shrinkage(recipe: Recipe, rate: Any) -> Any:
+    """The share of each weight that a decoupled decay takes away in one step."""
+    return recipe.weight_decay * (rate if recipe.decay_form == "decoupled" else 1.0)
+
+
+class _Rows:
+    """Some distinct rows of a variable, which can be updated like a whole one."""
+
+    def __init__(self, variable: Any, indices: Any) -> None:
+        self._variable, self._indices, self._rows = variable, indices, tf.gather(variable, indices)
+
+    def value(self) -> Any:
+        return self._rows
+
+    def assign(self, rows: Any) -> None:
+        self._rows = rows
+
+    def assign_add(self, rows: Any) -> None:
+        self._rows += rows
+
+    def assign_sub(self, rows: Any) -> None:
+        self._rows -= rows
+
+    def write_back(self) -> None:
+        self._variable.scatter_update(tf.IndexedSlices(self._rows, self._indices))

@@ -46,6 +46,12 @@ class Recipe(Settings):
     warmup: str = choice("linear", "tenth")
     momentum: float = number(0.9, below=1)
     weight_decay: float = number(5e-4)
+    decay_form: str = choice("l2", "decoupled", "constant")
+    clip_norm: float = number(0.0)
+
+    precision: str = choice("float32", "mixed_float16", "mixed_bfloat16")
+    accumulate: int = whole(1, least=1)
+    sync_batch_norm: bool = switch(False)
 
     validation_share: float = number(0.0, below=1)
     log_every: int = whole(100, least=1)
@@ -67,6 +73,10 @@ class Recipe(Settings):
     @property
     def uses_noise(self) -> bool:
         return self.method != "baseline"
+
+    @property
+    def samples_classes(self) -> bool:
+        return False
 
     def resolve(
         self, changes: Mapping[str, Any], earlier: Mapping[str, Any] | None = None, examples: int = 0
@@ -123,6 +133,18 @@ class FaceRecipe(ImageRecipe):
     monotonic_margin: bool = switch(True)
     detection_loss: str = choice("hyperspherical", "binary_crossentropy")
     prototype_term: str = choice("opposite", "as_printed")
+    class_sample: float = setting(
+        1.0, "a share above 0 and up to 1, such as 0.1", lambda value: 0 < value <= 1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.samples_classes and self.class_loss != "margin":
+            raise InputError(f"class_sample={self.class_sample}: needs class_loss=margin")
+
+    @property
+    def samples_classes(self) -> bool:
+        return self.class_sample < 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -166,7 +188,9 @@ class OwnSoundRecipe(SpeakerRecipe):
 def stored_recipe(settings: Mapping[str, Any]) -> Recipe:
     """The recipe that `as_json` gave, as the simplest kind that has all its settings."""
     kinds = (ToyRecipe, SpeakerRecipe, ClassificationRecipe, OwnImageRecipe, FaceRecipe)
+    if missing := sorted({"steps", "decay_at", "warmup_steps"} - settings.keys()):
+        raise InputError(f"damaged (its recipe lacks {missing[0]})")
     for kind in kinds:
         if settings.keys() <= {field.name for field in dataclasses.fields(kind)}:
-            return kind(**{**settings, "decay_at": tuple(settings["decay_at"])})
+            return kind.from_json(settings)
     raise InputError("its recipe has settings that this version lacks. Upgrade dbt-tf to read it")

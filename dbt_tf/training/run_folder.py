@@ -11,7 +11,7 @@ from typing import Any
 import dbt_tf
 from dbt_tf.errors import InputError
 from dbt_tf.files import claim_folder, read_json, write_json
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.training.recipe import Recipe, stored_recipe
 
 FORMAT = 1
 # These may change when a run resumes: they do not alter the weights at any step.
@@ -66,13 +66,22 @@ class RunFolder:
         return self.description()
 
     def description(self) -> dict[str, Any]:
-        return read_json(self.path / "recipe.json", FORMAT, ("recipe", "examples", "fingerprints"))
+        found = read_json(
+            path := self.path / "recipe.json", FORMAT, recipe=dict, examples=int, fingerprints=dict
+        )
+        try:
+            stored_recipe(found["recipe"])
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+        return found
 
     def finished(self) -> dict[str, Any] | None:
         """`results.json`, if the run has finished."""
         if not self.results.exists():
             return None
-        return read_json(self.results, FORMAT, ("metrics", "warnings", "steps", "training_seconds"))
+        return read_json(
+            self.results, FORMAT, metrics=dict, warnings=list, steps=int, training_seconds=int | float
+        )
 
     def metrics(self) -> dict[str, float]:
         return results["metrics"] if (results := self.finished()) else {}
@@ -89,13 +98,20 @@ class RunFolder:
                 "Give the flags that made it, or choose a new folder"
             )
 
-    def check_data(self, fingerprints: dict[str, str]) -> None:
+    def check_data(self, fingerprints: dict[str, str], counts: dict[str, int]) -> None:
         if (earlier := self.earlier()) is None:
             return
         for name, fingerprint in fingerprints.items():
             if earlier["fingerprints"].get(name) != fingerprint:
+                changes = [
+                    f"{key.replace('_', ' ')} was {earlier[key]}, now {count}"
+                    for key, count in counts.items()
+                    if earlier.get(key, count) != count
+                ]
+                how = "; ".join(changes) or "as many examples, but their names, labels, order or sizes differ"
                 raise InputError(
-                    f"--out {self.path}: holds a run that was trained on other --{name}. Choose a new folder"
+                    f"--out {self.path}: holds a run that was trained on other --{name} ({how}). "
+                    "Choose a new folder"
                 )
 
     def start(self, description: dict[str, Any]) -> None:

@@ -6,9 +6,9 @@ import dataclasses
 import difflib
 import json
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from dbt_tf.errors import InputError
 
@@ -47,10 +47,21 @@ class Settings:
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             if not field.metadata["valid"](value := getattr(self, field.name)):
-                raise InputError(f"{field.name}={_show(value)}: expected {field.metadata['expected']}")
+                shown = " ".join(_show(value).split())
+                raise InputError(f"{field.name}={shown:.60}: expected {field.metadata['expected']}")
 
     def as_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        """Takes what `as_json` gave, or some of it."""
+        kinds = {field.name: _JSON_TYPES[str(field.type)] for field in dataclasses.fields(cls)}
+        for key, value in values.items():
+            items = value if isinstance(value, list) else ()
+            if not isinstance(value, kinds[key]) or not all(isinstance(item, int) for item in items):
+                raise InputError(f"damaged (its {key} is {value!r:.40})")
+        return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in values.items()})
 
     def settings(self) -> Iterator[str]:
         """What `--set` can change, as it would be typed."""
@@ -99,6 +110,15 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     "str": str.lower,
     "Verbatim": str,
     "tuple[int, ...]": lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split())),
+}
+_JSON_TYPES: dict[str, Any] = {
+    "bool": bool,
+    "float": float | int,
+    "int": int,
+    "int | str": int | str,
+    "str": str,
+    "Verbatim": str,
+    "tuple[int, ...]": list,
 }
 
 

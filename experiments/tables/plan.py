@@ -116,7 +116,7 @@ class Plan:
     def _fingerprints(self) -> dict[str, str]:
         if not self._protocols_file.exists():
             return {}
-        return read_json(self._protocols_file, FORMAT, ("fingerprints",))["fingerprints"]
+        return read_json(self._protocols_file, FORMAT, fingerprints=dict)["fingerprints"]
 
     def _chosen(self, cell: Cell) -> bool:
         return fnmatchcase(cell.run.name, self.only.lower())

@@ -18,6 +18,8 @@ from dbt_tf.cli.experiment import add_recipe_flags
 from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.errors import InputError
+from dbt_tf.files import locked, require_unlocked
+from dbt_tf.training.cluster import require_one_host
 from dbt_tf.training.comparison_folder import ComparisonFolder
 from dbt_tf.training.recipe import METHODS
 
@@ -44,6 +46,8 @@ def main(args: argparse.Namespace) -> None:
     trainer, folder = OwnTrainer(args), ComparisonFolder(args.out)
     methods = list(dict.fromkeys([*_ALWAYS, *args.methods]))
     folder.check(args.seeds)
+    require_one_host()
+    require_unlocked(folder.path)
     jobs = [
         replace(trainer.job, out=folder.run(method, seed).path, method=method, seed=seed)
         for seed in range(args.seeds)
@@ -53,9 +57,13 @@ def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         print(json.dumps({**recipe, "methods": methods, "seeds": args.seeds}, indent=2))
         return
-    folder.start(trainer.name, methods, args.seeds)
-    trainer.finish_all(jobs)
+    with locked(folder.path):
+        folder.start(trainer.name, methods, args.seeds)
+        trainer.finish_all(jobs)
+        _sum_up(trainer, jobs, folder)
 
+
+def _sum_up(trainer: OwnTrainer, jobs: list[Job], folder: ComparisonFolder) -> None:
     from dbt_tf.reporting.report import refresh_report
     from dbt_tf.reporting.summary import summarise_comparison
     from dbt_tf.scoring.gate import Calibration, score_outside

@@ -35,10 +35,11 @@ def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         print(json.dumps(trainer.rehearse(job), indent=2))
         return
-    outside = trainer.outside
-    for name, score in trainer.run(job).scores.items():
+    if not (outcome := trainer.run(job)):
+        return
+    for name, score in outcome.scores.items():
         print(f"{name} {score}")
-    if outside:
+    if outside := trainer.outside:
         from dbt_tf.reporting.report import refresh_report
         from dbt_tf.scoring.gate import Calibration, score_outside
         from dbt_tf.scoring.run import Run

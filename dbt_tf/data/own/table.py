@@ -41,9 +41,9 @@ def list_table(file: Path) -> Listing:
     repeated = []
     for row in rows:
         path, label = _cell(row, path_at, "path").replace("\\", "/"), composed(_cell(row, label_at, "label"))
-        split = "train" if split_at is None else SPLITS.get(_cell(row, split_at, "split").lower())
-        if split is None:
-            raise row.error("the split must be train, val or test")
+        typed = "train" if split_at is None else _cell(row, split_at, "split")
+        if (split := SPLITS.get(typed.lower())) is None:
+            raise row.error(f"the split must be train, val or test, not {typed!r:.40}")
         found = _find(file.parent, path)
         path = (found.relative_to(file.parent) if found.is_relative_to(file.parent) else found).as_posix()
         if (earlier := entries.get(path)) and earlier != (split, label, path):

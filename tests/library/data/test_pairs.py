@@ -60,7 +60,7 @@ def test_a_pickle_that_names_a_function_is_refused_and_not_run(tmp_path):
         ((IMAGES[:4], SAME[:2]), "at least 10 pairs"),
         (([*IMAGES[:-1], b"junk"], SAME), "image 23: not a readable image"),
         ((IMAGES, [2] * 12), "other values than true and false"),
-        ((np.array(IMAGES, object), SAME), "array of type 'O8'"),
+        ((np.array(IMAGES, object), SAME), "array of another type"),
         ({"weights": 1}, "not a verification file"),
     ],
 )
@@ -71,7 +71,7 @@ def test_wrong_content_is_named(tmp_path, content, message):
 
 def test_a_truncated_or_oversized_file_is_named(tmp_path, monkeypatch):
     (path := tmp_path / "lfw.bin").write_bytes(pickle.dumps((IMAGES, SAME))[:-100])
-    with pytest.raises(InputError, match=r"lfw\.bin.*truncated"):
+    with pytest.raises(InputError, match=r"lfw\.bin.*but only \d+ remain"):
         read_bin(path)
     monkeypatch.setattr(pairs_module, "MAX_BIN_BYTES", 10)
     with pytest.raises(InputError, match="the limit"):

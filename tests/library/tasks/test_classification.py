@@ -9,6 +9,9 @@ from made_up import face, texture, write_classes
 from sklearn.metrics import top_k_accuracy_score
 
 from dbt_tf.data.framing import centre_crop, random_crop
+from dbt_tf.data.images import Labelled
+from dbt_tf.data.own.source import open_source
+from dbt_tf.data.own.splits import split_up
 from dbt_tf.errors import InputError
 from dbt_tf.tasks.classification import ClassificationTask
 from dbt_tf.tasks.task import accuracies
@@ -53,6 +56,13 @@ def test_a_prepared_set_gives_the_folders_images(classes, prepared):
     ours, theirs = ClassificationTask(RECIPE, classes), ClassificationTask(RECIPE, prepared)
     assert rows(theirs.train) == rows(ours.train)
     assert rows(theirs.splits["test"]) == rows(ours.splits["test"])
+
+
+def test_a_prepared_set_serves_as_a_users_own_data(classes, prepared):
+    ours, theirs = (split_up(open_source(data), 16, 0) for data in (classes, prepared))
+    assert theirs.names == ["a", "b", "c"]
+    for name in ("train", "test"):
+        assert rows(Labelled(*theirs.splits[name])) == rows(Labelled(*ours.splits[name]))
 
 
 def test_a_broken_prepared_set_is_named(prepared, tmp_path):

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -10,13 +11,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dbt_tf.errors import InputError
 from dbt_tf.tasks.faces import FaceTask
-from dbt_tf.training import loop
+from dbt_tf.training import checkpoints, loop
+from dbt_tf.training.devices import Devices
 
 
 @pytest.fixture(scope="module")
 def run(faces, noise):
-    def run(out, strategy=None, noise=noise, **changes):
-        return loop.run("<b>faces</b>", FaceTask(replace(TINY, **changes), faces, noise), out, strategy)
+    def run(out, devices=None, noise=noise, **changes):
+        return loop.run("<b>faces</b>", FaceTask(replace(TINY, **changes), faces, noise), out, devices)
 
     return run
 
@@ -70,7 +72,7 @@ def test_a_resumed_run_ends_as_the_unbroken_one(run, finished, copy):
 def test_other_settings_data_or_fewer_steps_are_refused_and_nothing_is_lost(run, finished, copy, tmp_path):
     for changes, message in [
         ({"seed": 1}, "seed was 0, now 1"),
-        ({"noise": write_noise(tmp_path / "other", 30)}, "trained on other --noise"),
+        ({"noise": write_noise(tmp_path / "other", 30)}, r"other --noise \(noise examples was 38, now 29\)"),
         ({"steps": 3}, "has already made 4 steps"),
     ]:
         with pytest.raises(InputError, match=message):
@@ -79,24 +81,48 @@ def test_other_settings_data_or_fewer_steps_are_refused_and_nothing_is_lost(run,
         assert (copy / name).read_bytes() == (finished / name).read_bytes()
 
 
-def test_a_damaged_checkpoint_or_a_newer_format_is_named(run, copy):
-    newest = max((copy / "checkpoints").iterdir())
-    newest.write_bytes(newest.read_bytes()[:1000])
-    with pytest.raises(InputError, match=f"{newest.name}: damaged"):
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, finished, copy, capsys):
+    content = bytearray((newest := max((copy / "checkpoints").iterdir())).read_bytes())
+    content[len(content) // 2] ^= 1
+    newest.write_bytes(content)
+    (copy / "checkpoints/.draft-step-0000000006.npz").write_text("left by a kill")
+    run(copy)
+    assert f"warning: {newest}: damaged" in capsys.readouterr().err
+    np.testing.assert_equal(last_checkpoint(copy), last_checkpoint(finished))
+    assert min(path.name for path in newest.parent.iterdir()) == f"damaged-{newest.name}"
+
+
+def test_without_a_whole_checkpoint_or_in_a_newer_format_nothing_is_touched(run, copy):
+    for path in (copy / "checkpoints").iterdir():
+        path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(InputError, match="No whole checkpoint is left"):
         run(copy)
+    assert (copy / "results.json").exists()
     (copy / "recipe.json").write_text('{"format": 2}')
     with pytest.raises(InputError, match="format 2 by a newer dbt-tf"):
         run(copy)
 
 
-def test_a_loss_that_diverges_stops_the_run_and_is_not_saved(run, tmp_path):
-    with pytest.raises(InputError, match="lower learning_rate"):
-        run(tmp_path, method="baseline", learning_rate=1e30)
-    assert not list(tmp_path.glob("checkpoints/*"))
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs Linux's full device")
+def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(run, finished, copy, monkeypatch):
+    monkeypatch.setattr(checkpoints, "tidy", lambda *_: None)
+    (copy / "checkpoints/.draft-step-0000000006.npz").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=r"No space left on device: .*step-0000000006\.npz"):
+        run(copy, steps=6)
+    assert len(list((copy / "checkpoints").iterdir())) == 2
+    np.testing.assert_equal(last_checkpoint(copy), last_checkpoint(finished))
+    assert not (copy / "results.json").exists()
+
+
+def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(run, tmp_path):
+    with pytest.raises(InputError, match=r"by step \d\. .* lower learning_rate"):
+        run(tmp_path, method="baseline", learning_rate=1e30, checkpoint_every=1)
+    assert all(np.isfinite(array).all() for array in last_checkpoint(tmp_path).values())
+    assert not (tmp_path / "results.json").exists()
 
 
 def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, tmp_path):
-    options = {"method": "dbt+background-class", "strategy": two_devices}
+    options = {"method": "dbt+background-class", "devices": Devices(two_devices)}
     run(tmp_path, steps=2, **options)
     early = keras.saving.load_model(tmp_path / "inference.keras")
     outcome = run(tmp_path, **options)

@@ -1,0 +1,53 @@
+"""Ctrl-C and SIGTERM: as one exception, which a run can put off until it has saved."""
+
+from __future__ import annotations
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import NoReturn
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        super().__init__()
+        self.number = number
+
+
+@contextmanager
+def on_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """Python lets only the main thread handle them."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def interrupt(number: int) -> NoReturn:
+    raise Interrupted(number)
+
+
+class StopRequest:
+    """Keeps a signal's `number` for a loop to act on. Ctrl-C for a second time does not wait."""
+
+    number = 0
+
+    def note(self, number: int) -> None:
+        if self.number and number == signal.SIGINT:
+            interrupt(number)
+        self.number = number
+
+    def unless_made(self, work: Callable[[], None]) -> None:
+        """Does long work that nothing depends on, and drops it at a signal."""
+
+        def drop(number: int) -> None:
+            self.number = number
+            interrupt(number)
+
+        with suppress(Interrupted), on_signals(drop):
+            if not self.number:
+                work()

@@ -1,0 +1,96 @@
+"""The devices that a run is mirrored over, on this host or on several, and how hosts keep in step."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.data.images import digest
+from dbt_tf.data.shards import WHOLE, Shard
+from dbt_tf.errors import InputError
+from dbt_tf.progress import say
+
+_LOST_HOST = (
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.FailedPreconditionError,
+    tf.errors.UnavailableError,
+)
+
+
+@dataclass(frozen=True)
+class Devices:
+    strategy: tf.distribute.Strategy
+    shard: Shard = WHOLE
+
+    @classmethod
+    def local(cls) -> Devices:
+        """All visible GPUs, which `CUDA_VISIBLE_DEVICES` chooses, or else the CPU."""
+        return cls(tf.distribute.MirroredStrategy() if gpus() else tf.distribute.get_strategy())
+
+    @classmethod
+    def joined(cls, shard: Shard) -> Devices:
+        """Those of all hosts. TensorFlow must not have run any operation yet."""
+        say(f"host {shard.number} of {shard.hosts}: waiting for the others")
+        try:
+            return cls(tf.distribute.MultiWorkerMirroredStrategy(), shard)
+        except (tf.errors.OpError, ValueError) as error:
+            raise InputError(f"TF_CONFIG: cannot join the other hosts ({_first_line(error)})") from error
+
+    def __str__(self) -> str:
+        own = f"{gpus()} GPU(s)" if gpus() else "the CPU"
+        return own if self.shard.hosts == 1 else f"{own} of each of {self.shard.hosts} hosts"
+
+    @property
+    def replicas(self) -> int:
+        return self.strategy.num_replicas_in_sync
+
+    @property
+    def is_chief(self) -> bool:
+        return self.shard.number == 0
+
+    def from_each_host(self, value: int) -> list[int]:
+        """Every host must call this, and waits for all."""
+        if self.shard.hosts == 1:
+            return [value]
+        own = np.eye(self.shard.hosts, dtype=np.int64)[self.shard.number] * value
+        values = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(own))
+        total = self.strategy.reduce("SUM", values, axis=None).numpy()
+        return (total // (self.replicas // self.shard.hosts)).tolist()
+
+    def require_same(self, what: str, value: object, advice: str) -> None:
+        found = self.from_each_host(int(digest(repr(value))[:12], 16))
+        if odd := [host for host, mark in enumerate(found) if mark != found[0]]:
+            raise InputError(f"hosts 0 and {odd[0]} differ in their {what}. {advice}")
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """Gives one line for what is no bug: too little memory, or a host that has gone."""
+        try:
+            yield
+        except tf.errors.ResourceExhaustedError as error:
+            raise InputError(
+                f"out of memory ({_first_line(error)}). Try a new run with --set accumulate=4, which holds a "
+                "quarter of the batch at a time, or with precision=mixed_float16"
+            ) from error
+        except _LOST_HOST as error:
+            if self.shard.hosts == 1:
+                raise
+            raise InputError(
+                "another host has stopped or cannot be reached. The same command on all of them goes on from "
+                "the last save"
+            ) from error
+
+
+def gpus() -> int:
+    return len(tf.config.get_visible_devices("GPU"))
+
+
+def _first_line(error: Exception) -> str:
+    lines = str(getattr(error, "message", error)).splitlines()
+    return next((line for line in lines if "OOM" in line), lines[0] if lines else "").strip()[:200]

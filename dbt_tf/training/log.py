@@ -1,0 +1,37 @@
+"""Sends values to TensorBoard, and to the curves that checkpoints carry for the report."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import tensorflow as tf
+
+from dbt_tf.errors import InputError
+from dbt_tf.training.checkpoints import Progress
+
+
+class Log:
+    """Without a `folder`, it writes no file."""
+
+    def __init__(self, folder: Path | None, progress: Progress) -> None:
+        self.progress, self._folder = progress, folder
+        with self._write_errors():
+            self._writer = (
+                tf.summary.create_file_writer(str(folder)) if folder else tf.summary.create_noop_writer()
+            )
+
+    def add(self, values: dict[str, float]) -> None:
+        with self._write_errors(), self._writer.as_default(step=self.progress.step):
+            for name, value in values.items():
+                self.progress.curves.setdefault(name, []).append([self.progress.step, value])
+                tf.summary.scalar(name, value)
+            self._writer.flush()
+
+    @contextmanager
+    def _write_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise InputError(f"{self._folder}: cannot be written. Is the disk full?") from error

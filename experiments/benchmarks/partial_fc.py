@@ -1,0 +1,73 @@
+"""Measures a training step's time and peak memory, with and without Partial FC's class sampling.
+
+    python -m experiments.benchmarks.partial_fc
+
+The backbone is tiny and the images are made up, so the cost is that of the class matrix:
+512 weights for each class, and a batch of 256. Each row is a process of its own.
+"""
+
+from __future__ import annotations
+
+import multiprocessing
+import resource
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
+from dbt_tf.progress import say
+from dbt_tf.reporting.tables import markdown
+from dbt_tf.training.recipe import FaceRecipe
+
+_TIMED_STEPS = 5
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        parser = Parser("experiments.benchmarks.partial_fc", description=__doc__)
+        parser.add_argument(
+            "--classes", type=at_least(256), nargs="+", default=[85_742, 1_000_000], metavar="N"
+        )
+        rows = []
+        for classes in parser.parse_args(argv).classes:
+            for share in (1.0, 0.1):
+                say(f"{classes:,} classes, class_sample={share}")
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                    try:
+                        cells = process.submit(_measure, classes, share).result()
+                    except BrokenProcessPool:
+                        cells = ["killed, perhaps for its memory", "", ""]
+                rows.append([f"{classes:,}", str(share), *cells])
+        print(markdown(["Classes", "class_sample", "Step (s)", "Peak RAM (GB)", "Peak on GPU 0 (GB)"], rows))
+
+
+def _measure(classes: int, share: float) -> list[str]:
+    start_tensorflow()
+    import tensorflow as tf
+
+    from dbt_tf.training import assembly
+    from dbt_tf.training.devices import Devices, gpus
+    from dbt_tf.training.step import step_function
+    from experiments.benchmarks.made_up_faces import MadeUpFaces
+
+    recipe = FaceRecipe(
+        method="baseline", backbone="iresnet_small", image_size=16, batch_size=256, class_sample=share
+    )
+    task, devices = MadeUpFaces(recipe, classes), Devices.local()
+    with devices.strategy.scope():
+        step = step_function(assembly.build_model(task), devices.strategy, passes=1)
+    dataset = assembly.replica_batches(task, range(2 + _TIMED_STEPS), devices.replicas)
+    batches, seconds = iter(devices.strategy.distribute_datasets_from_function(lambda _: dataset)), []
+    for _ in range(2 + _TIMED_STEPS):
+        began = time.monotonic()
+        step(batches)
+        tf.test.experimental.sync_devices()
+        seconds.append(time.monotonic() - began)
+    ram = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    gpu = f"{tf.config.experimental.get_memory_info('GPU:0')['peak'] / 1e9:.1f}" if gpus() else ""
+    return [f"{statistics.median(seconds[-_TIMED_STEPS:]):.2f}", f"{ram / 1e9:.1f}", gpu]
+
+
+if __name__ == "__main__":
+    main()
