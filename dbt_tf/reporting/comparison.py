@@ -82,10 +82,8 @@ class Comparison:
             )
             if self.points(BASELINE).mean() >= _CEILING:
                 sentences.append("The baseline makes almost no mistakes here, so there is nothing to gain.")
-            elif found == NO_DIFFERENCE and high > 0:
-                sentences.append(
-                    f"A gain of up to {high:.1f} points is not ruled out; more seeds narrow that."
-                )
+            elif found == NO_DIFFERENCE and high > low:
+                sentences.append("Any gain or loss in that range remains possible; more seeds narrow it.")
         sentences.append(f"DBT took {self.cost(DBT):.2f} times as long to train.")
         return Verdict(_HEADLINES[found], sentences + self._on_the_others(found))
 
