@@ -49,6 +49,8 @@ def gate_table(title: str, entries: Contests) -> Table:
         if len(seeds) == 1 and (interval := areas[0].interval):
             area += f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
         rows.append([label(*key), area, plus_minus(100 * np.array([fpr_at_95_tpr(*x) for x in seeds]))])
+    if title == NOISE:  # it may be a single clip
+        title += f" ({len(next(iter(entries.values()))[0].others):,} inputs)"
     return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
 
 
