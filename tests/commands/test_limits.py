@@ -12,14 +12,14 @@ import pytest
 from made_up import MAGIC, TINY, chunk, record, write_chunks
 
 DRY_RUNS = """
-import contextlib, io, json, resource, sys
+import contextlib, io, json, re, sys
 from experiments.face_ms1mv2 import EXPERIMENT
 said = {}
 for data in sys.argv[2:]:
     with contextlib.redirect_stderr(io.StringIO()) as text, contextlib.suppress(SystemExit):
         EXPERIMENT.main(["--data", data, "--method", "baseline", "--dry-run", "--set", *sys.argv[1].split()])
     said[data] = text.getvalue()
-print(json.dumps([said, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss]))
+print(json.dumps([said, int(re.search("VmHWM:(.*)kB", open("/proc/self/status").read())[1])]))
 """
 
 

@@ -12,5 +12,5 @@ def test_both_methods_learn_the_digits_and_share_a_report(tmp_path, capsys):
         ]
         assert accuracy > 0.5
         assert f"{method:<8} test/top1_accuracy {accuracy:.4f}" in printed
-        assert f"{100 * accuracy:.1f}%" in report
+        assert f"<td>{100 * accuracy:.2f}</td>" in report
     assert printed.endswith(f"report: {tmp_path / 'report.html'}\n")
