@@ -14,7 +14,16 @@ from made_up import TINY
 
 from experiments import face_ms1mv2
 
-RECIPE = replace(TINY, steps=60, log_every=5, checkpoint_every=7, decay_at=(50,), evaluate_every=1000)
+RECIPE = replace(
+    TINY,
+    backbone="sphere_small",  # without batch norm, so that two hosts can equal one
+    learning_rate=1e-4,
+    steps=120,
+    decay_at=(100,),
+    log_every=5,
+    checkpoint_every=7,
+    evaluate_every=1000,
+)
 
 
 @pytest.fixture
@@ -89,7 +98,7 @@ def two_hosts():
 
 
 def test_two_hosts_outlive_a_dead_worker_and_end_as_one_process(flags, start, tmp_path):
-    recipe = replace(RECIPE, backbone="sphere_small", dropout=0.0, learning_rate=1e-4, evaluate_every=30)
+    recipe = replace(RECIPE, dropout=0.0, steps=60, decay_at=(50,), evaluate_every=30)
     out = tmp_path / "two"
     chief, worker = (start(flags(out, recipe), TF_CONFIG=config) for config in two_hosts())
     wait_for(worker, "step 10/")

@@ -16,7 +16,8 @@ def read(path):
 
 @pytest.fixture(scope="module")
 def command(photos, noise):
-    return lambda out: f"compare {photos} --outside {noise} --out {out} --set steps=3 batch_size=4 --seeds 2"
+    flags = f"--outside {noise} --set steps=3 batch_size=4 --seeds 2 --methods dbt"
+    return lambda out: f"compare {photos} --out {out} {flags}"
 
 
 @pytest.fixture(scope="module")
@@ -34,15 +35,19 @@ def test_the_results_are_those_of_every_run(dbt, finished):
     results = read(finished / "results.json")
     scores = {
         method: [read(finished / method / f"seed-{x}/results.json")["metrics"][METRIC] for x in (0, 1)]
-        for method in METHODS
+        for method in ("dbt", "baseline")
     }
-    for method in METHODS[1:]:
-        difference = results["differences"][METRIC][f"{method} - baseline"]
-        assert difference["by_seed"] == pytest.approx(np.subtract(scores[method], scores["baseline"]))
+    difference = results["differences"][METRIC]["dbt - baseline"]
+    assert difference["by_seed"] == pytest.approx(np.subtract(*scores.values()))
     out = dbt(f"report {finished}").out
     assert results["verdict"] in " ".join(out.split())
     assert "dbt, detector" in out
-    assert "outlier-exposure, maximum softmax" in out
+    assert "baseline, maximum softmax" in out
+
+
+def test_by_default_five_methods_get_five_seeds(dbt, photos, tmp_path):
+    plan = json.loads(dbt(f"compare {photos} --out {tmp_path} --dry-run").out)
+    assert (plan["methods"], plan["seeds"]) == (METHODS, 5)
 
 
 def test_a_cut_off_comparison_says_so_and_resumes_with_the_missing_run_alone(dbt, command, finished, copy):

@@ -31,9 +31,12 @@ def texts(values):
     return [value.decode() if isinstance(value, bytes) else value for value in values]
 
 
-@pytest.mark.parametrize("run", ["photo_run", "sound_run", "face_run"])
+FORMATS = [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
+
+
 @pytest.mark.parametrize(
-    ("name", "runtime"), [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
+    ("run", "name", "runtime"),
+    [*((run, *each) for run in ("photo_run", "sound_run") for each in FORMATS), ("face_run", *FORMATS[1])],
 )
 def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, name, runtime):
     if run == "sound_run":

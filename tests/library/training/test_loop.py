@@ -122,7 +122,7 @@ def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(run, tmp_p
 
 
 def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, tmp_path):
-    options = {"method": "dbt+background-class", "devices": Devices(two_devices)}
+    options = {"method": "dbt+background-class", "devices": Devices(two_devices), "backbone": "sphere_small"}
     run(tmp_path, steps=2, **options)
     early = keras.saving.load_model(tmp_path / "inference.keras")
     outcome = run(tmp_path, **options)

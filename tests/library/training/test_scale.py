@@ -76,13 +76,14 @@ def test_half_precision_makes_nearly_the_same_step_with_the_margin_losses(task, 
     assert 0 < gap(exact, changes_in(task(**NO_BATCH_NORM, precision=precision), steps=1)) < most
 
 
-def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_path):
+def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_path, monkeypatch):
+    monkeypatch.setattr("dbt_tf.training.gradients._FIRST_SCALE", 2.0**30)  # sure to overflow
     options = {"precision": "mixed_float16", "method": "dbt+background-class", "class_sample": 0.5}
+    options |= NO_BATCH_NORM
     loop.run("half", task(**options, steps=2), tmp_path)
     outcome = loop.run("half", task(**options), tmp_path)
     scale, overflows = (dict(outcome.curves[f"train/{name}"]) for name in ("loss_scale", "overflows"))
-    assert scale[4] <= scale[3] <= scale[2] < 2**15
-    assert scale[4] == 2 ** (15 - overflows[4])
+    assert (scale[4], overflows[4]) == (2**26, 4)
     for name in ("inference.keras", "detector.keras"):
         assert "float16" not in json.dumps(keras.saving.load_model(tmp_path / name).get_config())
 
