@@ -81,7 +81,9 @@ class CosineClassifier(keras.Layer):
 
 
 def cosines(embeddings: Any, class_vectors: Any) -> Any:
-    return ops.einsum("...d,cd->...c", _unit(embeddings), _unit(class_vectors))
+    # With "..." for the rows, TensorFlow's gradient would hold a class matrix for each row.
+    rows = "ijklmn"[: len(embeddings.shape) - 1]
+    return ops.einsum(f"{rows}d,cd->{rows}c", _unit(embeddings), _unit(class_vectors))
 
 
 def _unit(vectors: Any) -> Any:

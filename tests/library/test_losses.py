@@ -67,3 +67,18 @@ def test_the_loss_rises_with_the_angle_all_the_way_to_the_opposite_pole(m1, m2):
 def test_a_margin_in_degrees_is_refused():
     with pytest.raises(ValueError, match="m2=28"):
         CombinedMargin(m2=28)
+
+
+def test_the_class_matrix_gradient_needs_no_tensor_larger_than_itself():
+    (classifier := CosineClassifier(1000)).build((None, 64))
+
+    @tf.function(autograph=False)
+    def gradient(embeddings):
+        with tf.GradientTape() as tape:
+            loss = CombinedMargin()(tf.zeros(32, tf.int32), classifier(embeddings))
+        return tape.gradient(loss, classifier.trainable_weights)
+
+    operations = gradient.get_concrete_function(tf.TensorSpec((32, 64))).graph.get_operations()
+    assert (
+        max(x.shape.num_elements() or 0 for operation in operations for x in operation.outputs) == 1000 * 64
+    )
