@@ -27,7 +27,7 @@ _PROBE_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#77777
 def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
     """One logged value over the steps, with a line of (step, value) rows for each method."""
     figure, axes = _chart(title, "step")
-    figure.set_layout_engine("none")  # fitting the margins would take longer than the drawing
+    figure.set_layout_engine(None)  # fitting the margins would take longer than the drawing
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.18, top=0.89)
     for method, points in lines.items():
         marker = "o" if len(points) < 15 else None

@@ -69,7 +69,7 @@ def weights(out):
 
 def test_after_a_kill_and_each_signal_a_run_ends_as_the_unbroken_one(flags, start, tmp_path, capsys):
     out = tmp_path / "broken"
-    wait_for(process := start(flags(out)), "step 10/")
+    wait_for(process := start(flags(out)), " 10/120")
     process.send_signal(signal.SIGSTOP)
     with pytest.raises(SystemExit, match="2"):
         face_ms1mv2.EXPERIMENT.main(flags(out))

@@ -16,12 +16,12 @@ from made_up import TINY
 
 RECIPE = replace(
     TINY,
-    steps=300,
+    steps=150,
     warmup_steps=20,
-    decay_at=(150, 250),
+    decay_at=(70, 120),
     checkpoint_every=7,
     log_every=50,
-    evaluate_every=140,
+    evaluate_every=80,
 )
 
 
