@@ -45,7 +45,7 @@ def count_matches(command, marker, ending, kills, root):
         shutil.rmtree(out, ignore_errors=True)
         process = start(command, out, marker)
         time.sleep(moment := rng.uniform(0, seconds))
-        while len(matches) % 2 and process.poll() is None and not any(out.glob("*/.draft-*")):
+        while len(matches) % 2 and process.poll() is None and not any(out.rglob(".draft-*")):
             pass
         process.kill()
         if process.wait() != -signal.SIGKILL:
