@@ -64,14 +64,18 @@ def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
     write_bytes(path, json.dumps({"format": version, **content}, indent=2).encode() + b"\n")
 
 
+def require_size(path: Path, most_bytes: int) -> None:
+    if path.stat().st_size > most_bytes:
+        raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
+
+
 def read_json(path: Path, version: int, **kinds: Any) -> dict[str, Any]:
     """Reads what `write_json` wrote, in format `version` or an older one.
 
     Args:
         kinds: For each key that it must have, the value's type. `int` stands for a count.
     """
-    if path.stat().st_size > MAX_JSON_BYTES:
-        raise InputError(f"{path}: is larger than the limit of {MAX_JSON_BYTES:,} bytes")
+    require_size(path, MAX_JSON_BYTES)
     try:
         content = json.loads(path.read_bytes())
     except (RecursionError, ValueError) as error:

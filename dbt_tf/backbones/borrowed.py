@@ -13,7 +13,7 @@ import keras
 from keras import layers, tree
 
 from dbt_tf import backbones
-from dbt_tf.errors import InputError
+from dbt_tf.errors import InputError, one_line
 from dbt_tf.graph import Call, Graph, batch_norms, flatten, functional_of
 
 _AFTER_LOGITS = (layers.Activation, layers.Softmax)
@@ -48,7 +48,7 @@ def application(name: str, shape: tuple[int, int, int], weights: str) -> keras.M
         with redirect_stdout(sys.stderr), warnings.catch_warnings(action="ignore"):
             network = make(include_top=False, weights=chosen, input_shape=shape)
     except Exception as error:  # Keras raises a bare Exception for a failed download
-        cause = " ".join(str(error).split())
+        cause = one_line(error)
         if "URL fetch failure" not in cause:
             raise InputError(f"--backbone {name}, with weights={weights}: {cause:.300}") from error
         raise InputError(
@@ -67,7 +67,7 @@ def load(path: str) -> keras.Model:
     try:
         model = keras.saving.load_model(path, compile=False, safe_mode=True)
     except Exception as error:  # a damaged archive can raise anything
-        cause = " ".join(str(error).split())
+        cause = one_line(error)
         raise InputError(f"{path}: cannot be loaded with Keras's own layers alone: {cause:.300}") from error
     model = model.inference_model() if hasattr(model, "inference_model") else model
     if (functional := functional_of(model)) is None:
@@ -106,7 +106,7 @@ def from_file(path: str, shape: tuple[int | None, ...]) -> keras.Model:
     try:
         return _quick_statistics(keras.Model(inputs, outputs, name="base"))
     except ValueError as error:  # nested models may share the names of their layers
-        raise InputError(f"--backbone {path}: {' '.join(str(error).split()):.300}") from error
+        raise InputError(f"--backbone {path}: {one_line(error):.300}") from error
 
 
 def with_classes(base: keras.Model, classes: int) -> keras.Model:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dbt_tf.errors import InputError
+from dbt_tf.files import require_size
 from dbt_tf.progress import say
 
 MAX_BYTES = 1 << 30
@@ -53,8 +54,7 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
     """
     if not path.is_file():
         raise InputError(f"{path}: missing")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path}: is larger than the limit of {MAX_BYTES:,} bytes")
+    require_size(path, MAX_BYTES)
     pattern, begun = re.compile(form, re.IGNORECASE), False
     titles: list[Row] = []
     try:

@@ -10,7 +10,7 @@ import numpy as np
 
 from dbt_tf.data.images import Images, Labelled, Subset, digest
 from dbt_tf.data.pickles import load_images_and_flags
-from dbt_tf.errors import InputError
+from dbt_tf.errors import InputError, one_line
 from dbt_tf.evaluation.verification import FOLDS
 
 MAX_BIN_BYTES = 2 << 30
@@ -38,7 +38,7 @@ def read_bin(path: Path) -> Pairs:
     try:
         images, same = load_images_and_flags(path.read_bytes())
     except Exception as error:  # a damaged pickle can raise anything
-        cause = " ".join(str(error).split())
+        cause = one_line(error)
         raise InputError(f"{path}: not a verification file of (images, issame): {cause:.200}") from error
     if len(images) != 2 * len(same) or len(same) < FOLDS:
         raise InputError(

@@ -16,7 +16,7 @@ import numpy as np
 
 from dbt_tf.data.images import Images, digest
 from dbt_tf.errors import InputError
-from dbt_tf.files import replacing
+from dbt_tf.files import replacing, require_size
 from dbt_tf.progress import say
 
 MAX_RECORD_BYTES = 64 << 20
@@ -78,8 +78,7 @@ class Pack(Images):
         path = self.path.with_suffix(".idx")
         if not path.is_file():
             raise InputError(f"{path}: missing. A pack needs this index beside {self.path.name}")
-        if path.stat().st_size > MAX_INDEX_BYTES:
-            raise InputError(f"{path}: is larger than the limit of {MAX_INDEX_BYTES:,} bytes")
+        require_size(path, MAX_INDEX_BYTES)
         try:
             with warnings.catch_warnings(action="ignore"):  # an empty file, which is reported below
                 table = np.loadtxt(path, dtype=np.int64, ndmin=2, comments=None, encoding="utf-8-sig")

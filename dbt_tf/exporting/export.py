@@ -13,9 +13,10 @@ from dbt_tf.data.audio import FULL_SCALE, RATE, Clips
 from dbt_tf.data.framing import centre_crop
 from dbt_tf.data.images import resize
 from dbt_tf.data.spectrograms import Spectrogram, whole_sounds
-from dbt_tf.errors import InputError
+from dbt_tf.errors import InputError, one_line
 from dbt_tf.exporting.formats import FORMATS
 from dbt_tf.exporting.serving import Serving
+from dbt_tf.files import DRAFT
 from dbt_tf.progress import stderr_held_back
 from dbt_tf.training.recipe import ImageRecipe
 
@@ -26,7 +27,7 @@ def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
     """Returns the outputs for a made-up input, in `kind`'s own runtime."""
     raw, inputs = _trial(serving)
     out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=out.parent) as folder:
+    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=out.parent) as folder:
         draft = Path(folder, "model")
         try:
             with stderr_held_back(shown_on_error=False):  # the converters log past any log level
@@ -35,7 +36,7 @@ def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
         except OSError:
             raise
         except Exception as error:  # a converter raises anything for a layer that it lacks
-            cause = " ".join(str(error).split())
+            cause = one_line(error)
             raise InputError(
                 f"--format {kind}: cannot hold this network. Try another format ({cause:.400})"
             ) from error

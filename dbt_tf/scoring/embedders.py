@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dbt_tf.backbones import borrowed
 from dbt_tf.data.alignment import SIDE
-from dbt_tf.errors import InputError
+from dbt_tf.errors import InputError, one_line
 from dbt_tf.inference import MOST_ROWS, Inference
 from dbt_tf.training.recipe import PIXEL_SCALING
 
@@ -66,7 +66,7 @@ def _onnx(path: Path) -> _Loaded:
         session = onnxruntime.InferenceSession(path, providers=onnxruntime.get_available_providers())
     except Exception as error:  # its errors share no other class
         raise InputError(
-            f"{path}: not a model that ONNX Runtime can load ({' '.join(str(error).split()):.300})"
+            f"{path}: not a model that ONNX Runtime can load ({one_line(error):.300})"
         ) from error
     inputs, outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
     types = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
@@ -83,7 +83,7 @@ def _onnx(path: Path) -> _Loaded:
             return session.run(wanted, {inputs[0].name: pixels.astype(dtype)})[0].astype(np.float32)
         except Exception as error:
             raise InputError(
-                f"{path}: fails on a batch of {pixels.shape} ({' '.join(str(error).split()):.300})"
+                f"{path}: fails on a batch of {pixels.shape} ({one_line(error):.300})"
             ) from error
 
     shape = tuple(length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape)

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from dbt_tf.data.lists import Row
 from dbt_tf.data.own.listing import FORMATS, SPLITS, Entry, Listing, composed, kind_of, left_out, main_kind
 from dbt_tf.errors import InputError
+from dbt_tf.files import require_size
 
 MAX_BYTES = 256 << 20
 
@@ -63,8 +64,7 @@ def list_table(file: Path) -> Listing:
 
 def _read(file: Path) -> list[Row]:
     """Splits at the separator that makes the most rows of a path and something more."""
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file}: is larger than the limit of {MAX_BYTES:,} bytes")
+    require_size(file, MAX_BYTES)
     try:
         text = file.read_text(encoding="utf-8-sig")
         head = text.lstrip().split("\n", _LINES_TO_JUDGE)[:_LINES_TO_JUDGE]
