@@ -30,13 +30,20 @@ def load_images_and_flags(data: bytes) -> tuple[list[bytes], np.ndarray]:
 
 def _check_operations(data: bytes) -> None:
     """The unpickler would allocate whatever a length or a memo's index claims."""
-    for count, (operation, argument, _) in enumerate(pickletools.genops(data)):
+    for count, (operation, argument, _) in enumerate(pickletools.genops(_WithoutEscapes(data))):
         if count > MAX_OPERATIONS:
             raise pickle.UnpicklingError(f"it has more than {MAX_OPERATIONS:,} operations")
         if operation.name in _KEYED:
             raise pickle.UnpicklingError("it holds a dictionary or a set")
         if operation.name.endswith("PUT") and argument > count + 1:  # type: ignore[operator]
             raise pickle.UnpicklingError(f"it claims to hold {argument:,} objects")
+
+
+class _WithoutEscapes(io.BytesIO):
+    """`pickletools` takes a string in Python 2's text protocol for ASCII, and fails on an escaped image."""
+
+    def readline(self, size: int | None = -1) -> bytes:
+        return super().readline(size).replace(b"\\", b"_")
 
 
 class _Dtype:

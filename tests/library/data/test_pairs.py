@@ -37,6 +37,15 @@ def test_every_packers_variant(tmp_path, content, protocol):
     assert found.same.tolist() == SAME
 
 
+def test_the_text_protocol_of_python_2(tmp_path):
+    images = "".join(f"S{repr(image)[1:]}\n" for image in IMAGES)
+    same = "".join(f"I0{flag:d}\n" for flag in SAME)
+    (tmp_path / "lfw.bin").write_bytes(f"(({images}l({same}lt.".encode())
+    found = read_bin(tmp_path / "lfw.bin")
+    assert [found.images.read(index) for index in found.pairs.ravel()] == IMAGES
+    assert found.same.tolist() == SAME
+
+
 def test_a_repeated_image_is_held_once(tmp_path):
     found = read(tmp_path, (IMAGES[:3] * 8, SAME))
     assert len(found.images) == 3
