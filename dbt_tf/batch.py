@@ -70,7 +70,9 @@ def first_rows(tensors: Any, count: Any) -> Any:
     def cut(tensor: Any) -> Any:
         if isinstance(count, int) and tensor.shape[0] == count:
             return tensor
-        kept = tensor[:count]
+        # The gradient of a split is a plain copy. That of a slice is several times slower.
+        static = isinstance(count, int) and tensor.shape[0] is not None
+        kept = tf.split(tensor, [count, -1])[0] if static else tensor[:count]
         # Keras's losses look here for a softmax's logits, which stay exact when it saturates, and for a mask.
         for name in ("_keras_logits", "_keras_mask"):
             if (companion := getattr(tensor, name, None)) is not None:

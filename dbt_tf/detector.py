@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from dbt_tf.graph import Part, batch_norms
+from dbt_tf.graph import Part, batch_norms, flatten, functional_of, standardize_inputs
 from dbt_tf.heads import CosineClassifier, default_head
 from dbt_tf.losses import Hyperspherical
 
@@ -37,9 +37,13 @@ class Detector(keras.Layer):
             self.prototypes.build(shape)
         self.built = True
 
-    def call(self, features: list[Any]) -> Any:
-        # The copy sheds a sequence mask, which a convolution would warn about.
-        outputs = ops.cast(self.head(ops.copy(features[0])), "float32")
+    def call(self, features: list[Any], training: bool | None = None) -> Any:
+        inputs = ops.copy(features[0])  # sheds a sequence mask, which a convolution would warn about
+        if training and (graph := functional_of(self.head)) is not None:  # for its fused batch norm
+            outputs = flatten(graph).run(standardize_inputs(graph, inputs), training)
+        else:
+            outputs = self.head(inputs)
+        outputs = ops.cast(outputs, "float32")
         return outputs if self.prototypes is None else self.prototypes(outputs)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:

@@ -13,6 +13,8 @@ from typing import Any
 import keras
 from keras import tree
 
+from dbt_tf.fused import can_fuse, fused_batch_norm
+
 
 @dataclass(frozen=True, eq=False)
 class Value:
@@ -46,15 +48,20 @@ class Graph:
     outputs: Any = None
     named: dict[str, list[Value]] = field(default_factory=dict)
 
-    def run(self, inputs: list[Any]) -> Any:
-        """Computes the outputs from real or symbolic tensors."""
+    def run(self, inputs: list[Any], training: bool | None = None) -> Any:
+        """Computes the outputs from real or symbolic tensors. Keras's call context tells layers the mode."""
         tensors = dict(zip(self.inputs, inputs, strict=True))
 
         def fill(structure: Any) -> Any:
             return tree.map_structure(lambda x: tensors[x] if isinstance(x, Value) else x, structure)
 
         for call in self.calls:
-            outputs = call.operation(*fill(call.args), **fill(call.kwargs))
+            args, kwargs = fill((call.args, call.kwargs))
+            plain = len(args) == len(call.inputs) == 1 and kwargs.get("training", training)
+            if plain and can_fuse(call.operation, args[0]):
+                outputs = fused_batch_norm(call.operation, args[0])
+            else:
+                outputs = call.operation(*args, **kwargs)
             tensors.update(zip(call.outputs, tree.flatten(outputs), strict=True))
         return fill(self.outputs)
 
@@ -78,8 +85,8 @@ class Part(keras.Layer):
         self.members = [call.operation for call in graph.calls if isinstance(call.operation, keras.Layer)]
         self.built = True
 
-    def call(self, inputs: list[Any]) -> Any:
-        return self.graph.run(inputs)
+    def call(self, inputs: list[Any], training: bool | None = None) -> Any:
+        return self.graph.run(inputs, training)
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
         """The layers within have set their own."""

@@ -35,9 +35,14 @@ class Augmentation:
     shard: Shard = WHOLE
 
     def __call__(self, images: Any, seed: Any) -> Any:
-        """Takes square uint8 images and a stateless seed; returns float32 on the same scale."""
+        """Takes square uint8 images and a stateless seed; returns float32 on the same scale.
+
+        Images that are at most flipped stay uint8, which is a quarter as much to copy to a GPU.
+        """
         seeds = tf.unstack(tf.random.split(seed, 4))
         images = self._move(images, seeds[0])
+        if self.blur or self.jitter or self.lighting:
+            images = tf.cast(images, tf.float32)
         if self.blur:
             images = self._blur(images, seeds[1])
         if self.jitter:
@@ -57,6 +62,8 @@ class Augmentation:
         """Flips and shifts by whole pixels, so that nothing is resampled. Without `fill`, edges repeat."""
         (rows, own), size = self._rows(images), images.shape[1]
         draws = tf.random.stateless_uniform([3, rows, 1], seed)[:, own]
+        if not self.shift:
+            return _flipped(images, draws[2, :, 0] < 0.5) if self.flip else images
         places = tf.range(size) + tf.cast(draws[:2] * (2 * self.shift + 1), tf.int32) - self.shift
         nearest = tf.clip_by_value(places, 0, size - 1)
         down, across = tf.unstack(nearest)
@@ -86,3 +93,11 @@ class Augmentation:
         mean = tf.reduce_mean(grey, axis=[1, 2], keepdims=True)
         images = grey + saturation * (images - grey)
         return tf.clip_by_value(brightness * (mean + contrast * (images - mean)), 0, 255)
+
+
+def _flipped(images: Any, which: Any) -> Any:
+    rows = tf.cast(tf.where(which)[:, 0], tf.int32)
+    chosen = tf.gather(images, rows)
+    # TensorFlow reverses rows of pixels four times faster in three dimensions than in four.
+    mirrored = tf.reshape(tf.reverse(tf.reshape(chosen, [-1, *images.shape[2:]]), [1]), tf.shape(chosen))
+    return tf.ensure_shape(tf.dynamic_stitch([tf.range(len(images)), rows], [images, mirrored]), images.shape)

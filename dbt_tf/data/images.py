@@ -5,6 +5,7 @@ Faces and noise must share that way, or the detector can learn their resampling 
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import io
 from abc import ABC, abstractmethod
@@ -19,6 +20,7 @@ from dbt_tf.data.names import MAX_PIXELS
 from dbt_tf.errors import InputError
 
 Crop = Callable[[np.ndarray], np.ndarray]
+EXTENT = np.dtype([("path", object), ("start", np.int64), ("length", np.int64)])
 
 _JPEG = b"\xff\xd8"
 
@@ -44,6 +46,15 @@ class Images(ABC):
     def problem(self, index: int) -> str | None:
         """What is known to be wrong with an image before it is decoded."""
         return None
+
+    @property
+    def packed(self) -> bool:
+        """Whether they all lie in packs, so that `extents` can find them."""
+        return False
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        """Where packed images lie, as an array of `EXTENT`. One that is stored in pieces has no length."""
+        raise TypeError(f"{type(self).__name__} is not packed")
 
     def select(self, indices: np.ndarray) -> Images:
         return Subset(self, indices)
@@ -80,6 +91,13 @@ class Subset(Images):
     def problem(self, index: int) -> str | None:
         return self.whole.problem(self.indices[index])
 
+    @property
+    def packed(self) -> bool:
+        return self.whole.packed
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        return self.whole.extents(self.indices[indices])
+
     def fingerprint(self) -> str:
         return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
 
@@ -106,6 +124,18 @@ class Chain(Images):
     def name(self, index: int) -> str:
         part, index = self.locate(index)
         return self.parts[part].name(index)
+
+    @property
+    def packed(self) -> bool:
+        return all(part.packed for part in self.parts)
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        return self._extents[indices]
+
+    @functools.cached_property
+    def _extents(self) -> np.ndarray:
+        """One table, as a batch of noise has hardly two images from the same shard."""
+        return np.concatenate([part.extents(np.arange(len(part))) for part in self.parts])
 
     def fingerprint(self) -> str:
         return digest(*(part.fingerprint() for part in self.parts))

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.images import Images, digest
+from dbt_tf.data.images import EXTENT, Images, digest
 from dbt_tf.errors import InputError
 from dbt_tf.files import replacing, require_size
 from dbt_tf.progress import say
@@ -35,7 +35,7 @@ _QUICK_TO_SCAN = 100_000
 
 
 class Pack(Images):
-    """The images of a `.rec` file, in key order. Memory holds an offset and a label for each.
+    """The images of a `.rec` file, in key order. Memory holds only the place and the label of each.
 
     Opening checks the framing of every record, so a truncated pack is refused before training.
     """
@@ -46,13 +46,14 @@ class Pack(Images):
         keys, offsets = self._read_index()
         if len(keys) > _QUICK_TO_SCAN:
             say(f"{path}: checking {len(keys):,} records")
-        labels, image_bytes = self._scan(keys, offsets)
+        labels, image_bytes, leads = self._scan(keys, offsets)
         chosen = np.argsort(keys, kind="stable")
         if keys[chosen[0]] == 0 and image_bytes[chosen[0]] == 0:
             chosen = self._images_under_header(keys, chosen, images_end=labels[chosen[0]])
         self._keys, self._offsets, self.labels = keys[chosen], offsets[chosen], labels[chosen]
-        self._fingerprint = digest(self.labels.astype("<f4"), image_bytes[chosen].astype("<i4"))
-        if (empty := np.flatnonzero(image_bytes[chosen] == 0)).size:
+        self._image_bytes, self._leads = image_bytes[chosen], leads[chosen]
+        self._fingerprint = digest(self.labels.astype("<f4"), self._image_bytes.astype("<i4"))
+        if (empty := np.flatnonzero(self._image_bytes == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")
         with np.errstate(invalid="ignore"):
             whole = (
@@ -67,6 +68,16 @@ class Pack(Images):
     def read(self, index: int) -> bytes:
         record, _ = self._record(self._keys[index], self._offsets[index])
         return record[_HEADER.size + 4 * _HEADER.unpack_from(record)[0] :]
+
+    @property
+    def packed(self) -> bool:
+        return True
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        found, leads = np.empty(len(indices), EXTENT), self._leads[indices]
+        found["path"], found["start"] = str(self.path), self._offsets[indices] + leads
+        found["length"] = self._image_bytes[indices] * (leads > 0)
+        return found
 
     def name(self, index: int) -> str:
         return f"{self.path} record {self._keys[index]}"
@@ -98,9 +109,12 @@ class Pack(Images):
             )
         return keys, offsets
 
-    def _scan(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each record's first label and image size. `offsets` are sorted."""
-        labels, image_bytes = np.empty(len(keys), np.float32), np.empty(len(keys), np.int32)
+    def _scan(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each record's first label, its image's size, and the bytes before that: 0 if it is in pieces.
+
+        `offsets` are sorted.
+        """
+        labels, (image_bytes, leads) = np.empty(len(keys), np.float32), np.empty((2, len(keys)), np.int32)
         room, extents = np.diff(offsets, append=self._size), np.empty(len(keys), np.int64)
         edges = np.flatnonzero(np.diff(offsets // _WINDOW, prepend=-1, append=-1))
         for start, stop in pairwise(edges):
@@ -108,15 +122,16 @@ class Pack(Images):
             length, label_count = words[:, 1].astype(np.int64), words[:, 2].astype(np.int64)
             sizes = length - _HEADER.size - 4 * label_count
             labels[start:stop] = np.where(label_count > 0, words[:, 8], words[:, 3]).view("<f4")
-            image_bytes[start:stop] = sizes
+            image_bytes[start:stop], leads[start:stop] = sizes, _CHUNK.size + length - sizes
             extents[start:stop] = _CHUNK.size + length + -length % 4
             # A continuation flag makes `length` huge, so records in several chunks are read in full, as
             # are damaged ones, which then say what is wrong with them.
             fits = length <= np.minimum(room[start:stop] - _CHUNK.size, MAX_RECORD_BYTES)
             for at in start + np.flatnonzero(~((words[:, 0] == _MAGIC) & fits & (sizes >= 0))):
                 labels[at], image_bytes[at], extents[at] = self._describe(keys[at], offsets[at], room[at])
+                leads[at] = 0
         self._check_coverage(end=offsets[-1] + extents[-1], listed=extents.sum())
-        return labels, image_bytes
+        return labels, image_bytes, leads
 
     def _check_coverage(self, end: int, listed: int) -> None:
         index = self.path.with_suffix(".idx")

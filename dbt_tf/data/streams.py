@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.augment import Augmentation
+from dbt_tf.data.decoding import decoder
 from dbt_tf.data.framing import centre_crop, random_crop
 from dbt_tf.data.images import Images
 from dbt_tf.data.shards import WHOLE, Shard
@@ -55,21 +56,26 @@ def training_batches(
     crop: bool = False,
     shard: Shard = WHOLE,
 ) -> tf.data.Dataset:
-    """One batch for each of `steps`: float32 RGB from 0 to 255, with its labels unless this is noise."""
+    """One batch for each of `steps`: RGB from 0 to 255, with its labels unless this is noise."""
     stream = int(labels is None)
     order = Shuffle(len(images), (seed, stream))
     own_rows, augmentation = rows // shard.hosts, replace(augmentation, shard=shard)
+    decode = decoder(images, size)
 
-    def read(step: int) -> tuple[np.ndarray, np.ndarray]:
+    def choose(step: int) -> tuple[np.ndarray, np.ndarray]:
         chosen = order.take(int(step) * rows, rows)[shard.of(rows)]
-        cut = functools.partial(
-            random_crop, rng=np.random.default_rng([seed, stream, step, 1 + shard.number])
-        )
-        pixels = images.load(chosen, size, cut if crop else None)
-        return pixels, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
+        return chosen, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
+
+    def load_crops(step: int, chosen: np.ndarray) -> np.ndarray:
+        rng = np.random.default_rng([seed, stream, step, 1 + shard.number])
+        return images.load(chosen, size, functools.partial(random_crop, rng=rng))
 
     def batch(step: Any) -> Any:
-        pixels, classes = tf.numpy_function(read, [step], [tf.uint8, tf.int32], stateful=False)
+        chosen, classes = tf.numpy_function(choose, [step], [tf.int64, tf.int32], stateful=False)
+        if crop:
+            pixels = tf.numpy_function(load_crops, [step, chosen], tf.uint8, stateful=False)
+        else:
+            pixels = decode(chosen)
         pixels = augmentation(
             tf.ensure_shape(pixels, [own_rows, size, size, 3]), tf.stack([2 * seed + stream, step])
         )
