@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+import os
+from collections import ChainMap, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-import tensorflow as tf
-from mtcnn import MTCNN
+
+from data_prep.cascade import PHOTO, Cascade
 
 # Photos are padded to a multiple of this and batched by shape, so no result depends on a neighbour.
 _GRID = 32
-_PIXELS_PER_BATCH = 2_000_000
+_PIXELS_PER_BATCH = 1_000_000
+_MOST_THREADS = 8
 # At MTCNN's own thresholds, 0.7 and 0.8, half-hidden bystanders get into the noise. A false alarm only costs
 # a little background.
 _DOUBTFUL = 0.3
@@ -27,7 +30,7 @@ class Faces(NamedTuple):
 
 class FaceFinder:
     def __init__(self) -> None:
-        self._mtcnn = MTCNN(device="GPU:0" if tf.config.list_logical_devices("GPU") else "CPU:0")
+        self._cascade = Cascade(_DOUBTFUL)
 
     def __call__(self, photos: list[np.ndarray]) -> list[Faces]:
         """Takes RGB photos of any sizes."""
@@ -56,27 +59,20 @@ class FaceFinder:
         by_shape = defaultdict(list)
         for index, photo in enumerate(photos):
             by_shape[tuple(side + -side % _GRID for side in photo.shape[:2])].append(index)
-        faces: dict[int, np.ndarray] = {}
+        batches = []
         for (height, width), members in by_shape.items():
             rows = max(1, _PIXELS_PER_BATCH // (height * width))
-            for start in range(0, len(members), rows):
-                batch = members[start : start + rows]
-                found = self._detect([_pad(photos[index], height, width) for index in batch])
-                faces.update(zip(batch, found, strict=True))
+            batches += [members[start : start + rows] for start in range(0, len(members), rows)]
+
+        def detect(batch: list[int]) -> dict[int, np.ndarray]:
+            table = self._cascade(np.stack([_pad(photos[index]) for index in batch]))
+            return {index: table[table[:, PHOTO] == row, 1:] for row, index in enumerate(batch)}
+
+        # One thread's work on boxes overlaps with another's on a network.
+        with ThreadPoolExecutor(min((os.cpu_count() or 1) + 1, _MOST_THREADS)) as pool:
+            faces = ChainMap(*pool.map(detect, batches))
         return [faces[index] for index in range(len(photos))]
 
-    def _detect(self, batch: list[np.ndarray]) -> list[np.ndarray]:
-        table = self._mtcnn.detect_faces(
-            batch,
-            threshold_rnet=_DOUBTFUL,
-            threshold_onet=_DOUBTFUL,
-            output_type="numpy",
-            box_format="xyxy",
-            fit_to_image=False,
-        )
-        return [table[table[:, 0] == row, 1:] for row in range(len(batch))]
 
-
-def _pad(photo: np.ndarray, height: int, width: int) -> np.ndarray:
-    margins = [(0, height - photo.shape[0]), (0, width - photo.shape[1]), (0, 0)]
-    return np.pad(photo.astype(np.float32), margins)
+def _pad(photo: np.ndarray) -> np.ndarray:
+    return np.pad(photo, [(0, -photo.shape[0] % _GRID), (0, -photo.shape[1] % _GRID), (0, 0)])

@@ -10,7 +10,7 @@ import numpy as np
 from dbt_tf.data.alignment import Warped
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.images import digest
-from dbt_tf.data.lists import NUMBER, Names, Row, read_rows
+from dbt_tf.data.lists import NUMBER, Names, Row, read_rows, read_whole_numbers
 from dbt_tf.errors import InputError
 from dbt_tf.evaluation.features import centres, media_weights
 from dbt_tf.progress import say
@@ -54,9 +54,10 @@ class IJB:
     def pairs(self) -> tuple[np.ndarray, np.ndarray]:
         """The 1:1 protocol: rows of two templates, and whether they show one person."""
         say(f"{self.root}: reading the pairs")
-        rows = self._rows("template_pair_label.txt", rf"{_ID} {_ID} [01]", "two templates, and 0 or 1")
-        numbered = ((self._number(row, 0), self._number(row, 1), row.cells[2] == "1") for row in rows)
-        table = np.fromiter(numbered, np.dtype((np.int32, 3)))
+        if (table := self._clean_pairs()) is None:
+            rows = self._rows("template_pair_label.txt", rf"{_ID} {_ID} [01]", "two templates, and 0 or 1")
+            numbered = ((self._number(row, 0), self._number(row, 1), row.cells[2] == "1") for row in rows)
+            table = np.fromiter(numbered, np.dtype((np.int32, 3)))
         if table[:, 2].all() or not table[:, 2].any():
             raise InputError(f"{self._path('template_pair_label.txt')}: needs genuine and impostor pairs")
         return table[:, :2], table[:, 2] == 1
@@ -68,6 +69,20 @@ class IJB:
         if absent := set(probes.values()) - set(gallery.values()):
             raise InputError(f"{self._path('1N_probe_mixed.csv')}: subject {min(absent)} is in no gallery")
         return gallery, probes
+
+    def _clean_pairs(self) -> np.ndarray | None:
+        """The table that reading row by row would give, or None if that has anything to say."""
+        table = read_whole_numbers(self._path("template_pair_label.txt"), columns=3)
+        if table is None or table[:, 2].max() > 1:
+            return None
+        known = np.fromiter(self._numbers, np.int64)
+        numbers = np.argsort(known)
+        for ids in table.T[:2]:
+            found = numbers[np.searchsorted(known[numbers], ids).clip(max=len(known) - 1)]
+            if (known[found] != ids).any():
+                return None
+            ids[:] = found
+        return table
 
     def _points(self, faces: list[Row]) -> np.ndarray:
         """Each face's ten coordinates and its detector score."""

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from dbt_tf.errors import InputError
 from dbt_tf.files import require_size
@@ -78,6 +81,26 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
         raise InputError(f"{path}: has no rows of {expected}")
     for title in titles:
         say(f"{path}: line {title.line} is taken as a title: {' '.join(title.cells):.60}")
+
+
+def read_whole_numbers(path: Path, columns: int) -> np.ndarray | None:
+    """A list of millions of rows at the speed of C, if it holds only digits, spaces and line ends.
+
+    None leaves it to `read_rows`, which takes any form of list and names a bad line.
+    """
+    if not path.is_file():
+        return None
+    require_size(path, MAX_BYTES)
+    with path.open("rb") as file:
+        for block in iter(lambda: file.read(MAX_LINE), b""):
+            if block.translate(None, b"0123456789 \t\r\n") or (len(block) == MAX_LINE and b"\n" not in block):
+                return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that it is empty
+            table = np.loadtxt(path, np.int32, ndmin=2)
+    except ValueError:
+        return None
+    return table if table.size and table.shape[1] == columns else None
 
 
 def _is_damaged_row(cells: list[str]) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from scipy.sparse import csr_array
 
 _CELLS_AT_ONCE = 1 << 24
 
@@ -25,7 +26,9 @@ def centres(batches: Iterable[np.ndarray], sets: np.ndarray, weights: np.ndarray
         if not done:
             sums = np.zeros((sets.max() + 1, batch.shape[1]))
         rows = slice(done, done := done + len(batch))
-        np.add.at(sums, sets[rows], batch if weights is None else batch * weights[rows, None])
+        touched, places = np.unique(sets[rows], return_inverse=True)
+        amounts = np.ones(len(batch)) if weights is None else weights[rows]
+        sums[touched] += csr_array((amounts, (places, np.arange(len(batch))))) @ batch
     return unit(sums)
 
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation.features import cosines
 
 
 def pair_scores(features: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Each pair's dot product. With millions of pairs among thousands of rows, all products are cheaper."""
-    order = np.argsort(pairs[:, 0], kind="stable")
-    first, second = pairs[order].T
+    (left, first), (right, second) = (_used(features, column) for column in pairs.T)
+    order = np.argsort(first, kind="stable")
+    starts = np.cumsum([0, *np.bincount(first)])
     scores = np.empty(len(pairs), features.dtype)
-    for rows, block in cosines(features, features):
-        part = slice(*np.searchsorted(first, [rows.start, rows.stop]))
-        scores[order[part]] = block[first[part] - rows.start, second[part]]
+    for rows, block in cosines(left, right):
+        part = order[starts[rows.start] : starts[rows.start + len(block)]]
+        scores[part] = block[first[part] - rows.start, second[part]]
     return scores
 
 
@@ -28,6 +28,25 @@ def tar_at_far(
 
     Of equally near points, the one with the higher TAR counts.
     """
-    fars, tars = (rates[::-1] for rates in roc_curve(genuine, scores)[:2])
+    fars, tars = (rates[::-1] for rates in _corners(scores, genuine))
     points = (np.abs(fars - target).argmin() for target in targets)
     return [(float(tars[point]), float(fars[point])) for point in points]
+
+
+def _used(features: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features that `numbers` name, and each one's place among those. IJB's two sides share none."""
+    used = np.zeros(len(features), bool)
+    used[numbers] = True
+    # NumPy sorts 16-bit numbers in linear time.
+    return features[used], (np.cumsum(used) - 1).astype(np.min_scalar_type(used.sum())).take(numbers)
+
+
+def _corners(scores: np.ndarray, genuine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The FARs and TARs of scikit-learn's `roc_curve`, whose sort of indices takes ten times as long."""
+    levels, pairs = np.unique(scores, return_counts=True)
+    true = np.bincount(np.searchsorted(levels, scores[genuine.astype(bool)]), minlength=len(levels))[::-1]
+    false = pairs[::-1] - true
+    corner = np.append((np.diff(false) != 0) | (np.diff(true) != 0), True)
+    corner[0] = True
+    fars, tars = (np.append(0, np.cumsum(counts)[corner]) / counts.sum() for counts in (false, true))
+    return fars, tars

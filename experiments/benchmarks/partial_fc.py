@@ -8,17 +8,14 @@ The backbone is tiny and the images are made up, so the cost is that of the clas
 
 from __future__ import annotations
 
-import multiprocessing
-import resource
 import statistics
 import time
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 
 from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
 from dbt_tf.progress import say
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.training.recipe import FaceRecipe
+from experiments.benchmarks.measuring import isolated, peak_gigabytes
 
 _TIMED_STEPS = 5
 
@@ -33,11 +30,10 @@ def main(argv: list[str] | None = None) -> None:
         for classes in parser.parse_args(argv).classes:
             for share in (1.0, 0.1):
                 say(f"{classes:,} classes, class_sample={share}")
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                    try:
-                        cells = process.submit(_measure, classes, share).result()
-                    except BrokenProcessPool:
-                        cells = ["killed, perhaps for its memory", "", ""]
+                try:
+                    cells = isolated(_measure, classes, share)
+                except ChildProcessError as error:
+                    cells = [str(error), "", ""]
                 rows.append([f"{classes:,}", str(share), *cells])
         print(markdown(["Classes", "class_sample", "Step (s)", "Peak RAM (GB)", "Peak on GPU 0 (GB)"], rows))
 
@@ -64,9 +60,8 @@ def _measure(classes: int, share: float) -> list[str]:
         step(batches)
         tf.test.experimental.sync_devices()
         seconds.append(time.monotonic() - began)
-    ram = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     gpu = f"{tf.config.experimental.get_memory_info('GPU:0')['peak'] / 1e9:.1f}" if gpus() else ""
-    return [f"{statistics.median(seconds[-_TIMED_STEPS:]):.2f}", f"{ram / 1e9:.1f}", gpu]
+    return [f"{statistics.median(seconds[-_TIMED_STEPS:]):.2f}", f"{peak_gigabytes():.1f}", gpu]
 
 
 if __name__ == "__main__":

@@ -167,6 +167,22 @@ def test_xla_gives_the_same_step(form):
     assert_same_weights(*models, atol=1e-4)
 
 
+def test_the_mixed_step_is_traced_once_with_static_shapes_and_compiles():
+    model = compiled(dbt_tf.DBTModel(dbt_tf.backbones.build("resnet8", (8, 8, 3), 3)))
+    x, y = np.random.default_rng(0).normal(size=(12, 8, 8, 3)).astype(np.float32), np.arange(12) % 3
+    batches = dbt_tf.mix_noise(
+        tf.data.Dataset.from_tensor_slices((x, y)).batch(4, drop_remainder=True), x + 1
+    )
+    model.optimizer.build(model.trainable_weights)
+    model.evaluate(batches.take(1), verbose=0)  # builds the metrics
+    train_step = tf.function(model.train_step, jit_compile=True)
+    assert all(np.isfinite(train_step(batch)["loss"]) for batch in batches)
+    assert train_step.experimental_get_tracing_count() == 1
+    graph = train_step.get_concrete_function(batches.element_spec).graph
+    outputs = [op.outputs[0] for op in graph.get_operations() if op.type == "Conv2D"]
+    assert [x.shape[0] for x in outputs] == [6] * 4 + [4] * 4  # noise in the PEF and the head alone
+
+
 def test_running_eagerly_gives_the_same_steps():
     models = [dbt_tf.DBTModel(backbone(True, True), split=2) for _ in range(2)]
     for model, run_eagerly in zip(models, (False, True), strict=True):

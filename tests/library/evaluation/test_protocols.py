@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation import features
 from dbt_tf.evaluation.angles import class_angles
@@ -69,6 +70,16 @@ def test_tar_and_far_are_those_of_a_threshold_and_no_corner_is_nearer(seed):
     assert tar == max(t for t, f in rates if f == far)
     corners = [f for f in {f for _, f in rates} if len({t for t, other in rates if other == f}) > 1]
     assert abs(far - target) <= min(abs(f - target) for f in corners)
+
+
+@given(seeds, st.integers(0, 3))
+def test_the_points_are_scikit_learns_also_among_tied_scores(seed, decimals):
+    rng = np.random.default_rng(seed)
+    genuine = rng.permutation(np.arange(200) < 30)
+    scores, targets = rng.normal(genuine).round(decimals), np.linspace(0, 1, 400)
+    fars, tars = (rates[::-1] for rates in roc_curve(genuine, scores)[:2])
+    nearest = np.abs(fars - targets[:, None]).argmin(axis=1)
+    assert tar_at_far(scores, genuine, targets) == list(zip(tars[nearest], fars[nearest], strict=True))
 
 
 def test_a_probe_can_lose_to_a_person_or_to_a_distractor():

@@ -45,10 +45,21 @@ def test_ijb_verification_counts_a_mislabelled_pair_as_a_miss(tmp_path):
     assert evaluation.notes["ijbb/tar_at_far_1e-4"] == "FAR reached 0.00e+00: 0 of 12 impostor pairs"
 
 
+def test_a_clean_pair_list_is_read_at_once_and_gives_what_a_saved_again_one_does(tmp_path, monkeypatch):
+    ijb, path = IJB(write_ijb(tmp_path)), tmp_path / "meta/ijbb_template_pair_label.txt"
+    with monkeypatch.context() as patch:
+        patch.setattr(ijb, "_rows", None)
+        clean = ijb.pairs()
+    path.write_text("first,second,same\n" + path.read_text().replace(" ", ","))
+    np.testing.assert_equal(ijb.pairs(), clean)
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "message"),
     [
         ("template_pair_label.txt", "100 103", "100 999", "line 2: template 999 has no image"),
+        ("template_pair_label.txt", "100 103 0", "100 103 2", "line 2: expected two templates, and 0 or 1"),
+        ("template_pair_label.txt", "100 103 0", "100 103", "line 2: expected two templates, and 0 or 1"),
         ("name_5pts_score.txt", "2.png", "3.png", r"line 2: expected 2\.png"),
         ("face_tid_mid.txt", "24.png 107 1071\n", "", r"line 24: 24\.png has no row"),
         ("1N_probe_mixed.csv", "101,7", "101,8", "template 101 has another subject"),

@@ -11,9 +11,11 @@ from keras import layers
 from made_up import TINY, write_speakers
 
 from dbt_tf.data.shards import Shard
+from dbt_tf.errors import InputError
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.tasks.speakers import SpeakerTask
 from dbt_tf.training import assembly, loop
+from dbt_tf.training.devices import Devices
 from dbt_tf.training.recipe import SpeakerRecipe
 from dbt_tf.training.step import step_function
 
@@ -116,5 +118,15 @@ def test_two_hosts_read_the_halves_of_one_batch_and_no_more(task, tmp_path, monk
         np.testing.assert_equal(halves, whole)
     read, pack = [], images.train.images
     monkeypatch.setattr(pack, "read", lambda index, real=pack.read: read.append(index) or real(index))
-    list(images.labelled_batches(range(200_000, 200_001), Shard(1, 2)))
+    batches = images.labelled_batches(range(200_000, 200_001), Shard(1, 2))
+    read.clear()  # of the look at the first record's format
+    list(batches)
     assert len(read) == 4
+
+
+def test_running_out_of_memory_is_one_line_with_advice():
+    with (
+        pytest.raises(InputError, match=r"^out of memory \(.*OOM.*accumulate=4.*$"),
+        Devices.local().failures(),
+    ):
+        tf.ones([2**24, 2**24])

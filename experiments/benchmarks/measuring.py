@@ -1,0 +1,117 @@
+"""How a benchmark is timed, and the row that it gives."""
+
+from __future__ import annotations
+
+import importlib
+import math
+import multiprocessing
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from dbt_tf.cli.startup import start_tensorflow
+
+T = TypeVar("T")
+
+_WITHOUT_TENSORFLOW = ("ijb", "startup", "growth")  # whose memory it would swell
+
+
+@dataclass(frozen=True)
+class Options:
+    scratch: Path
+    photos: Path | None = None
+    quick: bool = False
+
+    def size(self, full: T, quick: T) -> T:
+        return quick if self.quick else full
+
+
+@dataclass(frozen=True)
+class Row:
+    """`results` has a figure for each round. Their median is held against the target, `least` or `most`."""
+
+    work: str
+    ours: str
+    peer: str
+    results: Sequence[float]
+    unit: str = "x"
+    least: float = -math.inf
+    most: float = math.inf
+
+    @classmethod
+    def of_times(cls, work: str, ours: Sequence[float], peer: Sequence[float], **target: Any) -> Row:
+        """How many times as long we take."""
+        cells = (f"{statistics.median(seconds):.3g} s" for seconds in (ours, peer))
+        return cls(work, next(cells), next(cells), [a / b for a, b in zip(ours, peer, strict=True)], **target)
+
+    @classmethod
+    def of_rates(
+        cls, work: str, count: int, ours: Sequence[float], peer: Sequence[float], **target: Any
+    ) -> Row:
+        """How many times as fast we are, from the seconds that `count` items took."""
+        cells = (f"{count / statistics.median(seconds):,.0f}/s" for seconds in (ours, peer))
+        return cls(work, next(cells), next(cells), [b / a for a, b in zip(ours, peer, strict=True)], **target)
+
+    @classmethod
+    def left_out(cls, work: str, reason: str) -> Row:
+        return cls(work, f"not measured: {reason}", "", [])
+
+    def cells(self, judged: bool = True) -> list[str]:
+        if not self.results:
+            return [self.work, self.ours, "", "", "", ""]
+        result = f"{(median := statistics.median(self.results)):.2f}{self.unit}"
+        if len(self.results) > 3:
+            low, _, high = statistics.quantiles(self.results, method="inclusive")
+            result += f" ({low:.2f} to {high:.2f})"
+        bounds = {"at least": self.least, "at most": self.most}
+        target = "".join(f"{word} {x:g}{self.unit}" for word, x in bounds.items() if math.isfinite(x))
+        met = ("yes" if self.least <= median <= self.most else "**no**") if target and judged else ""
+        return [self.work, self.ours, self.peer, result, target, met]
+
+
+def seconds(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def interleaved(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
+    """The seconds that each took in each round, after one to warm up. The order reverses every round."""
+    times: dict[str, list[float]] = {name: [] for name in works}
+    for number in range(1 + rounds):
+        for name in list(works)[:: (-1) ** number]:
+            times[name].append(seconds(works[name]))
+    return {name: taken[1:] for name, taken in times.items()}
+
+
+def peak_gigabytes() -> float:
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+
+
+def isolated(function: Callable[..., T], *args: Any) -> T:
+    """Calls `function` in a new process, so that it has memory, threads and caches of its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        try:
+            return process.submit(function, *args).result()
+        except BrokenProcessPool as error:
+            raise ChildProcessError("killed, perhaps for its memory") from error
+
+
+def measure(module: str, name: str, options: Options) -> list[Row]:
+    """Runs one benchmark of this package."""
+    return isolated(_rows, module, name, options)
+
+
+def _rows(module: str, name: str, options: Options) -> list[Row]:
+    if module not in _WITHOUT_TENSORFLOW:
+        start_tensorflow()
+    return list(getattr(importlib.import_module(f"{__package__}.{module}"), name)(options))

@@ -1,0 +1,97 @@
+"""Whole runs from files. Their periodic evaluation gives way to a measurement."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import psutil
+import tensorflow as tf
+
+from dbt_tf.tasks.classification import ClassificationTask
+from dbt_tf.tasks.faces import FaceTask
+from dbt_tf.tasks.task import Task
+from dbt_tf.training import loop
+from dbt_tf.training.devices import Devices
+from experiments import cifar, face_ms1mv2
+from experiments.benchmarks import samples
+from experiments.benchmarks.measuring import Options, Row, seconds
+from experiments.benchmarks.steps import compiled
+
+
+def run_loop(options: Options) -> Iterator[Row]:
+    """Every image is new, so none comes from a cache. Each round logs once and saves a checkpoint."""
+    name, rows, steps, rounds = options.size(("resnet20", 64, 30, 7), ("resnet8", 4, 3, 1))
+    recipe = replace(
+        cifar.SMALL, backbone=name, batch_size=rows, validation_share=0.0, **_rounds(steps, rounds)
+    )
+    count = rows * steps * (1 + rounds)
+    data = samples.write_classes(options.scratch / "data", count)
+    task = ClassificationTask(recipe, data, samples.write_noise(options.scratch / "noise", count // 2, 112))
+    fits = {}
+    for kind in ("keras", "dbt"):
+        model, batches = compiled(name, kind, rows, jit_compile=False, metrics=["accuracy"])
+        fits[kind] = partial(model.fit, batches, steps_per_epoch=steps, verbose=0, shuffle=False)
+
+    times: dict[str, list[float]] = {"loop": [], "keras": [], "dbt": []}
+    resumed = time.perf_counter()
+
+    def take_turn() -> None:
+        nonlocal resumed
+        times["loop"].append(time.perf_counter() - resumed)
+        for kind, fit in fits.items():
+            times[kind].append(seconds(fit))
+        resumed = time.perf_counter()
+
+    _run(task, options, take_turn, rounds)
+    for kind, peer in (("keras", "stock `fit` without noise"), ("dbt", "`DBTModel.fit`")):
+        work = f"A DBT run of `{name}` from files against {peer} on a cached batch"
+        yield Row.of_rates(work, rows * steps, times["loop"][1:], times[kind][1:], least=0.95)
+
+
+def flat_memory(options: Options) -> Iterator[Row]:
+    steps, rounds = options.size((200, 10), (2, 1))
+    recipe = replace(
+        face_ms1mv2.SMALL,
+        image_size=16,
+        batch_size=8,
+        learning_rate=1e-3,
+        validation_share=0.0,
+        **_rounds(steps, rounds),
+    )
+    data = samples.write_faces(options.scratch / "data", 2000, 16)
+    task = FaceTask(recipe, data, samples.write_noise(options.scratch / "noise", 1000, 16))
+    used: list[float] = []
+    _run(task, options, lambda: used.append(psutil.Process().memory_info().rss / 1e9), rounds)
+    work = f"Memory after {steps * (1 + rounds):,} steps against that after {steps}"
+    yield Row(work, f"{used[-1]:.3f} GB", f"{used[0]:.3f} GB", [used[-1] / used[0]], most=1.02)
+
+
+def _rounds(steps: int, rounds: int) -> dict[str, Any]:
+    return {
+        "steps": steps * (2 + rounds),
+        **dict.fromkeys(("log_every", "evaluate_every", "checkpoint_every"), steps),
+    }
+
+
+class _Enough(Exception):
+    """Ends a run before it scores and saves its model."""
+
+
+def _run(task: Task, options: Options, between_rounds: Callable[[], None], rounds: int) -> None:
+    """On one device, as the peers are. The first round is one more, to warm up."""
+    left = iter(range(rounds, -1, -1))
+
+    def evaluate(backbone: object) -> dict[str, Any]:
+        between_rounds()
+        if not next(left):
+            raise _Enough
+        return {}
+
+    task.evaluate = evaluate  # type: ignore[method-assign]
+    with suppress(_Enough):
+        loop.run("benchmark", task, options.scratch / "run", Devices(tf.distribute.get_strategy()))

@@ -1,0 +1,52 @@
+"""Data in users' formats, cut from the two photos that come with scikit-learn. Its labels mean nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import load_sample_images
+
+from dbt_tf.data import noise
+from dbt_tf.data.images import encode
+from dbt_tf.data.recordio import write_pack
+from dbt_tf.files import write_json
+
+_CLASSES = 10
+_SHARDS = 100
+
+
+def crops(count: int, side: int, suffix: str = ".jpg") -> Iterator[bytes]:
+    photos, rng = load_sample_images().images, np.random.default_rng(count)
+    for number in range(count):
+        photo = photos[number % 2]
+        top, left = rng.integers(np.subtract(photo.shape[:2], side))
+        yield encode(photo[top : top + side, left : left + side], suffix)
+
+
+def write_faces(folder: Path, count: int, side: int) -> Path:
+    folder.mkdir()
+    write_pack(folder / "train.rec", ((n % _CLASSES, image) for n, image in enumerate(crops(count, side))))
+    return folder
+
+
+def write_noise(folder: Path, count: int, side: int) -> Path:
+    """In many shards, as a large set is."""
+    images, shards = list(crops(count, side)), min(_SHARDS, count)
+    noise.shard_path(folder, 0).parent.mkdir(parents=True)
+    for number in range(shards):
+        write_pack(noise.shard_path(folder, number), ((side, image) for image in images[number::shards]))
+    write_json(folder / noise.INDEX, noise.FORMAT, {"kind": "image", "finished": True, "shards": shards})
+    return folder
+
+
+def write_classes(folder: Path, count: int) -> Path:
+    """In CIFAR's size, as a PNG file each."""
+    for split, files in (("train", count), ("test", _CLASSES)):
+        for number, image in enumerate(crops(files, 32, ".png")):
+            (path := folder / split / str(number % _CLASSES) / f"{number}.png").parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            path.write_bytes(image)
+    return folder
