@@ -51,11 +51,14 @@ def main(argv: list[str] | None = None) -> None:
         rows = []
         for name in args.names or BENCHMARKS:
             say(f"measuring {name}")
+            done = len(rows)
             with tempfile.TemporaryDirectory() as scratch:
                 try:
                     rows += measure(BENCHMARKS[name], name, Options(Path(scratch), args.photos, args.quick))
                 except ChildProcessError as error:
                     rows.append(Row.left_out(name, str(error)))
+            for row in rows[done:]:  # at once, so that an interruption loses nothing
+                say("  " + "; ".join(filter(None, row.cells(judged=not args.quick))))
         print(f"{os.cpu_count()} cores. A ratio is the median over the rounds, with its quartiles.\n")
         header = ["Work", "Ours", "Peer", "Result", "Target", "Met"]
         print(markdown(header, [row.cells(judged=not args.quick) for row in rows]))

@@ -30,7 +30,7 @@ def compiled(backbone: str, kind: str, rows: int, **options: Any) -> tuple[keras
     shape = (112, 112, 3) if embeds else (32, 32, 3)
     model = dbt_tf.backbones.build(backbone, shape, None if embeds else _CLASSES)
     if embeds:
-        model = keras.Model(model.input, keras.layers.Dense(_CLASSES)(model.output))
+        model = keras.Model(model.input, keras.layers.Dense(_CLASSES, name="logits")(model.output))
     rng = np.random.default_rng(0)
     labelled, noise = rng.standard_normal((2, rows, *shape), np.float32)
     batches = tf.data.Dataset.from_tensors((labelled, rng.integers(_CLASSES, size=rows)))
@@ -54,7 +54,7 @@ def step(backbone: str, kind: str, rows: int, **options: Any) -> Callable[[], fl
 
 def dbt_step(options: Options) -> Iterator[Row]:
     for name, (most, cpu_rows, gpu_rows, rounds) in options.size(
-        _DBT_STEPS, {"resnet8": (1.2, 4, 4, 1)}
+        _DBT_STEPS, {"iresnet_small": (1.2, 2, 2, 1)}
     ).items():
         rows = gpu_rows if gpus() else cpu_rows
         times = interleaved({kind: step(name, kind, rows) for kind in ("keras", "baseline", "dbt")}, rounds)
