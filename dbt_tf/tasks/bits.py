@@ -61,10 +61,12 @@ class BitsTask(Task):
             lambda step: self._gaussian(rows, self._seed(2, step))[shard.of(rows)]
         )
 
-    def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
+    def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
+        return {"enrolled": np.asarray(backbone(self._enrolled)), "rows": np.asarray(backbone(self.rows))}
+
+    def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         """A row goes to the nearest class centre, and the centres come from other rows."""
-        centre = centres([unit(np.asarray(backbone(self._enrolled)))], self.labels)
-        guesses = (np.asarray(backbone(self.rows)) @ centre.T).argmax(axis=1)
+        guesses = (outputs["rows"] @ centres([unit(outputs["enrolled"])], self.labels).T).argmax(axis=1)
         return {"validation/top1_accuracy": share(guesses == self.labels)}
 
     def probes(self) -> dict[str, np.ndarray]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from dbt_tf.data.images import digest
 from dbt_tf.data.noise import open_noise
@@ -58,11 +59,14 @@ class FaceTask(ImageTask):
             return self.recipe.detection_loss
         return Hyperspherical(**self._margins(), as_printed=self.recipe.prototype_term == "as_printed")
 
-    def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
+    def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
+        embed = self.traced(backbone)
+        return {name: embed(pairs.images, add_mirror=True) for name, pairs in self.benchmarks.items()}
+
+    def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         scores = {}
         for name, benchmark in self.benchmarks.items():
-            embeddings = self.traced(backbone)(benchmark.images, add_mirror=True)
-            folds = fold_accuracies(pair_distances(embeddings, benchmark.pairs), benchmark.same)
+            folds = fold_accuracies(pair_distances(outputs[name], benchmark.pairs), benchmark.same)
             scores[f"{name}/accuracy"] = mean_of_folds(folds)
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))
         return scores

@@ -67,16 +67,23 @@ class Task(ABC):
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         """Scores under flat names, such as `lfw/accuracy`."""
+        return self.scores(self.outputs(backbone))
+
+    def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
+        """For each set of inputs that is scored."""
+        return {name: self.traced(backbone)(inputs) for name, (inputs, _) in self.labelled_splits().items()}
+
+    def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         scores: dict[str, Score] = {}
-        for name, (inputs, labels) in self.labelled_splits().items():
-            scores |= accuracies(name, self.traced(backbone)(inputs), labels, self.classes)
+        for name, (_, labels) in self.labelled_splits().items():
+            scores |= accuracies(name, outputs[name], labels, self.classes)
         return scores
 
-    def confusions(self, backbone: keras.Model) -> dict[str, list[list[int]]]:
+    def confusions(self, outputs: dict[str, np.ndarray]) -> dict[str, list[list[int]]]:
         """Rows of (class, class given, count) for each split."""
         found = {}
-        for name, (inputs, labels) in self.labelled_splits().items():
-            given = self.traced(backbone)(inputs)[:, : self.classes].argmax(axis=1)
+        for name, (_, labels) in self.labelled_splits().items():
+            given = outputs[name][:, : self.classes].argmax(axis=1)
             found[name] = np.vstack(np.unique([labels, given], axis=1, return_counts=True)).T.tolist()
         return found
 

@@ -24,7 +24,7 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log) -> None:
         recipe, task.classes, task.traced(backbone), detector and task.traced(detector), class_weights
     )
     readings = {name: predictor.readings(inputs) for name, inputs in task.probes().items() if len(inputs)}
-    scores = task.evaluate(backbone)
+    scores = task.scores(outputs := task.outputs(backbone))
     warnings: list[str] = []
     if detector is not None:
         rejected, warnings = judge({name: values["detector"] for name, values in readings.items()})
@@ -38,7 +38,7 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log) -> None:
     with replacing(folder.inference_model) as draft:
         assembly.shipped_backbone(task, model).save(draft)
     write_gate(folder.gate, readings, validated=task.counts()["validation_examples"] > 0)
-    extras = {"counts": task.counts(), "notes": task.notes(), "confusions": task.confusions(backbone)}
+    extras = {"counts": task.counts(), "notes": task.notes(), "confusions": task.confusions(outputs)}
     write_report_data(folder.report_data, {**extras, "curves": progress.curves}, task.samples())
     folder.finish(
         {
