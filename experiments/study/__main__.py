@@ -1,0 +1,63 @@
+"""Makes the runs of one stage of the study in docs/results.md, and prints its table.
+
+    python -m experiments.study replicate --samples samples --out runs/study
+
+A run whose scores are in --scores is not made again, so the same command resumes.
+Several copies of it can work side by side, as on a core or a GPU each. Without
+--samples, it prints the scores so far.
+"""
+
+from __future__ import annotations
+
+from fnmatch import fnmatch
+from pathlib import Path
+
+from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.errors import InputError
+from experiments.study import plan
+from experiments.study.design import Trial
+from experiments.study.ledger import Ledger
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        args = _parser().parse_args(argv)
+        stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
+        if not (trials := [trial for trial in stage.trials() if fnmatch(trial.name, args.only)]):
+            raise InputError(f"--only {args.only}: matches no run. The first is {stage.trials()[0].name}")
+        if args.samples:
+            _check_samples(args.samples, trials)
+            args.out.mkdir(parents=True, exist_ok=True)
+            scores.touch()
+            earlier = Ledger.read(scores)
+            if left := [trial for trial in trials if earlier.scores(trial) is None]:
+                start_tensorflow()
+                from experiments.study.running import Study
+
+                Study(args.samples, args.out, scores).carry_out(stage, left)
+        from experiments.study.effects import accuracy_table
+
+        print(accuracy_table(stage, Ledger.read(scores)))
+
+
+def _check_samples(samples: Path, trials: list[Trial]) -> None:
+    names = list(plan.NOISE_SOURCES)
+    for problem in (trial.problem for trial in trials):
+        names += [problem.data, problem.inside, *(x for folders in problem.outside.values() for x in folders)]
+    if missing := [name for name in dict.fromkeys(names) if not (samples / name).exists()]:
+        raise InputError(f"--samples {samples}: lacks {', '.join(missing)}")
+
+
+def _parser() -> Parser:
+    parser = Parser("experiments.study", description=__doc__)
+    add = parser.add_argument
+    add("stage", type=str.lower, choices=plan.STAGES)
+    add("--samples", type=Path, metavar="DIR", help="the data that docs/measurements.md lists")
+    add("--out", type=Path, default="runs/study", metavar="DIR", help="default: %(default)s")
+    add("--scores", type=Path, metavar="FILE", help="default: scores.jsonl in --out")
+    add("--only", default="*", metavar="PATTERN", help="make only the runs so named, as in '*/faces/*'")
+    return parser
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""What a study is made of: stages, in which arms are tried on problems, with paired seeds."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dbt_tf.cli.experiment import Experiment
+from dbt_tf.cli.jobs import Job, resolve_recipe
+
+PRESET = "small"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An experiment's `small` preset on one folder of the samples. All paths lie within the samples.
+
+    Args:
+        metrics: For `validation` and for `test`, the run's name for its accuracy.
+        inside: The test inputs, for the gate.
+        outside: For each split, inputs from another source, which the gate should refuse.
+    """
+
+    name: str
+    title: str
+    experiment: Experiment
+    data: str
+    settings: tuple[str, ...]
+    metrics: Mapping[str, str]
+    inside: str = ""
+    outside: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    takes_noise: bool = True
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    method: str
+    settings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Trial:
+    stage: str
+    problem: Problem
+    arm: Arm
+    seed: int
+
+    @property
+    def name(self) -> str:
+        return f"{self.stage}/{self.problem.name}/{self.arm.name}/seed-{self.seed}"
+
+    def job(self, samples: Path, noise: Path, out: Path | None) -> Job:
+        problem, arm = self.problem, self.arm
+        folders = (noise,) if problem.takes_noise and arm.method != "baseline" else ()
+        settings = tuple({text.partition("=")[0]: text for text in problem.settings + arm.settings}.values())
+        return Job(samples / problem.data, folders, out, arm.method, PRESET, self.seed, settings)
+
+    def fingerprint(self) -> str:
+        """Of the settings that differ from their defaults, so that a setting added later leaves it alone."""
+        recipe = resolve_recipe(self.problem.experiment.presets[PRESET], self.job(Path(), Path(), None))
+        defaults = type(recipe)().as_json()
+        changed = {key: value for key, value in recipe.as_json().items() if value != defaults[key]}
+        return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
+
+
+@dataclass(frozen=True)
+class Block:
+    """The first arm is the one that the others are measured against."""
+
+    problem: Problem
+    arms: Sequence[Arm]
+    seeds: range
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Only the scores of its `splits` are kept, and its tables show those of the last."""
+
+    name: str
+    splits: tuple[str, ...]
+    blocks: Sequence[Block]
+
+    def trials(self) -> list[Trial]:
+        """Seed by seed, so that an interrupted stage has whole pairs."""
+        return [
+            Trial(self.name, block.problem, arm, seed)
+            for block in self.blocks
+            for seed in block.seeds
+            for arm in block.arms
+        ]
