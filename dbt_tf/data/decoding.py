@@ -10,6 +10,7 @@ import os
 import re
 import struct
 from collections.abc import Callable
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -48,7 +49,9 @@ def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[byt
 
     jpegs = tf.ensure_shape(tf.numpy_function(read, [indices], tf.string, stateful=False), [None])
     rows = tf.size(indices, tf.int64)
-    whole = tf.data.Dataset.from_tensor_slices(jpegs).map(decode).ignore_errors().batch(rows)
+    # Only a dataset can catch an error. With an element for each record, it would take half as long again.
+    decode_all = partial(tf.map_fn, decode, fn_output_signature=tf.uint8)
+    whole = tf.data.Dataset.from_tensors(jpegs).map(decode_all).ignore_errors()
     nothing = tf.data.Dataset.from_tensors(tf.zeros([0, size, size, 3], tf.uint8))
     pixels = whole.concatenate(nothing).take(1).get_single_element()
     # A batch with a record of another kind goes the general way, which reads that record or names it.

@@ -6,18 +6,23 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbt_tf.evaluation.features import cosines
+_CELLS_AT_ONCE = 1 << 22
+_PAIRS_AT_ONCE = 512
+_CELLS_PER_GATHER = 40  # what a pair's own product costs, in cells of a matrix product
 
 
 def pair_scores(features: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     """Each pair's dot product. With millions of pairs among thousands of rows, all products are cheaper."""
     (left, first), (right, second) = (_used(features, column) for column in pairs.T)
-    order = np.argsort(first, kind="stable")
-    starts = np.cumsum([0, *np.bincount(first)])
+    if len(left) * len(right) > _CELLS_PER_GATHER * len(pairs):
+        pieces = np.split(pairs, range(_PAIRS_AT_ONCE, len(pairs), _PAIRS_AT_ONCE))
+        return np.concatenate([np.vecdot(features[piece[:, 0]], features[piece[:, 1]]) for piece in pieces])
+    step = min(len(left), max(1, _CELLS_AT_ONCE // len(right)))
+    blocks, rows = np.divmod(first, step)
+    parts = np.split(np.argsort(blocks, kind="stable"), np.cumsum(np.bincount(blocks))[:-1])
     scores = np.empty(len(pairs), features.dtype)
-    for rows, block in cosines(left, right):
-        part = order[starts[rows.start] : starts[rows.start + len(block)]]
-        scores[part] = block[first[part] - rows.start, second[part]]
+    for start, part in zip(range(0, len(left), step), parts, strict=True):
+        scores[part] = (left[start : start + step] @ right.T)[rows[part], second[part]]
     return scores
 
 

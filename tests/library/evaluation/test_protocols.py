@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
-from dbt_tf.evaluation import features
+from dbt_tf.evaluation import features, roc
 from dbt_tf.evaluation.angles import class_angles
 from dbt_tf.evaluation.identification import search
 from dbt_tf.evaluation.roc import pair_scores, tar_at_far
@@ -20,6 +20,7 @@ seeds = st.integers(0, 1000)
 def _small_blocks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(features, "_CELLS_AT_ONCE", 30)
+        patch.setattr(roc, "_CELLS_AT_ONCE", 30)
         yield
 
 
@@ -46,10 +47,10 @@ def test_a_template_sums_the_means_of_its_media(seed):
     np.testing.assert_allclose(found, normalised(np.array(expected)))
 
 
-@given(seeds)
-def test_pair_scores_are_dot_products(seed):
-    rng = np.random.default_rng(seed)
-    rows, pairs = rng.normal(size=(11, 4)), rng.integers(11, size=(50, 2))
+@given(seeds, st.sampled_from([(11, 50), (3000, 600)]))
+def test_pair_scores_are_dot_products_among_few_rows_or_many(seed, sizes):
+    rng, (count, length) = np.random.default_rng(seed), sizes
+    rows, pairs = rng.normal(size=(count, 4)), rng.integers(count, size=(length, 2))
     np.testing.assert_allclose(pair_scores(rows, pairs), [rows[a] @ rows[b] for a, b in pairs])
 
 
