@@ -17,20 +17,22 @@ from experiments.benchmarks import samples
 from experiments.benchmarks.measuring import Options, Row, interleaved
 from experiments.face_ms1mv2 import PAPER
 
+_EPOCHS = 3  # in a round, so that the start of the pipeline weighs little
+
 
 def face_input(options: Options) -> Iterator[Row]:
-    rows, steps, rounds = options.size((PAPER.batch_size, 40, 9), (8, 2, 1))
+    rows, steps, rounds = options.size((PAPER.batch_size, 40, 7), (8, 2, 1))
     recipe, count = replace(PAPER, batch_size=rows), steps * (rows + noise_rows(rows, PAPER.noise_ratio))
     data = samples.write_faces(options.scratch / "data", count, recipe.image_size)
     task = FaceTask(
         recipe, data, samples.write_noise(options.scratch / "noise", count // 3, recipe.image_size)
     )
-    batches = assembly.replica_batches(task, range(steps), replicas=1)
+    batches = assembly.replica_batches(task, range(_EPOCHS * steps), replicas=1)
     jpegs = [np.frombuffer(task.train.images.read(index), np.uint8) for index in range(count)]
     cores = os.cpu_count() or 1
 
     def decode_share(first: int) -> None:
-        for jpeg in jpegs[first::cores]:
+        for jpeg in _EPOCHS * jpegs[first::cores]:
             cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)
 
     with ThreadPoolExecutor(cores) as pool:
@@ -41,4 +43,4 @@ def face_input(options: Options) -> Iterator[Row]:
         }
         times = interleaved(works, rounds)
     work = "Face batches with noise against OpenCV's JPEG decoding alone, on all cores"
-    yield Row.of_rates(work, count, times["ours"], times["peer"], least=0.6)
+    yield Row.of_rates(work, _EPOCHS * count, times["ours"], times["peer"], least=0.6)

@@ -25,7 +25,7 @@ from experiments.benchmarks.steps import compiled
 
 def run_loop(options: Options) -> Iterator[Row]:
     """Every image is new, so none comes from a cache. Each round logs once and saves a checkpoint."""
-    name, rows, steps, rounds = options.size(("resnet20", 64, 30, 7), ("resnet8", 4, 3, 1))
+    name, rows, steps, rounds = options.size(("resnet20", 64, 30, 13), ("resnet8", 4, 3, 1))
     recipe = replace(
         cifar.SMALL, backbone=name, batch_size=rows, validation_share=0.0, **_rounds(steps, rounds)
     )
