@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import NoReturn
+from typing import Any, NoReturn
 
 
 class Interrupted(KeyboardInterrupt):
@@ -29,6 +31,25 @@ def on_signals(handle: Callable[[int], None]) -> Iterator[None]:
 
 def interrupt(number: int) -> NoReturn:
     raise Interrupted(number)
+
+
+@contextmanager
+def interrupting() -> Iterator[None]:
+    """Raises `Interrupted` at a signal. One that Python drops, in a `__del__`, is sent again."""
+    report = sys.unraisablehook
+
+    def send_again(dropped: Any) -> None:
+        if isinstance(dropped.exc_value, Interrupted):
+            threading.Timer(0.05, os.kill, (os.getpid(), dropped.exc_value.number)).start()
+        else:
+            report(dropped)
+
+    sys.unraisablehook = send_again
+    try:
+        with on_signals(interrupt):
+            yield
+    finally:
+        sys.unraisablehook = report
 
 
 class StopRequest:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from dbt_tf.data.names import MAX_PIXELS
 from dbt_tf.errors import InputError
-from dbt_tf.interruption import interrupt, on_signals
+from dbt_tf.interruption import interrupting
 from dbt_tf.progress import say, stderr_held_back
 
 # OpenCV reads this as it loads, and then refuses a larger image by its header. Its own limit allows 3 GB.
@@ -50,7 +50,7 @@ def user_errors() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names may be in any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        with on_signals(interrupt):  # in a container, SIGTERM would otherwise be ignored
+        with interrupting():  # in a container, SIGTERM would otherwise be ignored
             yield
     except InputError as error:
         say(f"error: {error}")
