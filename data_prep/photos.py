@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.images import Images, decode, resize
+from dbt_tf.data.parallel import parallel_map
 
 # MTCNN's memory grows with the area. Background is cut from the same shrunk copy, so a face too small to be
 # found there is as small in a patch.
@@ -38,7 +39,7 @@ def read_photos(sources: Images, order: np.ndarray) -> Iterator[list[Photo]]:
         pixels, factor = tf.numpy_function(read, [index], [tf.uint8, tf.float64], stateful=False)
         return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
 
-    photos = tf.data.Dataset.from_tensor_slices(order).map(load, num_parallel_calls=tf.data.AUTOTUNE)
+    photos = parallel_map(tf.data.Dataset.from_tensor_slices(order), load)
     for chunk in photos.padded_batch(_CHUNK).prefetch(1).as_numpy_iterator():
         yield [
             Photo(int(index), pixels[:height, :width], float(factor))

@@ -12,6 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
 from dbt_tf.data.audio import RATE, Sounds
+from dbt_tf.data.parallel import parallel_map
 from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.data.streams import Shuffle
 from dbt_tf.training.recipe import SpeakerRecipe
@@ -101,7 +102,7 @@ def training_batches(
         crops = tf.ensure_shape(crops, [own_rows, spectrogram.bins, frames, 1])
         return crops if labels is None else (crops, tf.ensure_shape(classes, [own_rows]))
 
-    return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=tf.data.AUTOTUNE)
+    return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 
 
 def whole_sounds(sounds: Sounds, spectrogram: Spectrogram) -> tf.data.Dataset:
@@ -116,4 +117,4 @@ def whole_sounds(sounds: Sounds, spectrogram: Spectrogram) -> tf.data.Dataset:
         row = tf.numpy_function(read, [index], tf.float32, stateful=False)
         return tf.ensure_shape(row, [1, spectrogram.bins, None, 1])
 
-    return tf.data.Dataset.range(len(sounds)).map(batch, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+    return parallel_map(tf.data.Dataset.range(len(sounds)), batch)

@@ -7,7 +7,6 @@ and methods that share a seed see the same labelled rows, whatever else they rea
 from __future__ import annotations
 
 import functools
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -22,11 +21,9 @@ from dbt_tf.data.augment import Augmentation
 from dbt_tf.data.decoding import decoder
 from dbt_tf.data.framing import centre_crop, random_crop
 from dbt_tf.data.images import Images
+from dbt_tf.data.parallel import parallel_map
 from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.errors import InputError
-
-# AUTOTUNE settles on too few, and leaves a third of the processor idle.
-_BATCHES_AT_ONCE = min(2 * (os.cpu_count() or 1), 16)
 
 
 class Shuffle:
@@ -85,7 +82,7 @@ def training_batches(
         )
         return pixels if labels is None else (pixels, tf.ensure_shape(classes, [own_rows]))
 
-    return tf.data.Dataset.range(steps.start, steps.stop).map(batch, num_parallel_calls=_BATCHES_AT_ONCE)
+    return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 
 
 def batches_in_order(images: Images, *, rows: int, size: int, crop: bool = False) -> tf.data.Dataset:
@@ -100,8 +97,7 @@ def batches_in_order(images: Images, *, rows: int, size: int, crop: bool = False
         )
         return tf.cast(tf.ensure_shape(pixels, [None, size, size, 3]), tf.float32)
 
-    batches = tf.data.Dataset.range(len(images)).batch(rows)
-    return batches.map(batch, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+    return parallel_map(tf.data.Dataset.range(len(images)).batch(rows), batch)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.parallel import parallel_map
 from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.heads import CosineClassifier
@@ -54,7 +55,7 @@ class BitsTask(Task):
             inputs = tf.gather(WORDS, labels) + self._gaussian(rows, self._seed(1, step))
             return inputs[shard.of(rows)], labels[shard.of(rows)]
 
-        return tf.data.Dataset.range(steps.start, steps.stop).map(batch)
+        return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 
     def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         return tf.data.Dataset.range(steps.start, steps.stop).map(

@@ -48,7 +48,7 @@ def main(argv: list[str] | None = None) -> None:
         if args.photos and not args.photos.is_dir():
             raise InputError(f"--photos {args.photos}: no such folder")
 
-        rows = []
+        rows: list[Row] = []
         for name in args.names or BENCHMARKS:
             say(f"measuring {name}")
             done = len(rows)

@@ -69,3 +69,8 @@ def test_averaging_the_class_loss_over_all_rows_scales_it_by_the_labelled_share(
 def test_rows_must_divide_among_devices(task, changes):
     with pytest.raises(InputError, match=f"{next(iter(changes))}=.*among 2 devices"):
         assembly.check_divisible(task(**changes), 2)
+
+
+def test_the_batches_do_without_the_autotuner_whose_sleep_would_delay_their_end(task):
+    batches = assembly.replica_batches(task(), range(1), replicas=2)
+    assert batches.options().autotune.enabled is False
