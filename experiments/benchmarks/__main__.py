@@ -3,7 +3,7 @@
     python -m experiments.benchmarks --photos lfw/images
     python -m experiments.benchmarks face_input ijb
 
-Run it on an idle machine. All of it takes about a quarter of an hour on two cores.
+Run it on an idle machine. All of it takes about 20 minutes on two cores.
 Only mining needs real data. With GPUs, training is measured on them.
 """
 

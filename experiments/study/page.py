@@ -1,0 +1,58 @@
+"""Rebuilds the tables and the plot of docs/results.md from the scores of each run. It trains nothing.
+
+    python -m experiments.study.page docs/results.md
+
+The scores are read from beside the page, as results.jsonl, and the plot goes to
+results.svg. A table replaces the text between <!-- NAME --> and <!-- end -->.
+"""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from dbt_tf.cli.startup import Parser, user_errors
+from dbt_tf.errors import InputError
+from dbt_tf.files import write_bytes
+from experiments.study import plan
+from experiments.study.ledger import Ledger
+
+_MARKED = re.compile(rb"<!-- ([\w ]+) -->\s.*?<!-- end -->", re.DOTALL)
+
+
+def main(argv: list[str] | None = None) -> None:
+    with user_errors():
+        parser = Parser("experiments.study.page", description=__doc__)
+        parser.add_argument("page", type=Path)
+        page = parser.parse_args(argv).page
+        ledger = Ledger.read(page.with_suffix(".jsonl"))
+        from experiments.study.plot import forest
+
+        write_bytes(page, with_tables(page, ledger))
+        write_bytes(picture := page.with_suffix(".svg"), forest(plan.REPLICATE, ledger))
+        print(f"wrote {page} and {picture}, from {len(ledger.lines)} runs")
+
+
+def with_tables(page: Path, ledger: Ledger) -> bytes:
+    from experiments.study.effects import accuracy_table, gate_table
+
+    stages = plan.STAGES.values()
+    planned = {trial.name for stage in stages for trial in stage.trials()}
+    if strays := sorted(ledger.lines.keys() - planned):
+        raise InputError(f"{ledger.path}: holds {strays[0]}, which the plan lacks. No run may be left out")
+    tables = {f"{stage.name} accuracy": accuracy_table(stage, ledger) for stage in stages}
+    tables |= {f"{stage.name} gates": gate_table(stage, ledger) for stage in stages}
+
+    def filled(found: re.Match[bytes]) -> bytes:
+        if (name := found[1].decode()) not in tables:
+            raise InputError(f"{page}: marks the table {name!r}. Choose from: {', '.join(tables)}")
+        return f"<!-- {name} -->\n\n{tables[name]}\n\n<!-- end -->".encode()
+
+    text, count = _MARKED.subn(filled, page.read_bytes())
+    if not count:
+        raise InputError(f"{page}: marks no place for a table (see --help)")
+    return text
+
+
+if __name__ == "__main__":
+    main()
