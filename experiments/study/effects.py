@@ -82,5 +82,7 @@ def _cells(effect: Effect, label: str) -> list[str]:
     cells = [effect.block.problem.title if is_first else "", label, effect.seeds]
     if not len(effect.scores):
         return [*cells, "not run", "", ""]
-    gain = ["", ""] if is_first else [plus_minus(effect.gains, "+"), finding(effect.gains)]
+    # A look after each seed would find a difference sooner or later, so a finding waits for the last.
+    found = finding(effect.gains) if len(effect.scores) == len(effect.block.seeds) else "unfinished"
+    gain = ["", ""] if is_first else [plus_minus(effect.gains, "+"), found]
     return [*cells, plus_minus(effect.scores), *gain]

@@ -37,7 +37,9 @@ def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
     low, high = stats.ttest_rel([52, 63, 72.5], [50, 60, 70]).confidence_interval()
     *_, row = effects.accuracy_table(STAGE, scores).splitlines()
     cells = [cell.strip() for cell in row.split("|")]
-    assert [cells[3], *cells[5:7]] == ["3 of 4", f"+2.50 ± {(high - low) / 2:.2f}", "better"]
+    assert [cells[3], *cells[5:7]] == ["3 of 4", f"+2.50 ± {(high - low) / 2:.2f}", "unfinished"]
+    shorter = replace(STAGE, blocks=[replace(STAGE.blocks[0], seeds=range(3))])
+    assert "| better " in effects.accuracy_table(shorter, scores)
     assert "`dbt`, detector" in (gate := effects.gate_table(STAGE, scores).splitlines()[-1])
     assert "+12.50 ±" in gate
 
