@@ -69,6 +69,11 @@ def added(first: Any, second: Any) -> Any:
     return _without_repeats(tf.IndexedSlices(values, indices, first.dense_shape))
 
 
+def placed(gradient: Any) -> Any:
+    """A traced function's argument has no device, which hosts need in order to sum it."""
+    return None if gradient is None else _mapped(gradient, tf.identity)
+
+
 def _without_repeats(gradient: Any) -> Any:
     """Replicas' gradients of sampled rows arrive side by side, not summed."""
     if not isinstance(gradient, tf.IndexedSlices):

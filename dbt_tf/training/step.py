@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dbt_tf.model import DBTModel
 from dbt_tf.replicas import once_for_all
-from dbt_tf.training.gradients import added
+from dbt_tf.training.gradients import added, placed
 
 
 def step_function(
@@ -34,7 +34,7 @@ def step_function(
 
     @traced
     def apply(total: list[Any]) -> dict[str, Any]:
-        model.optimizer.apply(total, model.trainable_weights)
+        model.optimizer.apply(list(map(placed, total)), model.trainable_weights)
         return once_for_all(model.get_metrics_result)
 
     def step(batches: Iterator[Any]) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def two_hosts():
 
 
 def test_two_hosts_outlive_a_dead_worker_and_end_as_one_process(flags, start, tmp_path):
-    recipe = replace(RECIPE, dropout=0.0, steps=60, decay_at=(50,), evaluate_every=30)
+    recipe = replace(RECIPE, dropout=0.0, steps=60, decay_at=(50,), evaluate_every=30, accumulate=2)
     out = tmp_path / "two"
     chief, worker = (start(flags(out, recipe), TF_CONFIG=config) for config in two_hosts())
     wait_for(worker, "step 10/")
