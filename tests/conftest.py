@@ -14,6 +14,8 @@ import keras  # noqa: E402
 import made_up  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
+from dbt_tf.training.devices import mirrored  # noqa: E402
+
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
@@ -28,7 +30,7 @@ def _seeded():
 
 @pytest.fixture(scope="session")
 def two_devices():
-    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    return mirrored("CPU", 2)
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class Devices:
     @classmethod
     def local(cls) -> Devices:
         """All visible GPUs, which `CUDA_VISIBLE_DEVICES` chooses, or else the CPU."""
-        return cls(tf.distribute.MirroredStrategy() if gpus() else tf.distribute.get_strategy())
+        return cls(mirrored("GPU", gpus()) if gpus() else tf.distribute.get_strategy())
 
     @classmethod
     def joined(cls, shard: Shard) -> Devices:
@@ -89,6 +90,12 @@ class Devices:
 
 def gpus() -> int:
     return len(tf.config.get_visible_devices("GPU"))
+
+
+@functools.cache
+def mirrored(kind: str, count: int, /) -> tf.distribute.Strategy:
+    """Made once: a second strategy would reuse the first's keys for its sums, and fail on another model."""
+    return tf.distribute.MirroredStrategy([f"{kind}:{number}" for number in range(count)])
 
 
 def _first_line(error: Exception) -> str:

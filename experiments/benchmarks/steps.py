@@ -12,7 +12,7 @@ import tensorflow as tf
 
 import dbt_tf
 from dbt_tf.backbones.blocks import conv
-from dbt_tf.training.devices import gpus
+from dbt_tf.training.devices import gpus, mirrored
 from experiments.benchmarks.measuring import Options, Row, interleaved
 
 _CLASSES = 10
@@ -106,12 +106,12 @@ def grouped(options: Options) -> Iterator[Row]:
 def two_gpus(options: Options, kind: str = "GPU") -> Iterator[Row]:
     name, rows = options.size(("iresnet50", 64), ("resnet8", 4))
     work = f"DBT on two GPUs against one, `{name}`, {rows} rows on each"
-    if len(devices := tf.config.list_logical_devices(kind)) < 2:
-        yield Row.left_out(work, f"{len(devices)} GPU(s) found")
+    if (found := len(tf.config.list_logical_devices(kind))) < 2:
+        yield Row.left_out(work, f"{found} GPU(s) found")
         return
     steps = {}
     for count in (1, 2):
-        with tf.distribute.MirroredStrategy(devices[:count]).scope():
+        with mirrored(kind, count).scope():
             steps[count] = step(name, "dbt", count * rows, jit_compile=False)
     times = interleaved({"one": lambda: (steps[1](), steps[1]()), "two": steps[2]}, options.size(21, 1))
     yield Row.of_rates(work, 2 * rows, times["two"], times["one"])

@@ -5,6 +5,7 @@ import pytest
 from networks import assert_same_weights, backbone, cross_entropy, dbt, rows, step
 
 import dbt_tf
+from dbt_tf.training.devices import mirrored
 
 
 def assert_same_step(strategy, make, *batch, form="label"):
@@ -85,3 +86,8 @@ def test_a_replica_with_only_noise_keeps_its_ddf_statistics(two_devices):
     )
     np.testing.assert_array_equal(idle, 1)
     np.testing.assert_allclose(busy, one.backbone.get_layer("late_norm").moving_variance, atol=1e-5)
+
+
+def test_one_process_mirrors_one_model_after_another():
+    for width in (4, 8):
+        assert_same_step(mirrored("CPU", 2), lambda width=width: dbt(head_width=width), *rows([0, -1, 1, -1]))

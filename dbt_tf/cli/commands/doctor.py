@@ -25,13 +25,15 @@ def main(_: argparse.Namespace) -> None:
     start_tensorflow()
     import tensorflow as tf
 
+    from dbt_tf.training.devices import mirrored
+
     gpus = tf.config.list_physical_devices("GPU")
     trials = {"CPU": tf.distribute.OneDeviceStrategy("CPU:0")}
     for number, gpu in enumerate(gpus):
         name = tf.config.experimental.get_device_details(gpu).get("device_name", "unnamed")
         trials[f"GPU {number} ({name})"] = tf.distribute.OneDeviceStrategy(f"GPU:{number}")
     if len(gpus) > 1:
-        trials["all GPUs together"] = tf.distribute.MirroredStrategy()
+        trials["all GPUs together"] = mirrored("GPU", len(gpus))
     print()
     passed = [_try_a_step(name, strategy) for name, strategy in trials.items()]
     if not gpus:
