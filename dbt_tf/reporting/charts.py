@@ -48,8 +48,9 @@ def differences(gains: dict[str, np.ndarray]) -> bytes:
         mean, colour = mean_of(seeds), COLOURS[method]
         spread = np.linspace(0.17, 0.37, len(seeds))  # so that equal differences all show
         axes.plot(seeds, row + spread, "o", color=colour, alpha=0.55, markersize=4, markeredgewidth=0)
-        margin = mean.interval[1] - mean.value if mean.interval else None
-        axes.errorbar(mean.value, row - 0.08, xerr=margin, fmt="D", color=colour, capsize=3, markersize=5)
+        axes.errorbar(
+            mean.value, row - 0.08, xerr=mean.margin, fmt="D", color=colour, capsize=3, markersize=5
+        )
     axes.set(yticks=range(len(gains)), yticklabels=list(gains), ylim=(len(gains) - 0.4, -0.5))
     axes.tick_params(axis="y", length=0, labelsize=9)
     axes.grid(False, axis="y")

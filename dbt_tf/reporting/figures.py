@@ -20,8 +20,7 @@ def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
     for value, seeds in gains.items():
         mean = mean_of(seeds)
         axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=COLOURS["dbt"], alpha=0.4)
-        margin = mean.interval[1] - mean.value if mean.interval else None
-        axes.errorbar(value, mean.value, margin, fmt="o", color=COLOURS["dbt"], capsize=3)
+        axes.errorbar(value, mean.value, mean.margin, fmt="o", color=COLOURS["dbt"], capsize=3)
     axes.set_title(f"{metric}: seeds, mean and 95% interval", fontsize=10, loc="left")
     axes.set(xlabel=setting, ylabel="DBT minus baseline, in points", xticks=list(gains))
     axes.set_xlim(min(gains) - 0.5, max(gains) + 0.5)

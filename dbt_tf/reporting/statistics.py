@@ -20,6 +20,11 @@ class Score:
     def __str__(self) -> str:
         return f"{self.value:.4f}" + (f" ({self.interval_text()})" if self.interval else "")
 
+    @property
+    def margin(self) -> float | None:
+        """How far the interval reaches above the value: for a mean, half its width."""
+        return self.interval[1] - self.value if self.interval else None
+
     def interval_text(self) -> str:
         return "95% interval {:.4f} to {:.4f}".format(*self.interval) if self.interval else ""
 
@@ -48,7 +53,7 @@ def mean_of_folds(fractions: np.ndarray) -> Score:
 def plus_minus(values: np.ndarray, sign: str = "") -> str:
     """The mean over seeds, and half the width of its 95% interval. `sign` is "+" for a difference."""
     mean = mean_of(values)
-    return f"{mean.value:{sign}.2f}" + (f" ± {mean.interval[1] - mean.value:.2f}" if mean.interval else "")
+    return f"{mean.value:{sign}.2f}" + (f" ± {mean.margin:.2f}" if mean.interval else "")
 
 
 def finding(differences: np.ndarray) -> str:

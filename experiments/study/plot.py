@@ -52,8 +52,7 @@ def forest(stage: Stage, ledger: Ledger) -> bytes:
     axes.axvline(0, color="#444444", linewidth=1)
     for row, effect in enumerate(shown):
         mean = mean_of(effect.gains)
-        margin = mean.interval[1] - mean.value if mean.interval else None
-        axes.errorbar(mean.value, row, xerr=margin, capsize=3, **_OURS)
+        axes.errorbar(mean.value, row, xerr=mean.margin, capsize=3, **_OURS)
         axes.plot(effect.gains, row + np.linspace(0.2, 0.36, len(effect.gains)), linestyle="", **_SEEDS)
         if effect.arm.method == "dbt":
             axes.plot(claim(effect.block.problem.name), row - 0.25, **_PAPER)
