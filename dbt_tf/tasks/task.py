@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from dbt_tf.data.shards import WHOLE, Shard
 from dbt_tf.inference import runner
+from dbt_tf.model import DBTModel
 from dbt_tf.reporting.statistics import Score, share
 from dbt_tf.training.recipe import Recipe
 
@@ -35,6 +36,7 @@ class Task(ABC):
     class_names: Sequence[str] = ()  # of a classifier
     unit = "images"
     layout = ""  # the corpus that the data was recognised as, if any
+    model_type: type[DBTModel] = DBTModel
 
     @abstractmethod
     def network(self, classes: int) -> Network:

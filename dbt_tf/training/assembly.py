@@ -59,7 +59,7 @@ def _assemble(task: Task) -> DBTModel:
     weight = recipe.classification_weight
     if recipe.class_loss_over == "all" and recipe.uses_noise and not recipe.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
-    return (SampledModel if recipe.samples_classes else DBTModel)(
+    return (SampledModel if recipe.samples_classes else task.model_type)(
         network.backbone,
         recipe.split,
         classifier=network.classifier,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.jobs import Job, resolve_recipe
+from experiments.study.ideas.changes import Change
 
 PRESET = "small"
 
@@ -37,9 +38,24 @@ class Problem:
 
 @dataclass(frozen=True)
 class Arm:
+    """A method of the product with its settings, and any ideas that the product lacks.
+
+    Args:
+        changes: What is done to each labelled batch, in order.
+        noise: Noise to use in place of the background: a name in `ideas.noises`.
+        model: A subclass of `DBTModel` in `ideas.models`.
+    """
+
     name: str
     method: str
     settings: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
+    noise: str = ""
+    model: str = ""
+
+    @property
+    def ideas(self) -> list[str]:
+        return [*map(repr, self.changes), *filter(None, (self.noise, self.model))]
 
 
 @dataclass(frozen=True)
@@ -55,7 +71,7 @@ class Trial:
 
     def job(self, samples: Path, noise: Path, out: Path | None) -> Job:
         problem, arm = self.problem, self.arm
-        folders = (noise,) if problem.takes_noise and arm.method != "baseline" else ()
+        folders = (noise,) if problem.takes_noise and (arm.method != "baseline" or arm.ideas) else ()
         settings = tuple({text.partition("=")[0]: text for text in problem.settings + arm.settings}.values())
         return Job(samples / problem.data, folders, out, arm.method, PRESET, self.seed, settings)
 
@@ -64,6 +80,7 @@ class Trial:
         recipe = resolve_recipe(self.problem.experiment.presets[PRESET], self.job(Path(), Path(), None))
         defaults = type(recipe)().as_json()
         changed = {key: value for key, value in recipe.as_json().items() if value != defaults[key]}
+        changed |= {"ideas": self.arm.ideas} if self.arm.ideas else {}
         return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
 
 

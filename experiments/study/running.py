@@ -18,6 +18,7 @@ from dbt_tf.scoring.run import Run
 from dbt_tf.tasks.detector_check import some_of
 from experiments.study import ledger, plan
 from experiments.study.design import PRESET, Problem, Stage, Trial
+from experiments.study.ideas.tasks import trainer
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Study:
 
     def _make(self, trial: Trial, splits: Sequence[str]) -> None:
         problem, folder = trial.problem, self.out / trial.name
-        problem.experiment.finish(trial.job(self.samples, self.out / "noise", folder))
+        trainer(trial, splits).finish(trial.job(self.samples, self.out / "noise", folder))
         run, scores = Run(folder), {}
         for split in splits:
             scores[f"{split}/accuracy"] = run.results["metrics"][problem.metrics[split]]

@@ -1,0 +1,62 @@
+"""The data, networks and schedules that the study's stages share."""
+
+from dataclasses import replace
+
+from experiments import cifar, face_ms1mv2, speaker
+from experiments.study.design import Problem
+
+_TOP1 = {"validation": "validation/top1_accuracy", "test": "test/top1_accuracy"}
+_ONLY_AT_THE_END = ("evaluate_every=100000",)
+
+CIFAR10 = Problem(
+    "cifar10",
+    "CIFAR-10, 1,000 labels",
+    cifar.EXPERIMENT,
+    "cifar10",
+    # Of 10,000 images, half validate, and the seed chooses a fifth of the rest. That makes 128 epochs.
+    ("validation_share=0.5", "fraction=1/5", "steps=2000", *_ONLY_AT_THE_END),
+    _TOP1,
+    inside="cifar10/test",
+    outside={"validation": ["cifar100/train"], "test": ["cifar100/test"]},
+)
+CIFAR100 = Problem(
+    "cifar100",
+    "CIFAR-100, 9,000 labels",
+    cifar.EXPERIMENT,
+    "cifar100",
+    ("steps=4000", *_ONLY_AT_THE_END),
+    _TOP1,
+)
+FACES = Problem(
+    "faces",
+    "Faces, 472 people",
+    face_ms1mv2.EXPERIMENT,
+    "faces_small",
+    _ONLY_AT_THE_END,
+    {"validation": "validation/accuracy", "test": "lfw/accuracy"},
+    inside="faces_small/lfw.bin",
+    outside={  # the species for which Caltech-101, and so the noise, has no category
+        "validation": [f"animal_faces/{kind}Head" for kind in ("Bear", "Cow", "Deer", "Monkey")],
+        "test": [f"animal_faces/{kind}Head" for kind in ("Mouse", "Pig", "Rabbit", "Sheep")],
+    },
+)
+SPEAKERS = Problem(
+    "speakers",
+    "Speakers, 28 people",
+    speaker.EXPERIMENT,
+    "librispeech",
+    _ONLY_AT_THE_END,
+    _TOP1,
+    takes_noise=False,
+)
+
+# For screening, at about a quarter of the work.
+TINY_CIFAR10 = replace(
+    CIFAR10, title="CIFAR-10 at 16 pixels", settings=(*CIFAR10.settings, "image_size=16", "shift=2")
+)
+TINY_FACES = replace(
+    FACES,
+    title="Faces at 24 pixels",
+    # A tenth of the people would give too rough a score to rank by.
+    settings=(*FACES.settings, "image_size=24", "steps=1000", "validation_share=0.25"),
+)
