@@ -95,11 +95,15 @@ class Block:
 
 @dataclass(frozen=True)
 class Stage:
-    """Only the scores of its `splits` are kept, and its tables show those of the last."""
+    """Only the scores of its `splits` are kept, and its tables show those of the last.
+
+    A stage that `screens` has too many arms and too few seeds for findings, so its tables give none.
+    """
 
     name: str
     splits: tuple[str, ...]
     blocks: Sequence[Block]
+    screens: bool = False
 
     def trials(self) -> list[Trial]:
         """Seed by seed, so that an interrupted stage has whole pairs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +28,10 @@ class Effect:
         return self.scores - self.reference
 
     @property
+    def is_first(self) -> bool:
+        return self.arm is self.block.arms[0]
+
+    @property
     def seeds(self) -> str:
         made, planned = len(self.scores), len(self.block.seeds)
         return str(made) if made == planned else f"{made} of {planned}"
@@ -48,8 +52,9 @@ def effects(stage: Stage, ledger: Ledger, metric: str = "accuracy", against: str
 
 
 def accuracy_table(stage: Stage, ledger: Ledger) -> str:
-    header = ["Problem", "Arm", "Seeds", f"{stage.splits[-1].capitalize()} accuracy", "Gain", "Finding"]
-    return markdown(header, [_cells(effect, f"`{effect.arm.name}`") for effect in effects(stage, ledger)])
+    if stage.screens:
+        return _by_seed(stage, effects(stage, ledger))
+    return _with_intervals(stage, "Arm", "accuracy", [(f"`{x.arm.name}`", x) for x in effects(stage, ledger)])
 
 
 def gate_table(stage: Stage, ledger: Ledger) -> str:
@@ -57,15 +62,34 @@ def gate_table(stage: Stage, ledger: Ledger) -> str:
     softmax, detector = (
         effects(stage, ledger, f"{kind}_auroc", "softmax_auroc") for kind in ("softmax", "detector")
     )
-    rows = [
-        _cells(second, f"`{first.arm.name}`, detector")
-        if len(second.scores)
-        else _cells(first, f"`{first.arm.name}`, softmax")
+    gates = [
+        (f"`{first.arm.name}`, detector", second)
+        if first.arm.method.startswith("dbt")
+        else (f"`{first.arm.name}`, softmax", first)
         for first, second in zip(softmax, detector, strict=True)
         if first.block.problem.outside
     ]
+    if stage.screens:
+        return _by_seed(stage, (effect for _, effect in gates))
+    return _with_intervals(stage, "Gate", "AUROC", gates)
+
+
+def _with_intervals(stage: Stage, subject: str, metric: str, rows: list[tuple[str, Effect]]) -> str:
+    header = ["Problem", subject, "Seeds", f"{stage.splits[-1].capitalize()} {metric}", "Gain", "Finding"]
+    return markdown(header, [_cells(effect, label) for label, effect in rows])
+
+
+def _by_seed(stage: Stage, found: Iterable[Effect]) -> str:
+    """A column for each problem, with the first arm's scores and the others' gains."""
+    rows: dict[str, dict[str, str]] = {}
+    for effect in found:
+        values, form = (effect.scores, ".1f") if effect.is_first else (effect.gains, "+.1f")
+        cell = ", ".join(format(value, form) for value in values) or "not run"
+        rows.setdefault(effect.arm.name, {})[effect.block.problem.title] = cell
+    titles = [block.problem.title for block in stage.blocks]
     return markdown(
-        ["Problem", "Gate", "Seeds", f"{stage.splits[-1].capitalize()} AUROC", "Gain", "Finding"], rows
+        ["Arm", *titles],
+        [[f"`{arm}`", *(row.get(title, "") for title in titles)] for arm, row in rows.items()],
     )
 
 
@@ -78,11 +102,10 @@ def _score(stage: Stage, ledger: Ledger, trial: Trial, metric: str) -> float | N
 
 
 def _cells(effect: Effect, label: str) -> list[str]:
-    is_first = effect.arm is effect.block.arms[0]
-    cells = [effect.block.problem.title if is_first else "", label, effect.seeds]
+    cells = [effect.block.problem.title if effect.is_first else "", label, effect.seeds]
     if not len(effect.scores):
         return [*cells, "not run", "", ""]
     # A look after each seed would find a difference sooner or later, so a finding waits for the last.
     found = finding(effect.gains) if len(effect.scores) == len(effect.block.seeds) else "unfinished"
-    gain = ["", ""] if is_first else [plus_minus(effect.gains, "+"), found]
+    gain = ["", ""] if effect.is_first else [plus_minus(effect.gains, "+"), found]
     return [*cells, plus_minus(effect.scores), *gain]

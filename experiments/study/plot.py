@@ -46,7 +46,7 @@ def claim(problem: str) -> float:
 
 def forest(stage: Stage, ledger: Ledger) -> bytes:
     """An SVG, which is the same for the same scores."""
-    shown = [x for x in effects(stage, ledger) if x.arm is not x.block.arms[0] and len(x.gains)]
+    shown = [x for x in effects(stage, ledger) if not x.is_first and len(x.gains)]
     figure = Figure(figsize=(7.5, 1.3 + 0.42 * len(shown)), layout="constrained")
     axes = figure.subplots()
     axes.axvline(0, color="#444444", linewidth=1)

@@ -46,4 +46,6 @@ def _screened(problem: Problem, longer: int) -> Block:
     return Block(problem, tunings + _IDEAS, range(100, 102))
 
 
-SCREEN = Stage("screen", ("validation",), [_screened(TINY_CIFAR10, 3000), _screened(TINY_FACES, 1500)])
+SCREEN = Stage(
+    "screen", ("validation",), [_screened(TINY_CIFAR10, 3000), _screened(TINY_FACES, 1500)], screens=True
+)

@@ -18,7 +18,8 @@ class Exposing(DBTModel):
     """DBT together with outlier exposure, at that method's usual weight."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"exposure_weight": 0.5})
+        kwargs["exposure_weight"] = 0.5
+        super().__init__(*args, **kwargs)
 
 
 class Mining(DBTModel):

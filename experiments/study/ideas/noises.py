@@ -32,7 +32,7 @@ class _Blends(Images):
         return len(self.originals) * _VARIANTS
 
     def decode(self, index: int) -> np.ndarray:
-        other = np.random.default_rng(index).integers(len(self.background))
+        other = int(np.random.default_rng(index).integers(len(self.background)))
         halves = (
             self.originals.load([index // _VARIANTS], self.size),
             self.background.load([other], self.size),
