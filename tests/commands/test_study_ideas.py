@@ -137,3 +137,12 @@ def test_a_run_of_the_search_scores_no_test_set_and_is_bound_to_its_ideas(tried)
     runner, job = tried(other)
     with pytest.raises(InputError, match="trained on other --noise"):
         runner.finish(job)
+
+
+@pytest.mark.parametrize(("model", "heads"), [("Mining", 1), ("SeveralHeads", 3)])
+def test_a_variant_trains_in_the_run_loop_and_checkpoints_every_head(tried, model, heads):
+    runner, job = tried(Arm("arm", "dbt", ("split=7",), model=model))
+    runner.run(job)
+    with np.load(max(job.out.glob("checkpoints/*.npz"))) as saved:
+        weights = [saved[key] for key in saved if key.rpartition("/")[0] == "detector"]
+    assert sum(weight.ndim == 4 for weight in weights) == heads  # each has one convolution

@@ -30,7 +30,7 @@ class Mining(DBTModel):
         assert detector is not None
         features = self._parts.pef([tf.cast(inputs[NOISE], tf.float32)], training=False)
         realness = detector.logits(detector(features[:1], training=False))[:, 0]
-        hardest = tf.math.top_k(realness, len(realness) // 4).indices
+        hardest = tf.math.top_k(realness, tf.size(realness) // 4).indices
         return super()._batch(
             ({LABELLED: inputs[LABELLED], NOISE: tf.gather(inputs[NOISE], hardest)}, labels)
         )
@@ -44,6 +44,7 @@ class SeveralHeads(DBTModel):
         assert self.detector is not None
         early = [split_model(backbone, count).pef for count in range(3, split, 2)]
         self.early_heads = [Detector(pef, None, self.head_width, self.detector.loss) for pef in early]
+        self.detector.early_heads = self.early_heads  # where a checkpoint finds their weights
         graph = self._parts.pef.graph
         calls = {call.name: call for call in graph.calls}
         graph.outputs = [*graph.outputs, *(calls[pef.graph.calls[-1].name].outputs[0] for pef in early)]
