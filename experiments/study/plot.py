@@ -56,7 +56,8 @@ def forest(stage: Stage, ledger: Ledger) -> bytes:
         axes.plot(effect.gains, row + np.linspace(0.2, 0.36, len(effect.gains)), linestyle="", **_SEEDS)
         if effect.arm.method == "dbt":
             axes.plot(claim(effect.block.problem.name), row - 0.25, **_PAPER)
-    axes.set_yticks(range(len(shown)), [f"{x.block.problem.title}: {x.arm.name}" for x in shown], fontsize=9)
+    labels = [f"{x.block.problem.title}\n{x.arm.name}, {x.seeds} seeds" for x in shown]
+    axes.set_yticks(range(len(shown)), labels, fontsize=9)
     axes.set(ylim=(len(shown) - 0.4, -0.6), xlabel="test accuracy, in points above the baseline")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x", alpha=0.25)
