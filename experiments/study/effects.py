@@ -80,11 +80,12 @@ def _with_intervals(stage: Stage, subject: str, metric: str, rows: list[tuple[st
 
 
 def _by_seed(stage: Stage, found: Iterable[Effect]) -> str:
-    """A column for each problem, with the first arm's scores and the others' gains."""
+    """A column for each problem, with the first arm's scores and the others' gains: mean (each seed)."""
     rows: dict[str, dict[str, str]] = {}
     for effect in found:
         values, form = (effect.scores, ".1f") if effect.is_first else (effect.gains, "+.1f")
-        cell = ", ".join(format(value, form) for value in values) or "not run"
+        each = ", ".join(format(value, form) for value in values)
+        cell = f"{values.mean():{form}} ({each})" if len(values) > 1 else each or "not run"
         rows.setdefault(effect.arm.name, {})[effect.block.problem.title] = cell
     titles = [block.problem.title for block in stage.blocks]
     return markdown(

@@ -11,7 +11,7 @@
 
 from experiments.study.design import Arm, Block, Stage
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, SPEAKERS
-from experiments.study.search import SCREEN
+from experiments.study.search import REFINE, SCREEN
 
 NOISE_SOURCES, NOISE_COUNT = ("lfw_photos/images", "caltech101"), 3000
 
@@ -29,4 +29,4 @@ REPLICATE = Stage(
     ],
 )
 
-STAGES = {stage.name: stage for stage in (REPLICATE, SCREEN)}
+STAGES = {stage.name: stage for stage in (REPLICATE, SCREEN, REFINE)}

@@ -47,7 +47,8 @@ def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
 def test_a_screen_shows_each_seed_and_no_finding(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.59, 0.7]))
     *_, first, second = effects.accuracy_table(replace(STAGE, screens=True), scores).splitlines()
-    assert [row.split("|")[2].strip() for row in (first, second)] == ["50.0, 60.0, 70.0", "+2.0, -1.0"]
+    cells = [row.split("|")[2].strip() for row in (first, second)]
+    assert cells == ["60.0 (50.0, 60.0, 70.0)", "+0.5 (+2.0, -1.0)"]
 
 
 def test_the_claims_are_gains_in_accuracy_whether_the_paper_prints_that_or_the_error():
