@@ -9,7 +9,6 @@ Several copies of it can work side by side, as on a core or a GPU each. Without
 
 from __future__ import annotations
 
-from fnmatch import fnmatch
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
@@ -23,8 +22,7 @@ def main(argv: list[str] | None = None) -> None:
     with user_errors():
         args = _parser().parse_args(argv)
         stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
-        if not (trials := [trial for trial in stage.trials() if fnmatch(trial.name, args.only)]):
-            raise InputError(f"--only {args.only}: matches no run. The first is {stage.trials()[0].name}")
+        trials = stage.named(args.only)
         if args.samples:
             _check_samples(args.samples, trials)
             args.out.mkdir(parents=True, exist_ok=True)

@@ -6,18 +6,19 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatch
 from pathlib import Path
+from typing import Any
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.jobs import Job, resolve_recipe
+from dbt_tf.errors import InputError
 from experiments.study.ideas.changes import Change
-
-PRESET = "small"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """An experiment's `small` preset on one folder of the samples. All paths lie within the samples.
+    """An experiment's preset on one folder of the samples. All paths lie within the samples.
 
     Args:
         metrics: For `validation` and for `test`, the run's name for its accuracy.
@@ -34,6 +35,7 @@ class Problem:
     inside: str = ""
     outside: Mapping[str, Sequence[str]] = field(default_factory=dict)
     takes_noise: bool = True
+    preset: str = "small"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,11 @@ class Arm:
     changes: tuple[Change, ...] = ()
     noise: str = ""
     model: str = ""
+
+    @property
+    def gate(self) -> str:
+        """Its own way to refuse an input."""
+        return "detector" if self.method.startswith("dbt") else "softmax"
 
     @property
     def ideas(self) -> list[str]:
@@ -73,11 +80,15 @@ class Trial:
         problem, arm = self.problem, self.arm
         folders = (noise,) if problem.takes_noise and (arm.method != "baseline" or arm.ideas) else ()
         settings = tuple({text.partition("=")[0]: text for text in problem.settings + arm.settings}.values())
-        return Job(samples / problem.data, folders, out, arm.method, PRESET, self.seed, settings)
+        return Job(samples / problem.data, folders, out, arm.method, problem.preset, self.seed, settings)
+
+    def recipe(self) -> Any:
+        problem = self.problem
+        return resolve_recipe(problem.experiment.presets[problem.preset], self.job(Path(), Path(), None))
 
     def fingerprint(self) -> str:
         """Of the settings that differ from their defaults, so that a setting added later leaves it alone."""
-        recipe = resolve_recipe(self.problem.experiment.presets[PRESET], self.job(Path(), Path(), None))
+        recipe = self.recipe()
         defaults = type(recipe)().as_json()
         changed = {key: value for key, value in recipe.as_json().items() if value != defaults[key]}
         changed |= {"ideas": self.arm.ideas} if self.arm.ideas else {}
@@ -86,11 +97,12 @@ class Trial:
 
 @dataclass(frozen=True)
 class Block:
-    """The first arm is the one that the others are measured against."""
+    """Every arm is measured against the first. `contrasts` names more pairs: an arm, and its reference."""
 
     problem: Problem
     arms: Sequence[Arm]
     seeds: range
+    contrasts: Sequence[tuple[str, str]] = ()
 
 
 @dataclass(frozen=True)
@@ -113,3 +125,8 @@ class Stage:
             for seed in block.seeds
             for arm in block.arms
         ]
+
+    def named(self, pattern: str) -> list[Trial]:
+        if not (trials := [trial for trial in self.trials() if fnmatch(trial.name, pattern)]):
+            raise InputError(f"--only {pattern}: matches no run. The first is {self.trials()[0].name}")
+        return trials

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from dbt_tf.reporting.tables import markdown
 from experiments.study.design import Arm, Block, Stage, Trial
 from experiments.study.ledger import Ledger
 
+Metric = Literal["accuracy", "gate"]
+
 
 @dataclass(frozen=True)
 class Effect:
-    """An arm's scores and those of its block's first arm, for the seeds that both have."""
+    """An arm's scores and those of its reference, for the seeds that both have."""
 
     block: Block
     arm: Arm
@@ -37,41 +40,51 @@ class Effect:
         return str(made) if made == planned else f"{made} of {planned}"
 
 
-def effects(stage: Stage, ledger: Ledger, metric: str = "accuracy", against: str = "") -> Iterator[Effect]:
-    """For every arm. `against` is the first arm's metric, if that is another."""
+def effects(stage: Stage, ledger: Ledger, metric: Metric = "accuracy") -> Iterator[Effect]:
+    """Of every arm, against its block's first."""
     for block in stage.blocks:
-        for arm in block.arms:
-            pairs = []
-            for seed in block.seeds:
-                own = _score(stage, ledger, Trial(stage.name, block.problem, arm, seed), metric)
-                first = _score(
-                    stage, ledger, Trial(stage.name, block.problem, block.arms[0], seed), against or metric
-                )
-                pairs += [(own, first)] if own is not None and first is not None else []
-            yield Effect(block, arm, *np.reshape(pairs, (-1, 2)).T)
+        if metric == "accuracy" or block.problem.outside:
+            yield from (_effect(stage, ledger, metric, block, arm, block.arms[0]) for arm in block.arms)
 
 
 def accuracy_table(stage: Stage, ledger: Ledger) -> str:
+    found = effects(stage, ledger)
     if stage.screens:
-        return _by_seed(stage, effects(stage, ledger))
-    return _with_intervals(stage, "Arm", "accuracy", [(f"`{x.arm.name}`", x) for x in effects(stage, ledger)])
+        return _by_seed(stage, found)
+    return _with_intervals(stage, "Arm", "accuracy", [(f"`{x.arm.name}`", x) for x in found])
 
 
 def gate_table(stage: Stage, ledger: Ledger) -> str:
-    """Each arm's own way to refuse an input, against the first arm's maximum softmax."""
-    softmax, detector = (
-        effects(stage, ledger, f"{kind}_auroc", "softmax_auroc") for kind in ("softmax", "detector")
-    )
-    gates = [
-        (f"`{first.arm.name}`, detector", second)
-        if first.arm.method.startswith("dbt")
-        else (f"`{first.arm.name}`, softmax", first)
-        for first, second in zip(softmax, detector, strict=True)
-        if first.block.problem.outside
-    ]
+    found = effects(stage, ledger, "gate")
     if stage.screens:
-        return _by_seed(stage, (effect for _, effect in gates))
-    return _with_intervals(stage, "Gate", "AUROC", gates)
+        return _by_seed(stage, found)
+    return _with_intervals(stage, "Gate", "AUROC", [(f"`{x.arm.name}`, {x.arm.gate}", x) for x in found])
+
+
+def contrast_table(stage: Stage, ledger: Ledger) -> str:
+    rows = []
+    for block in stage.blocks:
+        arms = {arm.name: arm for arm in block.arms}
+        for number, names in enumerate(block.contrasts):
+            accuracy, gate = (
+                _effect(stage, ledger, metric, block, arms[names[0]], arms[names[1]])
+                for metric in get_args(Metric)
+            )
+            gains = [plus_minus(x.gains, "+") if len(x.gains) else "not run" for x in (accuracy, gate)]
+            title = "" if number else block.problem.title
+            rows.append([title, *(f"`{name}`" for name in names), accuracy.seeds, *gains])
+    return markdown(["Problem", "Arm", "Against", "Seeds", "Gain in accuracy", "Gain in AUROC"], rows)
+
+
+def _effect(stage: Stage, ledger: Ledger, metric: Metric, block: Block, arm: Arm, reference: Arm) -> Effect:
+    pairs = [
+        [
+            _score(stage, ledger, Trial(stage.name, block.problem, one, seed), metric)
+            for one in (arm, reference)
+        ]
+        for seed in block.seeds
+    ]
+    return Effect(block, arm, *np.array([pair for pair in pairs if None not in pair]).reshape(-1, 2).T)
 
 
 def _with_intervals(stage: Stage, subject: str, metric: str, rows: list[tuple[str, Effect]]) -> str:
@@ -94,12 +107,13 @@ def _by_seed(stage: Stage, found: Iterable[Effect]) -> str:
     )
 
 
-def _score(stage: Stage, ledger: Ledger, trial: Trial, metric: str) -> float | None:
+def _score(stage: Stage, ledger: Ledger, trial: Trial, metric: Metric) -> float | None:
     if (scores := ledger.scores(trial)) is None:
         return None
-    if (name := f"{stage.splits[-1]}/{metric}") not in scores and metric == "accuracy":
+    name = f"{stage.splits[-1]}/" + (f"{trial.arm.gate}_auroc" if metric == "gate" else metric)
+    if name not in scores:
         raise InputError(f"{ledger.path}: its {trial.name} lacks {name}")
-    return 100 * scores[name] if name in scores else None
+    return 100 * scores[name]
 
 
 def _cells(effect: Effect, label: str) -> list[str]:

@@ -17,7 +17,7 @@ from dbt_tf.files import write_bytes
 from experiments.study import plan
 from experiments.study.ledger import Ledger
 
-_MARKED = re.compile(rb"<!-- ([\w ]+) -->\s.*?<!-- end -->", re.DOTALL)
+_MARKED = re.compile(rb"<!-- ([\w -]+) -->\s.*?<!-- end -->", re.DOTALL)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -34,14 +34,16 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def with_tables(page: Path, ledger: Ledger) -> bytes:
-    from experiments.study.effects import accuracy_table, gate_table
+    from experiments.study.effects import accuracy_table, contrast_table, gate_table
 
     stages = plan.STAGES.values()
     planned = {trial.name for stage in stages for trial in stage.trials()}
     if strays := sorted(ledger.lines.keys() - planned):
         raise InputError(f"{ledger.path}: holds {strays[0]}, which the plan lacks. No run may be left out")
-    tables = {f"{stage.name} accuracy": accuracy_table(stage, ledger) for stage in stages}
-    tables |= {f"{stage.name} gates": gate_table(stage, ledger) for stage in stages}
+    kinds = {"accuracy": accuracy_table, "gates": gate_table, "contrasts": contrast_table}
+    tables = {
+        f"{stage.name} {kind}": table(stage, ledger) for stage in stages for kind, table in kinds.items()
+    }
 
     def filled(found: re.Match[bytes]) -> bytes:
         if (name := found[1].decode()) not in tables:

@@ -10,23 +10,26 @@
 """
 
 from experiments.study.design import Arm, Block, Stage
-from experiments.study.problems import CIFAR10, CIFAR100, FACES, SPEAKERS
+from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
 from experiments.study.search import REFINE, SCREEN
 
 NOISE_SOURCES, NOISE_COUNT = ("lfw_photos/images", "caltech101"), 3000
 
 _PAIR = [Arm(method, method) for method in ("baseline", "dbt")]
 _RIVALS = [Arm(method, method) for method in ("background-class", "outlier-exposure", "detection-off")]
+_AFTERTHOUGHTS = [("dbt", rival.name) for rival in _RIVALS]  # named once the scores were known
 
 REPLICATE = Stage(
     "replicate",
     ("validation", "test"),
     [
-        Block(CIFAR10, _PAIR + _RIVALS, range(10)),
+        Block(CIFAR10, _PAIR + _RIVALS, range(10), _AFTERTHOUGHTS),
         Block(FACES, _PAIR, range(5)),
         Block(CIFAR100, _PAIR, range(5)),
         Block(SPEAKERS, _PAIR, range(5)),
     ],
 )
 
-STAGES = {stage.name: stage for stage in (REPLICATE, SCREEN, REFINE)}
+PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
+
+STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE)}

@@ -50,6 +50,14 @@ SPEAKERS = Problem(
     takes_noise=False,
 )
 
+# The paper's network, labels and recipe in Table 8's last rows, with He's 164 epochs in place of his steps.
+PAPER_CIFAR100 = replace(
+    CIFAR100,
+    title="CIFAR-100, ResNet-110",
+    preset="paper",
+    settings=("steps=12800", "precision=mixed_bfloat16", *_ONLY_AT_THE_END),
+)
+
 # For the search. A tenth of the people would give too rough a score to rank by.
 FEWER_FACES = replace(
     FACES, title="Faces, a quarter held out", settings=(*FACES.settings, "validation_share=0.25")

@@ -17,7 +17,7 @@ from dbt_tf.scoring.gate import Calibration, score_outside
 from dbt_tf.scoring.run import Run
 from dbt_tf.tasks.detector_check import some_of
 from experiments.study import ledger, plan
-from experiments.study.design import PRESET, Problem, Stage, Trial
+from experiments.study.design import Problem, Stage, Trial
 from experiments.study.ideas.tasks import trainer
 
 
@@ -56,7 +56,7 @@ class Study:
     def _gate_scores(self, run: Run, problem: Problem, split: str) -> dict[str, float]:
         def some(*names: str) -> Inputs:
             return _some_inputs(
-                tuple(self.samples / name for name in names), problem.experiment.presets[PRESET]
+                tuple(self.samples / name for name in names), problem.experiment.presets[problem.preset]
             )
 
         inside = some(problem.inside) if split == "test" else None  # which stands for the validation split

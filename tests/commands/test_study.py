@@ -44,6 +44,14 @@ def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
     assert "+12.50 ±" in gate
 
 
+def test_a_contrast_sets_each_arms_own_gate_against_the_others(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.6, 0.62, 0.7, 0.74]))
+    turned = replace(STAGE, blocks=[replace(STAGE.blocks[0], contrasts=[("baseline", "dbt")])])
+    cells = [cell.strip() for cell in effects.contrast_table(turned, scores).splitlines()[-1].split("|")]
+    assert cells[2:5] == ["`baseline`", "`dbt`", "2 of 4"]
+    assert [cell.split()[0] for cell in cells[5:7]] == ["-3.00", "-18.00"]
+
+
 def test_a_screen_shows_each_seed_and_no_finding(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.59, 0.7]))
     *_, first, second = effects.accuracy_table(replace(STAGE, screens=True), scores).splitlines()
