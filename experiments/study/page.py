@@ -18,6 +18,11 @@ from experiments.study import plan
 from experiments.study.ledger import Ledger
 
 _MARKED = re.compile(rb"<!-- ([\w -]+) -->\s.*?<!-- end -->", re.DOTALL)
+_PANELS = {
+    "The replication: small networks, nothing tuned": plan.REPLICATE,
+    "The paper's network and number of labels": plan.PAPER_SIZE,
+    "The best of the search, against a tuned baseline": plan.CONFIRM,
+}
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -28,8 +33,9 @@ def main(argv: list[str] | None = None) -> None:
         ledger = Ledger.read(page.with_suffix(".jsonl"))
         from experiments.study.plot import forest
 
-        write_bytes(page, with_tables(page, ledger))
-        write_bytes(picture := page.with_suffix(".svg"), forest(plan.REPLICATE, ledger))
+        text, plot = with_tables(page, ledger), forest(_PANELS, ledger)
+        write_bytes(page, text)
+        write_bytes(picture := page.with_suffix(".svg"), plot)
         print(f"wrote {page} and {picture}, from {len(ledger.lines)} runs")
 
 

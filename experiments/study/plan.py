@@ -9,6 +9,7 @@
 - A gate's score is its AUROC against inputs from a source that no run has seen, even as noise.
 """
 
+from experiments.study.confirmation import CONFIRM
 from experiments.study.design import Arm, Block, Stage
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
 from experiments.study.search import REFINE, SCREEN
@@ -32,4 +33,4 @@ REPLICATE = Stage(
 
 PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
 
-STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE)}
+STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM)}
