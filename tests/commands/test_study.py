@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import filelock
 import made_up
@@ -10,7 +11,7 @@ from scipy import stats
 
 from dbt_tf.errors import InputError
 from experiments.study import __main__ as study
-from experiments.study import effects, ledger, page, plan, plot
+from experiments.study import confirmation, effects, ledger, page, plan, plot
 from experiments.study.design import Arm, Block, Stage
 from experiments.study.ledger import Ledger
 
@@ -30,6 +31,32 @@ def entered(path, accuracies):
 
 def test_the_page_shows_the_committed_scores():
     assert page.with_tables(PAGE, Ledger.read(PAGE.with_suffix(".jsonl"))) == PAGE.read_bytes()
+
+
+def test_what_is_confirmed_is_what_the_searchs_rules_choose():
+    means = {}
+    for effect in effects.effects(plan.REFINE, Ledger.read(PAGE.with_suffix(".jsonl"))):
+        means.setdefault(effect.arm.name, []).append(effect.scores.mean())
+    baselines = {name: means.pop(name) for name in list(means) if name.startswith("baseline")}
+    for number, block in enumerate(plan.CONFIRM.blocks):
+        assert baselines[block.arms[0].name][number] == max(x[number] for x in baselines.values())
+    assert max(means, key=lambda name: sum(means[name])) == confirmation.RECIPE
+
+
+def test_the_confirmation_has_seeds_of_its_own():
+    fresh = {trial.seed for trial in plan.CONFIRM.trials()}
+    for stage in plan.STAGES.values():
+        assert fresh.isdisjoint(trial.seed for trial in stage.trials()) == (stage is not plan.CONFIRM)
+
+
+def test_the_plot_has_a_panel_for_each_stage_with_a_pair(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.63]))
+    picture = plot.forest({"Begun": STAGE, "Not begun": plan.CONFIRM}, scores)
+    words = set(ElementTree.fromstring(picture).itertext())
+    assert {"Begun", "dbt, 2 of 4 seeds"} <= words
+    assert "Not begun" not in words
+    with pytest.raises(InputError, match="no pair of runs"):
+        plot.forest({"Not begun": plan.CONFIRM}, scores)
 
 
 def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
