@@ -9,6 +9,7 @@ results.svg. A table replaces the text between <!-- NAME --> and <!-- end -->.
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
@@ -50,6 +51,7 @@ def with_tables(page: Path, ledger: Ledger) -> bytes:
     tables = {
         f"{stage.name} {kind}": table(stage, ledger) for stage in stages for kind, table in kinds.items()
     }
+    tables["replicate validation"] = accuracy_table(replace(plan.REPLICATE, splits=("validation",)), ledger)
 
     def filled(found: re.Match[bytes]) -> bytes:
         if (name := found[1].decode()) not in tables:
