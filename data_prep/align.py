@@ -14,25 +14,26 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
+from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.data.names import ALIGNED
-from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder, is_within, locked, write_bytes
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, write_bytes
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        _check(args := _parser().parse_args(argv))
-        start_tensorflow()
-        _align(args)
+    _check(args := _parser().parse_args(argv))
+    start_tensorflow()
+    _align(args)
 
 
 def _align(args: argparse.Namespace) -> None:
     from data_prep.aligning.crops import Crops
     from data_prep.aligning.reference import comparison, read_landmarks
-    from dbt_tf.data.pair_lists import read_pair_list
-    from dbt_tf.data.pairs import bin_bytes
-    from dbt_tf.data.ytf import open_frames
+    from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
+    from dbt_tf.data.datasets.faces.pairs import bin_bytes
+    from dbt_tf.data.datasets.faces.ytf import open_frames
 
     photos = open_frames(args.source)
     pairs = args.pairs and read_pair_list(args.pairs, photos)
@@ -77,8 +78,7 @@ def _parser() -> Parser:
 
 
 def _check(args: argparse.Namespace) -> None:
-    if not args.source.is_dir():
-        raise InputError(f"{args.source}: {'not a folder' if args.source.exists() else 'no such folder'}")
+    require_folder(args.source)
     if is_within(args.out, args.source):
         raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
     if bool(args.pairs) != bool(args.bin):

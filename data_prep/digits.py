@@ -11,7 +11,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.files import claim_folder, write_json
+from dbt_tf.utils.files import claim_folder
+from dbt_tf.utils.storage import write_json
 
 FORMAT = 1
 SIZE = 16
@@ -23,13 +24,13 @@ _INK_SIDE = 12
 _PATCH_SIDE = 48
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("data_prep.digits", description=__doc__)
-        parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-        out = parser.parse_args(argv).out
-        write_digits(out)
-        print(f"digits: {out}")
+    parser = Parser("data_prep.digits", description=__doc__)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    out = parser.parse_args(argv).out
+    write_digits(out)
+    print(f"digits: {out}")
 
 
 def write_digits(out: Path) -> None:
@@ -37,7 +38,7 @@ def write_digits(out: Path) -> None:
     import numpy as np
     from sklearn.datasets import load_digits, load_sample_images
 
-    from dbt_tf.data.images import encode, resize
+    from dbt_tf.data.formats.images import encode, resize
 
     claim_folder(out, _MARKER)
     out.mkdir(parents=True, exist_ok=True)

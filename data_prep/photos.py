@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.images import Images, decode, resize
-from dbt_tf.data.parallel import parallel_map
+from dbt_tf.data.formats.images import Images, decode, resize
+from dbt_tf.data.pipeline.parallel import parallel_map
+from dbt_tf.data.pipeline.python_calls import call_reader
 
 # MTCNN's memory grows with the area. Background is cut from the same shrunk copy, so a face too small to be
 # found there is as small in a patch.
@@ -36,7 +37,7 @@ def read_photos(sources: Images, order: np.ndarray) -> Iterator[list[Photo]]:
         return resize(pixels, height, width), np.float64(factor)
 
     def load(index: Any) -> tuple[Any, ...]:
-        pixels, factor = tf.numpy_function(read, [index], [tf.uint8, tf.float64], stateful=False)
+        pixels, factor = call_reader(read, [index], [tf.uint8, tf.float64])
         return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
 
     photos = parallel_map(tf.data.Dataset.from_tensor_slices(order), load)

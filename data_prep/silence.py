@@ -8,44 +8,44 @@ read. The set is clips of 4 s, each of several pauses end to end.
 
 from __future__ import annotations
 
-import csv
 import math
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder, is_within, locked, read_json, replacing, write_json
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import claim_folder, is_within, locked, writing_csv
+from dbt_tf.utils.storage import read_json, write_json
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("data_prep.silence", description=__doc__)
-        add = parser.add_argument
-        add("source", type=Path, metavar="SOURCE", help="the corpus")
-        add("--out", type=Path, required=True, metavar="DIR", help="the noise set's folder")
-        add("--count", type=int, metavar="N", help="clips to make (default: all that the source gives)")
-        add("--variance", type=float, default=1.0, help="of the Gaussian noise, in 16-bit steps (default: 1)")
-        add("--seed", type=int, default=0, metavar="N", help="default: 0")
-        args = parser.parse_args(argv)
-        for flag, least in {"count": 1, "variance": 0, "seed": 0}.items():
-            if (value := getattr(args, flag)) is not None and not least <= value < math.inf:
-                raise InputError(f"--{flag} {value}: expected {least} or more")
-        if is_within(args.out, args.source):
-            raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
-        claim_folder(args.out, "noise.json")
-        with locked(args.out):
-            write_silence(args.source, args.out, args.count, args.variance, args.seed)
+    parser = Parser("data_prep.silence", description=__doc__)
+    add = parser.add_argument
+    add("source", type=Path, metavar="SOURCE", help="the corpus")
+    add("--out", type=Path, required=True, metavar="DIR", help="the noise set's folder")
+    add("--count", type=int, metavar="N", help="clips to make (default: all that the source gives)")
+    add("--variance", type=float, default=1.0, help="of the Gaussian noise, in 16-bit steps (default: 1)")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    args = parser.parse_args(argv)
+    for flag, least in {"count": 1, "variance": 0, "seed": 0}.items():
+        if (value := getattr(args, flag)) is not None and not least <= value < math.inf:
+            raise InputError(f"--{flag} {value}: expected {least} or more")
+    if is_within(args.out, args.source):
+        raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
+    claim_folder(args.out, "noise.json")
+    with locked(args.out):
+        write_silence(args.source, args.out, args.count, args.variance, args.seed)
 
 
 def write_silence(source: Path, out: Path, count: int | None, variance: float, seed: int) -> None:
     import soundfile
 
-    from dbt_tf.data.audio import FULL_SCALE, RATE
-    from dbt_tf.data.noise import FORMAT, INDEX
-    from dbt_tf.data.silence import CLIP_SECONDS, clip_path, mine_silence
-    from dbt_tf.data.speakers import open_corpus
+    from dbt_tf.data.datasets.speech.speakers import open_corpus
+    from dbt_tf.data.formats.audio import FULL_SCALE, RATE
+    from dbt_tf.data.noise.sets import FORMAT, INDEX
+    from dbt_tf.data.noise.silence import CLIP_SECONDS, clip_path, mine_silence
 
-    speech = open_corpus(source).splits["train"].sounds
+    speech = open_corpus(source).train.rows
     settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
     if (out / INDEX).exists():
         earlier = read_json(out / INDEX, FORMAT, kind=str, settings=dict, finished=bool)
@@ -56,11 +56,7 @@ def write_silence(source: Path, out: Path, count: int | None, variance: float, s
     write_json(out / INDEX, FORMAT, {**state, "finished": False, "clips": 0})
 
     clips, folder = 0, source.resolve()
-    with (
-        replacing(out / "manifest.csv") as draft,
-        draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-    ):
-        manifest = csv.writer(file)
+    with writing_csv(out / "manifest.csv") as manifest:
         manifest.writerow(("clip", "source", "start_seconds", "end_seconds"))
         for clip in mine_silence(speech, count or 10**9, variance, seed):
             # In 16 bits, rounding would add a twelfth to a variance of one.

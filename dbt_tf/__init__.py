@@ -15,15 +15,16 @@ import wrapt
 
 if TYPE_CHECKING:
     from dbt_tf import backbones, heads, losses
-    from dbt_tf.data.mixing import NOISE_LABEL, mix_noise
-    from dbt_tf.model import DBTModel
+    from dbt_tf.data.pipeline.mixing import mix_noise
+    from dbt_tf.modeling.batch import NOISE_LABEL
+    from dbt_tf.modeling.model import DBTModel
 
 __version__ = "0.1.0"
 __all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "losses", "mix_noise"]
 
-_HOMES = {"DBTModel": "model", "NOISE_LABEL": "data.mixing", "mix_noise": "data.mixing"}
+_HOMES = {"DBTModel": "modeling.model", "NOISE_LABEL": "modeling.batch", "mix_noise": "data.pipeline.mixing"}
 _SAVED_CLASSES = {
-    "DBTModel": "model",
+    "DBTModel": "modeling.model",
     "CosineClassifier": "heads",
     "CombinedMargin": "losses",
     "Hyperspherical": "losses",

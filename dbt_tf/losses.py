@@ -8,6 +8,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from dbt_tf.utils.keras_internals import logits_of
+
 __all__ = ["CombinedMargin", "Hyperspherical"]
 
 # The slope of arccos is infinite at +-1.
@@ -113,7 +115,7 @@ def uniform_crossentropy(outputs: Any, class_loss: Any) -> Any:
             "`exposure_weight` needs one of Keras's cross-entropies or CombinedMargin as the loss, to know "
             f"whether the outputs are logits. Received: loss={class_loss!r}"
         )
-    elif (logits := getattr(outputs, "_keras_logits", None)) is None:
+    elif (logits := logits_of(outputs)) is None:
         logits = ops.log(ops.maximum(ops.cast(outputs, "float32"), keras.config.epsilon()))
     logits = ops.cast(logits, "float32")
     return ops.logsumexp(logits, axis=-1) - ops.mean(logits, axis=-1)

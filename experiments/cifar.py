@@ -12,7 +12,7 @@ is He's ResNet-110, for which the paper reports 5.25% error on CIFAR-10, against
 from dataclasses import replace
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.training.recipe import ClassificationRecipe
+from dbt_tf.recipes.recipe import ClassificationRecipe
 
 PAPER = ClassificationRecipe(
     backbone="resnet110",
@@ -68,7 +68,7 @@ SMALL_RESNEXT = replace(SMALL, backbone="resnext_small")
 EXPERIMENT = Experiment(
     "cifar",
     __doc__,
-    "dbt_tf.tasks.classification:ClassificationTask",
+    "dbt_tf.tasks.images:ImageTask",
     {"paper": PAPER, "paper-resnext": PAPER_RESNEXT, "small": SMALL, "small-resnext": SMALL_RESNEXT},
     default_data="tfds:cifar10",
 )

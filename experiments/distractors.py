@@ -8,67 +8,83 @@ baseline first, and judge DBT against a second baseline of another seed.
 """
 
 from pathlib import Path
+from typing import Any
 
-from dbt_tf.cli.scoring import HELD_OUT_HELP, open_runs, scoring_parser
-from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.files import write_bytes
-from dbt_tf.progress import say
+from dbt_tf.cli.startup import Existing, Parser, user_errors
+from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.progress import say
+from experiments.face_runs import HELD_OUT_HELP, open_runs, runs_parser
+
+_MISTAKES_SHOWN = 10
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        args = (parser := _parser()).parse_args(argv)
-        if bool(args.gallery) != bool(args.probes):
-            parser.error("--gallery and --probes go together")
-        runs = open_runs(args)
-        from dbt_tf.reporting.statistics import share
-        from dbt_tf.scoring import distractors
-        from dbt_tf.scoring.protocols import held_out_people
+    args = (parser := _parser()).parse_args(argv)
+    if bool(args.gallery) != bool(args.probes):
+        parser.error("--gallery and --probes go together")
+    runs = open_runs(args)
+    from dbt_tf.evaluation.statistics import share
+    from dbt_tf.scoring import distractors
+    from dbt_tf.scoring.protocols import held_out_people
 
-        if args.ijb:
-            lineup = distractors.ijb_lineup(args.ijb)
-        elif args.gallery:
-            lineup = distractors.folder_lineup(args.gallery, args.probes)
-        else:
-            lineup = distractors.people_lineup(held_out_people(args.held_out, runs))
-        protocol = distractors.Distractors(lineup, args.distractors)
-        evaluations = [run.score(protocol) for run in runs]
+    if args.ijb:
+        lineup = distractors.ijb_lineup(args.ijb)
+    elif args.gallery:
+        lineup = distractors.folder_lineup(args.gallery, args.probes)
+    else:
+        lineup = distractors.people_lineup(held_out_people(args.held_out, runs))
+    protocol = distractors.Distractors(lineup, args.distractors)
+    evaluations = [protocol.score(run) for run in runs]
 
-        print(*evaluations[0].notes.values())
-        for run, evaluation in zip(runs, evaluations, strict=True):
-            found, hard = (
-                distractors.outcomes(evaluation),
-                distractors.hits_on_hard_subset(evaluation, evaluations[0]),
-            )
-            print(run)
-            print(f"  distractors/rank1 {share(found.hits)}")
-            print(f"  distractors/rank1_without {share(found.right)}")
-            print(f"  distractors/lost {share(found.distractor >= 0)}")
-            if len(hard):
-                print(f"  distractors/rank1_hard {share(hard)} on {len(hard):,} probes")
-        if (picture := protocol.picture(evaluations[0], runs[0].recipe.method)) is None:
-            say(f"{runs[0].path} lost no probe to a distractor, so there is no hard subset and no picture")
-            return
-        write_bytes(args.out, picture)
-        print(f"picture: {args.out}")
-        if len({run.recipe.seed for run in runs if run.recipe.method == runs[0].recipe.method}) < 2:
-            say("warning: the hard subset favours every run but the first. Add a second seed of that one")
+    print(*evaluations[0].notes.values())
+    for run, evaluation in zip(runs, evaluations, strict=True):
+        found, hard = (
+            distractors.outcomes(evaluation),
+            distractors.hits_on_hard_subset(evaluation, evaluations[0]),
+        )
+        print(run)
+        print(f"  distractors/rank1 {share(found.hits)}")
+        print(f"  distractors/rank1_without {share(found.right)}")
+        print(f"  distractors/lost {share(found.distractor >= 0)}")
+        if len(hard):
+            print(f"  distractors/rank1_hard {share(hard)} on {len(hard):,} probes")
+    rivals = distractors.outcomes(evaluations[0]).distractor
+    if (picture := _picture(protocol, rivals, runs[0].recipe.method)) is None:
+        say(f"{runs[0].path} lost no probe to a distractor, so there is no hard subset and no picture")
+        return
+    write_bytes(args.out, picture)
+    print(f"picture: {args.out}")
+    if len({run.recipe.seed for run in runs if run.recipe.method == runs[0].recipe.method}) < 2:
+        say("warning: the hard subset favours every run but the first. Add a second seed of that one")
+
+
+def _picture(protocol: Any, rivals: Any, title: str) -> bytes | None:
+    """A PNG of probes over the distractors that they lost to, with as many different ones as possible."""
+    import numpy as np
+
+    from dbt_tf.data.datasets.faces.alignment import SIDE
+    from dbt_tf.reporting.figures import picture_rows
+
+    if not len(lost := np.flatnonzero(rivals >= 0)):
+        return None
+    firsts = lost[np.sort(np.unique(rivals[lost], return_index=True)[1])]
+    shown = np.concatenate([firsts, np.setdiff1d(lost, firsts)])[:_MISTAKES_SHOWN]
+    rows = {
+        "probe": protocol.lineup.portraits.load(shown, SIDE),
+        "best match": protocol.images.load(rivals[shown], SIDE),
+    }
+    return picture_rows(f"{title}: {len(shown)} of the {len(lost):,} probes lost to a distractor", rows)
 
 
 def _parser() -> Parser:
-    parser = scoring_parser("distractors", __doc__)
+    parser = runs_parser("distractors", __doc__)
     add, one_of = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
-    add(
-        "--distractors",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="crops that were not in the runs' noise",
-    )
-    one_of("--ijb", type=Path, metavar="DIR", help="IJBB or IJBC, with its 1N files")
-    one_of("--held-out", type=Path, metavar="DIR", help=HELD_OUT_HELP)
-    one_of("--gallery", type=Path, metavar="DIR", help="aligned faces, in a folder per person")
-    add("--probes", type=Path, metavar="DIR", help="other images of people in --gallery, laid out alike")
+    add("--distractors", action=Existing, required=True, help="crops that were not in the runs' noise")
+    one_of("--ijb", action=Existing, help="IJBB or IJBC, with its 1N files")
+    one_of("--held-out", action=Existing, help=HELD_OUT_HELP)
+    one_of("--gallery", action=Existing, help="aligned faces, in a folder per person")
+    add("--probes", action=Existing, help="other images of people in --gallery, laid out alike")
     add("--out", type=Path, default="mistakes.png", metavar="FILE", help="default: %(default)s")
     return parser
 

@@ -10,7 +10,7 @@ against 99.61% without DBT. `small` takes minutes on a CPU.
 from dataclasses import replace
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.training.recipe import FaceRecipe
+from dbt_tf.recipes.recipe import FaceRecipe
 
 PAPER = FaceRecipe(
     backbone="iresnet100",

@@ -6,20 +6,15 @@
 rates from 1e-6 to 1e-1, each with the rate that was really reached.
 """
 
-from pathlib import Path
-
-from dbt_tf.cli.scoring import open_runs, print_scores, scoring_parser
-from dbt_tf.cli.startup import user_errors
+from dbt_tf.cli.startup import Existing, user_errors
+from experiments.face_runs import evaluate_runs, runs_parser
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = scoring_parser("ijb", __doc__)
-        parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="IJBB or IJBC")
-        runs = open_runs(args := parser.parse_args(argv))
-        from dbt_tf.scoring.protocols import IJBVerification
-
-        print_scores(runs, IJBVerification(args.data))
+    parser = runs_parser("ijb", __doc__)
+    parser.add_argument("--data", dest="ijb", action=Existing, required=True, help="IJBB or IJBC")
+    evaluate_runs(parser.parse_args(argv))
 
 
 if __name__ == "__main__":

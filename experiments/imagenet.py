@@ -10,7 +10,7 @@ against 22.10% without DBT. `small` is for trying the pipeline on a CPU.
 from dataclasses import replace
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.training.recipe import ClassificationRecipe
+from dbt_tf.recipes.recipe import ClassificationRecipe
 
 PAPER = ClassificationRecipe(
     backbone="resnet101",
@@ -50,7 +50,7 @@ SMALL = replace(
 EXPERIMENT = Experiment(
     "imagenet",
     __doc__,
-    "dbt_tf.tasks.classification:ClassificationTask",
+    "dbt_tf.tasks.images:ImageTask",
     {"paper": PAPER, "small": SMALL},
     default_data="tfds:imagenet2012",
 )

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from data_prep import digits
 from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
-from dbt_tf.cli.jobs import Job, resolve_recipe
+from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.files import claim_folder
-from dbt_tf.progress import say
+from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.cluster import require_one_host
-from dbt_tf.training.recipe import ClassificationRecipe
+from dbt_tf.utils.files import claim_folder
+from dbt_tf.utils.progress import say
 
 RECIPE = ClassificationRecipe(
     backbone="resnet8",
@@ -32,39 +32,33 @@ RECIPE = ClassificationRecipe(
     evaluate_every=100,
     checkpoint_every=100,
 )
-EXPERIMENT = Experiment(
-    "quickstart", __doc__, "dbt_tf.tasks.classification:ClassificationTask", {"quickstart": RECIPE}
-)
+EXPERIMENT = Experiment("quickstart", __doc__, "dbt_tf.tasks.images:ImageTask", {"quickstart": RECIPE})
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser(
-            "experiments.quickstart", description=__doc__, epilog=list_settings(EXPERIMENT.presets)
-        )
-        parser.add_argument(
-            "--out", type=Path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
-        )
-        add_recipe_flags(parser)
-        args = parser.parse_args(argv)
-        require_one_host()
-        claim_folder(args.out, "data/digits.json")
-        data, methods = args.out / "data", ("baseline", "dbt")
-        job = Job(
-            data, (data / "noise",), None, preset="quickstart", seed=args.seed, settings=tuple(args.set)
-        )
-        jobs = [replace(job, out=args.out / method, method=method) for method in methods]
-        for job in jobs:
-            resolve_recipe(RECIPE, job)  # a wrong setting is refused before anything is written
-        digits.write_digits(data)
-        runs = [EXPERIMENT.run(job) for job in jobs]
-        from dbt_tf.reporting.report import write_report
+    parser = Parser("experiments.quickstart", description=__doc__, epilog=list_settings(EXPERIMENT.presets))
+    parser.add_argument(
+        "--out", type=Path, default="runs/quickstart", metavar="DIR", help="default: %(default)s"
+    )
+    add_recipe_flags(parser)
+    args = parser.parse_args(argv)
+    require_one_host()
+    claim_folder(args.out, "data/digits.json")
+    data, methods = args.out / "data", ("baseline", "dbt")
+    job = Job(data, (data / "noise",), None, preset="quickstart", seed=args.seed, settings=tuple(args.set))
+    jobs = [replace(job, out=args.out / method, method=method) for method in methods]
+    for job in jobs:
+        EXPERIMENT.settings(job)  # a wrong setting is refused before anything is written
+    digits.write_digits(data)
+    runs = [EXPERIMENT.run(job) for job in jobs]
+    from dbt_tf.reporting.report import write_report
 
-        write_report(report := args.out / "report.html", "quickstart", runs)
-        for outcome in runs:
-            print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")
-        say("One seed cannot show whether DBT helps. Repeat with --seed and another --out.")
-        print(f"report: {report}")
+    write_report(report := args.out / "report.html", "quickstart", runs)
+    for outcome in runs:
+        print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")
+    say("One seed cannot show whether DBT helps. Repeat with --seed and another --out.")
+    print(f"report: {report}")
 
 
 if __name__ == "__main__":

@@ -7,37 +7,37 @@ The paper shows layer 15 of Inception-ResNet-v1, which experiments.face_inceptio
 
 from pathlib import Path
 
-from dbt_tf.cli.scoring import open_runs, scoring_parser
-from dbt_tf.cli.startup import Parser, at_least, user_errors
-from dbt_tf.files import write_bytes
+from dbt_tf.cli.startup import Existing, Parser, at_least, user_errors
+from dbt_tf.utils.files import write_bytes
+from experiments.face_runs import open_runs, runs_parser
 
 _FIELDS = 10
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        runs = open_runs(args := _parser().parse_args(argv))
-        from dbt_tf.data.people import sample_faces
-        from dbt_tf.reporting.figures import picture_rows
-        from dbt_tf.scoring.receptive_fields import strongest_fields, tiles
+    runs = open_runs(args := _parser().parse_args(argv))
+    from dbt_tf.data.datasets.faces.people import sample_faces
+    from dbt_tf.reporting.figures import picture_rows
+    from dbt_tf.scoring.receptive_fields import strongest_fields, tiles
 
-        faces, rows = sample_faces(args.data, args.images), {}
-        for number, run in enumerate(runs, start=1):
-            fields = strongest_fields(run.load(), args.layer, faces, _FIELDS)
-            label = f"{number}. {run.recipe.method}\nseed {run.recipe.seed}"
-            rows[label] = tiles(fields, faces, run.recipe.image_size)
-            print(f"{number}. {run}")
-            for field in fields:
-                print(f"  channel {field.channel:>3}  box {field.box}  {faces.name(field.image)}")
-        title = f"The most activated neurons of layer {args.layer}, over {len(faces):,} faces"
-        write_bytes(args.out, picture_rows(title, rows))
-        print(f"picture: {args.out}")
+    faces, rows = sample_faces(args.data, args.images), {}
+    for number, run in enumerate(runs, start=1):
+        fields = strongest_fields(run.load(), args.layer, faces, _FIELDS)
+        label = f"{number}. {run.recipe.method}\nseed {run.recipe.seed}"
+        rows[label] = tiles(fields, faces, run.recipe.image_size)
+        print(f"{number}. {run}")
+        for field in fields:
+            print(f"  channel {field.channel:>3}  box {field.box}  {faces.name(field.image)}")
+    title = f"The most activated neurons of layer {args.layer}, over {len(faces):,} faces"
+    write_bytes(args.out, picture_rows(title, rows))
+    print(f"picture: {args.out}")
 
 
 def _parser() -> Parser:
-    parser = scoring_parser("receptive_fields", __doc__)
+    parser = runs_parser("receptive_fields", __doc__)
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="DIR", help="aligned faces: any folder, or a pack")
+    add("--data", action=Existing, required=True, help="aligned faces: any folder, or a pack")
     add(
         "--layer",
         type=lambda text: int(text) if text.isdecimal() else text,

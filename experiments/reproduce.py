@@ -12,40 +12,40 @@ from pathlib import Path
 from dbt_tf.cli.experiment import add_recipe_flags
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.data.names import TFDS
-from dbt_tf.errors import InputError
-from dbt_tf.files import write_bytes
-from dbt_tf.progress import say
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.progress import say
 from experiments.tables.cells import DATA
 from experiments.tables.paper import TABLES
 from experiments.tables.plan import Plan
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        args = _parser().parse_args(argv)
-        table = TABLES[args.table]
-        data = {name: path for name in DATA if (path := getattr(args, name))}
-        used = dict.fromkeys(name for cell in table.cells for name in (*cell.needs, *cell.run.noise))
-        for name, path in data.items():
-            if name not in used:
-                say(f"--{name}: Table {args.table} does not use it")
-            elif not (path.exists() or str(path).startswith(TFDS)):
-                raise InputError(f"--{name} {path}: no such folder")
-        plan = Plan(table, data, args.out, args.preset, args.seeds, tuple(args.set), args.only)
-        plan.check()
-        if args.dry_run:
-            print(f"# Table {args.table}. {table.title}")
-            for name in used:
-                print(f"#   --{name} {data.get(name, '(not given)')}: {DATA[name]}")
-            print(*plan.listing(), sep="\n")
-            return
-        plan.carry_out()
-        from experiments.tables.printing import render
+    args = _parser().parse_args(argv)
+    table = TABLES[args.table]
+    data = {name: path for name in DATA if (path := getattr(args, name))}
+    used = dict.fromkeys(name for cell in table.cells for name in (*cell.needs, *cell.run.noise))
+    for name, path in data.items():
+        if name not in used:
+            say(f"--{name}: Table {args.table} does not use it")
+        elif not (path.exists() or str(path).startswith(TFDS)):
+            raise InputError(f"--{name} {path}: no such folder")
+    plan = Plan(table, data, args.out, args.preset, args.seeds, tuple(args.set), args.only)
+    plan.check()
+    if args.dry_run:
+        print(f"# Table {args.table}. {table.title}")
+        for name in used:
+            print(f"#   --{name} {data.get(name, '(not given)')}: {DATA[name]}")
+        print(*plan.listing(), sep="\n")
+        return
+    plan.carry_out()
+    from experiments.tables.printing import render
 
-        print(text := render(args.table, plan))
-        if (folder := args.out / args.preset).exists():
-            write_bytes(path := folder / f"table-{args.table}.md", f"{text}\n".encode())
-            say(f"saved as {path}")
+    print(text := render(args.table, plan))
+    if (folder := args.out / args.preset).exists():
+        write_bytes(path := folder / f"table-{args.table}.md", f"{text}\n".encode())
+        say(f"saved as {path}")
 
 
 def _parser() -> Parser:

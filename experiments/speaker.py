@@ -11,7 +11,7 @@ on VoxCeleb1, against 80.5% without DBT. `small` takes minutes on a CPU.
 from dataclasses import replace
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.training.recipe import Recipe, SpeakerRecipe
+from dbt_tf.recipes.recipe import Recipe, SpeakerRecipe
 
 PAPER = SpeakerRecipe(
     backbone="vggm",
@@ -52,7 +52,7 @@ def longer_on_voxceleb(preset: Recipe, layout: str) -> Recipe:
 EXPERIMENT = Experiment(
     "speaker",
     __doc__,
-    "dbt_tf.tasks.speakers:SpeakerTask",
+    "dbt_tf.tasks.sounds:SoundTask",
     {"paper": PAPER, "small": SMALL},
     adapt=longer_on_voxceleb,
 )

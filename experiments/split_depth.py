@@ -8,14 +8,15 @@ Choosing k is tuning, so the sweep shows the validation score and no other. With
 """
 
 import argparse
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 from dbt_tf.cli.experiment import add_data_flags, add_recipe_flags
 from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, at_least, user_errors
-from dbt_tf.errors import InputError
-from dbt_tf.files import write_bytes
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import write_bytes
 
 _EXPERIMENTS = (
     "cifar",
@@ -28,47 +29,36 @@ _EXPERIMENTS = (
 )
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        args = _parser().parse_args(argv)
-        experiment = import_module(f"experiments.{args.experiment}").EXPERIMENT
-        if args.preset not in experiment.presets:
-            raise InputError(f"--preset {args.preset}: expected {' or '.join(experiment.presets)}")
-        if "split" in experiment.presets[args.preset].parse(args.set):
-            raise InputError("--set split: use --splits")
-        baselines, sweep = _jobs(args), {split: _jobs(args, split) for split in sorted(set(args.splits))}
-        for jobs in (baselines, *sweep.values()):
-            experiment.check(jobs[0])
-        for jobs in sweep.values():  # a wrong split is refused before the first run, not hours later
-            if not experiment.rehearse(jobs[0])["validation_examples"]:
-                raise InputError("the sweep needs a validation split. Add --set validation_share=0.1")
-        experiment.finish_all([*baselines, *(job for jobs in sweep.values() for job in jobs)])
-        _report(baselines, sweep, args.out / "split_depth.png")
+    args = _parser().parse_args(argv)
+    experiment = import_module(f"experiments.{args.experiment}").EXPERIMENT
+    if args.preset not in experiment.presets:
+        raise InputError(f"--preset {args.preset}: expected {' or '.join(experiment.presets)}")
+    if "split" in experiment.presets[args.preset].parse(args.set):
+        raise InputError("--set split: use --splits")
+    baselines, sweep = _jobs(args), {split: _jobs(args, split) for split in sorted(set(args.splits))}
+    for jobs in (baselines, *sweep.values()):
+        experiment.check(jobs[0])
+    for jobs in sweep.values():  # a wrong split is refused before the first run, not hours later
+        if not experiment.dry_run(jobs[0])["validation_examples"]:
+            raise InputError("the sweep needs a validation split. Add --set validation_share=0.1")
+    experiment.finish_all([*baselines, *(job for jobs in sweep.values() for job in jobs)])
+    _report(baselines, sweep, args.out / "split_depth.png")
 
 
 def _jobs(args: argparse.Namespace, split: int | None = None) -> list[Job]:
-    method, name, own = (
-        ("dbt", f"dbt-k{split}", [f"split={split}"]) if split else ("baseline", "baseline", [])
-    )
-    return [
-        Job(
-            args.data,
-            tuple(args.noise),
-            args.out / name / f"seed-{seed}",
-            method,
-            args.preset,
-            seed,
-            (*args.set, *own),
-        )
-        for seed in range(args.seeds)
-    ]
+    job = Job(args.data, tuple(args.noise), None, "baseline", args.preset, settings=tuple(args.set))
+    if split:
+        job = replace(job, method="dbt", settings=(*job.settings, f"split={split}"))
+    return job.seeded(args.out / (f"dbt-k{split}" if split else "baseline"), args.seeds)
 
 
 def _report(baselines: list[Job], sweep: dict[int, list[Job]], picture: Path) -> None:
     import numpy as np
 
+    from dbt_tf.evaluation.statistics import plus_minus
     from dbt_tf.reporting.figures import effects
-    from dbt_tf.reporting.statistics import plus_minus
     from dbt_tf.reporting.tables import markdown
 
     metric = next(name for name in baselines[0].folder.metrics() if name.startswith("validation/"))

@@ -6,13 +6,15 @@ The paper says that the noise class pushes the other classes together. This draw
 seed 0, and measures the angle from each class to its nearest over all seeds.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
 from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.files import write_bytes
-from dbt_tf.training.recipe import ToyRecipe
+from dbt_tf.recipes.recipe import ToyRecipe
+from dbt_tf.runs.finished import Run
+from dbt_tf.utils.files import write_bytes
 
 RECIPE = ToyRecipe(
     split=1,
@@ -32,51 +34,37 @@ EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.tasks.bits:BitsTask", {"paper": 
 _METHODS = {"baseline": "8 classes", "background-class": "8 classes and a noise class"}
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("experiments.toy", description=__doc__, epilog=list_settings(EXPERIMENT.presets))
-        parser.add_argument(
-            "--out", type=Path, default="runs/toy", metavar="DIR", help="default: %(default)s"
-        )
-        add_recipe_flags(parser, seeds=5)
-        args = parser.parse_args(argv)
-        runs = {
-            method: [
-                Job(
-                    Path(),
-                    (),
-                    args.out / method / f"seed-{seed}",
-                    method,
-                    seed=seed,
-                    settings=tuple(args.set),
-                )
-                for seed in range(args.seeds)
-            ]
-            for method in _METHODS
-        }
-        EXPERIMENT.finish_all([job for jobs in runs.values() for job in jobs])
-        _report(runs, args.out / "figure-7.png")
+    parser = Parser("experiments.toy", description=__doc__, epilog=list_settings(EXPERIMENT.presets))
+    parser.add_argument("--out", type=Path, default="runs/toy", metavar="DIR", help="default: %(default)s")
+    add_recipe_flags(parser, seeds=5)
+    args = parser.parse_args(argv)
+    job = Job(Path(), (), None, settings=tuple(args.set))
+    runs = {method: replace(job, method=method).seeded(args.out / method, args.seeds) for method in _METHODS}
+    EXPERIMENT.finish_all([job for jobs in runs.values() for job in jobs])
+    _report(runs, args.out / "figure-7.png")
 
 
 def _report(runs: dict[str, list[Job]], picture: Path) -> None:
-    import keras
     import numpy as np
 
     from dbt_tf.evaluation.angles import class_angles
+    from dbt_tf.evaluation.statistics import plus_minus
     from dbt_tf.reporting.figures import circles
-    from dbt_tf.reporting.statistics import plus_minus
     from dbt_tf.reporting.tables import markdown
 
     task, panels, measured = EXPERIMENT.open(runs["baseline"][0]), {}, {}
+    probes, labels = task.probes(), task.scored["validation"].labels
     for method, jobs in runs.items():
-        models = [keras.saving.load_model(job.folder.inference_model) for job in jobs]
-        features = [np.asarray(model(task.rows)) for model in models]
-        angles = [class_angles(rows, task.labels)["min_inter"] for rows in features]
+        models = [Run(job.folder.path).load() for job in jobs]
+        features = [np.asarray(model(probes["real"])) for model in models]
+        angles = [class_angles(rows, labels)["min_inter"] for rows in features]
         accuracies = [100 * job.folder.metrics()["validation/top1_accuracy"] for job in jobs]
         measured[method] = np.array([angles, accuracies])
-        noise = None if method == "baseline" else np.asarray(models[0](task.noise))
+        noise = None if method == "baseline" else np.asarray(models[0](probes["noise"]))
         panels[f"{_METHODS[method]}\nnearest class at {angles[0]:.1f}° on average"] = features[0], noise
-    write_bytes(picture, circles(panels, task.labels, [f"{word:03b}" for word in range(task.classes)]))
+    write_bytes(picture, circles(panels, labels, [f"{word:03b}" for word in range(task.classes)]))
 
     rows = [[_METHODS[method], *map(plus_minus, values)] for method, values in measured.items()]
     differences = measured["background-class"] - measured["baseline"]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from dbt_tf.cli.startup import start_tensorflow
+from dbt_tf.utils.environment import start_tensorflow
 
 # References are exact on the CPU, and two logical CPUs stand in for two GPUs.
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"

@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from dbt_tf import backbones
-from dbt_tf.training.recipe import ClassificationRecipe, FaceRecipe, OwnImageRecipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.recipes.recipe import (
+    KINDS,
+)
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -15,6 +17,7 @@ def text(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, *others = re.findall(r"```python\n(.*?)```", text("docs/library.md"), re.DOTALL)
@@ -24,19 +27,21 @@ def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
         exec(example, names)
 
 
+def section(name, heading):
+    return text(name).partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+
+
 def names_in_first_column(markdown):
     return set(re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", markdown, re.MULTILINE))))
 
 
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    recipes = (ClassificationRecipe, FaceRecipe, OwnImageRecipe, SpeakerRecipe, ToyRecipe)
-    settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
-    assert names_in_first_column(text("docs/settings.md")) == settings - {"method", "seed"}
+    settings = {field.name for recipe in KINDS.values() for field in dataclasses.fields(recipe)}
+    assert names_in_first_column(section("docs/reference.md", "Settings")) == settings - {"method", "seed"}
 
 
 def test_the_table_of_backbones_lists_them_all():
-    section = text("docs/library.md").partition("## Backbones")[2]
-    assert names_in_first_column(section) == set(backbones.names())
+    assert names_in_first_column(section("docs/library.md", "Backbones")) == set(backbones.names())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

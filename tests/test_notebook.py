@@ -2,6 +2,9 @@ from pathlib import Path
 
 import nbclient
 import nbformat
+import pytest
+
+pytestmark = pytest.mark.slow
 
 CHECKS = """
 assert min(plain_accuracy, dbt_accuracy) > 0.85

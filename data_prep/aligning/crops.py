@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import csv
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from data_prep.faces import FaceFinder
 from data_prep.photos import Photo, read_photos
-from dbt_tf.data.alignment import SIDE, similarity, warp
-from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.images import Images, digest, encode, resize
+from dbt_tf.data.datasets.faces.alignment import SIDE, similarity, warp
+from dbt_tf.data.datasets.faces.ytf import labelled_centres
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.formats.images import Images, encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
-from dbt_tf.data.streams import reader_errors
-from dbt_tf.data.ytf import labelled_centres
-from dbt_tf.errors import InputError
-from dbt_tf.files import read_json, replacing, write_bytes, write_json
-from dbt_tf.progress import Pace, say
+from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import write_bytes, writing_csv
+from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.storage import read_json, write_json
 
 _MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW photo
 
@@ -130,11 +131,7 @@ class Crops(Images):
 
     def _write_manifest(self) -> None:
         root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula
-        with (
-            replacing(self.out / "landmarks.csv") as draft,
-            draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-        ):
-            manifest = csv.writer(file)
+        with writing_csv(self.out / "landmarks.csv") as manifest:
             manifest.writerow(["photo", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy")])
             for path, points in zip(self.photos.paths, self.landmarks, strict=True):
                 manifest.writerow([root / path, *("" if np.isnan(x) else f"{x:.2f}" for x in points.flat)])

@@ -20,10 +20,11 @@ from data_prep.mining.patches import (
 from data_prep.mining.sources import People, Sources
 from data_prep.mining.store import Patch, Store
 from data_prep.photos import Photo, read_photos
-from dbt_tf.data.images import digest, encode, resize
-from dbt_tf.data.streams import reader_errors
-from dbt_tf.errors import InputError
-from dbt_tf.progress import Pace, say
+from dbt_tf.data.formats.images import encode, resize
+from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import Pace, say
 
 _SHARD_PATCHES = 1000
 

@@ -9,9 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from data_prep.mining.patches import HARD_NEGATIVE
-from dbt_tf.data.images import Images, encode
-from dbt_tf.files import write_bytes
-from dbt_tf.reporting.figures import grid
+from dbt_tf.data.formats.images import Images, encode, grid
+from dbt_tf.utils.files import write_bytes
 
 _COLUMNS, _TILE, _CAPTION = 16, 96, 14
 _MOST_BACKGROUND, _MOST_HARD = 160, 1600

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.images import Chain, Images
-from dbt_tf.data.recordio import Pack
-from dbt_tf.errors import InputError
-from dbt_tf.files import is_within
-from dbt_tf.progress import say
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.formats.images import Chain, Images
+from dbt_tf.data.formats.recordio import Pack
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import is_within
+from dbt_tf.utils.progress import say
 
 
 class People(enum.StrEnum):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import shutil
 from collections import Counter
 from dataclasses import dataclass
@@ -12,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from data_prep.mining.sheets import write_contact_sheets
-from dbt_tf.data.images import Chain
-from dbt_tf.data.noise import FORMAT, INDEX, shard_path
-from dbt_tf.data.recordio import Pack, write_pack
-from dbt_tf.errors import InputError
-from dbt_tf.files import read_json, replacing, write_json
+from dbt_tf.data.formats.images import Chain
+from dbt_tf.data.formats.recordio import Pack, write_pack
+from dbt_tf.data.noise.sets import FORMAT, INDEX, shard_path
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import replacing, writing_csv
+from dbt_tf.utils.storage import read_json, write_json
 
 _COLUMNS = ("patch", "kind", "source", "left", "top", "side", "scale")
 
@@ -85,12 +85,9 @@ class Store:
         path.parent.mkdir(exist_ok=True)
         # The label holds the source side, so training never needs the manifest, which users may re-save.
         write_pack(path, ((patch.side, patch.jpeg) for patch in self.pending))
-        with (
-            replacing(path.with_suffix(".csv")) as draft,
-            draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,
-        ):
+        with writing_csv(path.with_suffix(".csv")) as manifest:
             # Sources are absolute paths, so no cell starts like a spreadsheet's formula.
-            csv.writer(file).writerows(
+            manifest.writerows(
                 (number, p.kind, p.source, p.left, p.top, p.side, f"{self.settings['size'] / p.side:.3f}")
                 for number, p in enumerate(self.pending, start=self.patches.total())
             )

@@ -15,7 +15,7 @@ from dbt_tf.backbones.inception_resnet import inception_resnet
 from dbt_tf.backbones.iresnet import iresnet
 from dbt_tf.backbones.sphere import sphere
 from dbt_tf.backbones.vggm import vggm
-from dbt_tf.errors import InputError
+from dbt_tf.utils.errors import InputError
 
 __all__ = ["build", "names"]
 

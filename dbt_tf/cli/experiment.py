@@ -7,16 +7,18 @@ import json
 import pkgutil
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.jobs import Job, Trainer, check_noise, resolve_recipe
-from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
+from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
-from dbt_tf.errors import InputError
-from dbt_tf.files import is_within
-from dbt_tf.training.recipe import METHODS, ClassificationRecipe, ImageRecipe, Recipe
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, ImageRecipe, Recipe
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import is_within
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Experiment(Trainer):
     Args:
         task: The `Task` class, as `module:name`, so that it is imported only once the arguments have passed.
         default_data: Makes `--data` optional.
-        adapt: Changes a preset to suit the task's `layout`, once its data is open.
+        adapt: Changes a preset to suit the data's `layout`.
     """
 
     name: str
@@ -36,40 +38,47 @@ class Experiment(Trainer):
     default_data: str | None = None
     adapt: Callable[[Recipe, str], Recipe] = lambda preset, _: preset
 
+    @user_errors()
     def main(self, argv: list[str] | None = None) -> None:
-        with user_errors():
-            args = self._parser().parse_args(argv)
-            job = Job(
-                args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.set)
-            )
-            if args.dry_run:
-                print(json.dumps(self.rehearse(job), indent=2))
-            elif outcome := self.run(job):
-                for name, score in outcome.scores.items():
-                    print(f"{name} {score}")
-                print(f"report: {job.folder.report}")
+        args = self._parser().parse_args(argv)
+        job = Job(
+            args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.set)
+        )
+        if args.dry_run:
+            print(json.dumps(self.dry_run(job), indent=2))
+        elif outcome := self.run(job):
+            print_scores(outcome)
+            print(f"report: {job.folder.report}")
+
+    def settings(self, job: Job) -> Recipe:
+        """The preset with the job's changes, checked against any run in its folder."""
+        settings = (preset := self.presets[job.preset]).changed(job.changes(preset))
+        if job.out is not None:
+            job.folder.check_recipe(settings, ignoring=SCHEDULE)
+        return settings
 
     def check(self, job: Job) -> Recipe:
-        """Needs neither TensorFlow nor the data's content."""
-        recipe = resolve_recipe(self.presets[job.preset], job)
-        _check_paths(job, recipe)
-        return recipe
+        """Needs neither TensorFlow nor the data's content. Returns the settings."""
+        _check_paths(job, settings := self.settings(job))
+        return settings
 
-    def check_settings(self, job: Job) -> None:
+    def require_same_run(self, job: Job) -> None:
         """Refuses wrong settings, and a stored run that differs, even in length, from a new one of `job`."""
         earlier = job.folder.earlier() or {}
         preset = self.adapt(self.presets[job.preset], earlier.get("layout", ""))
-        wanted = resolve_recipe(preset, replace(job, out=None), earlier.get("examples", 0))
+        wanted = preset.resolve(job.changes(preset), earlier.get("examples", 0))
         job.folder.check_recipe(wanted, same_length=True)
 
     def open(self, job: Job) -> Any:
-        recipe = self.check(job)
+        settings = self.check(job)
         start_tensorflow()
-        task = pkgutil.resolve_name(self.task)(recipe, job.data, *job.noise)
-        task.recipe = resolve_recipe(
-            self.adapt(self.presets[job.preset], task.layout), job, task.counts()["examples"]
+        task_type = pkgutil.resolve_name(self.task)
+        data = task_type.read_data(settings, job.data)
+        preset = self.adapt(self.presets[job.preset], data.layout)
+        recipe = resolve_recipe(preset, job.changes(preset), len(data.train.labels), job.out)
+        return task_type(
+            recipe, data, task_type.read_noise(recipe, data, job.noise) if recipe.uses_noise else None
         )
-        return task
 
     def _parser(self) -> Parser:
         parser = Parser(
@@ -83,6 +92,11 @@ class Experiment(Trainer):
         add_recipe_flags(parser)
         add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
         return parser
+
+
+def print_scores(outcome: Any) -> None:
+    for name, score in outcome.scores.items():
+        print(f"{name} {score}")
 
 
 def add_data_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.startup import start_tensorflow
-from dbt_tf.errors import InputError
-from dbt_tf.files import is_within, require_unlocked
-from dbt_tf.progress import say
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import cluster
-from dbt_tf.training.recipe import Recipe
-from dbt_tf.training.run_folder import RunFolder
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import is_within, require_unlocked
+from dbt_tf.utils.progress import say
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class Job:
             raise InputError("--out is required, unless this is a --dry-run")
         return RunFolder(self.out)
 
+    def changes(self, preset: Recipe) -> dict[str, Any]:
+        return {**preset.parse(list(self.settings)), "method": self.method, "seed": self.seed}
+
+    def seeded(self, folder: Path, seeds: int) -> list[Job]:
+        return [replace(self, seed=seed, out=folder / f"seed-{seed}") for seed in range(seeds)]
+
     def flags(self) -> list[str]:
         named: list[tuple[str, object]] = [("data", self.data)]
         named += [*(("noise", path) for path in self.noise), ("out", self.out)]
@@ -54,13 +60,13 @@ class Trainer(ABC):
 
     @abstractmethod
     def open(self, job: Job) -> Any:
-        """The task, with its final recipe."""
+        """Reads the data, resolves the recipe for it, and returns the `Task`."""
 
-    def rehearse(self, job: Job) -> dict[str, Any]:
+    def dry_run(self, job: Job) -> dict[str, Any]:
         """Makes every check that needs no training, and returns the recipe with the counts."""
         cluster.place()
         task = self.open(job)
-        from dbt_tf.data.streams import reader_errors
+        from dbt_tf.data.pipeline.python_calls import reader_errors
         from dbt_tf.training import assembly, loop
         from dbt_tf.training.devices import Devices
 
@@ -70,7 +76,7 @@ class Trainer(ABC):
         return {**task.recipe.as_json(), **task.counts()}
 
     def run(self, job: Job) -> Any:
-        """Trains or resumes, and returns the `Outcome`; or None, on any of several hosts but the chief."""
+        """Trains, and writes the report. Returns the `Outcome`, or None on a host that is no chief."""
         folder, place, devices = job.folder, cluster.place(), None
         if place.number == 0:
             require_unlocked(folder.path)
@@ -104,6 +110,7 @@ class Trainer(ABC):
             self.finish(job)
 
     def _train(self, job: Job, task: Any, devices: Any = None) -> Any:
+        from dbt_tf.reporting.report import refresh_report
         from dbt_tf.training import loop
         from dbt_tf.training.devices import gpus
 
@@ -112,19 +119,22 @@ class Trainer(ABC):
                 f"warning: no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try "
                 "--preset small. If there is a GPU, dbt-tf doctor looks for the cause"
             )
-        return loop.run(self.name, task, job.folder.path, devices)
+        if (run := loop.run(self.name, task, job.folder.path, devices)) is None:
+            return None
+        for warning in run.results["warnings"]:
+            say(f"warning: {warning}")
+        return refresh_report(run.path)
 
 
-def resolve_recipe(preset: Recipe, job: Job, examples: int = 0) -> Recipe:
-    """The preset with the job's settings, checked against any run that its folder already holds."""
-    changes = {**preset.parse(list(job.settings)), "method": job.method, "seed": job.seed}
-    if job.out is None or (earlier := RunFolder(job.out).earlier()) is None:
-        return preset.resolve(changes, examples=examples)
-    recipe = preset.resolve(changes, earlier["recipe"], examples)
-    RunFolder(job.out).check_recipe(recipe)
-    if examples and recipe.steps > (planned := earlier["recipe"]["steps"]) and recipe.decay_at:
+def resolve_recipe(preset: Recipe, changes: dict[str, Any], examples: int, out: Path | None) -> Recipe:
+    """The one place where a run gets its recipe. It is checked against any run that `out` already holds."""
+    if out is None or (stored := RunFolder(out).earlier()) is None:
+        return preset.resolve(changes, examples)
+    recipe = preset.resolve(changes, examples, earlier := stored["recipe"])
+    RunFolder(out).check_recipe(recipe)
+    if recipe.steps > earlier.steps and recipe.decay_at:
         say(
-            f"warning: {job.out} was made for {planned:,} steps, and keeps its schedule: the learning rate "
+            f"warning: {out} was made for {earlier.steps:,} steps, and keeps its schedule: the learning rate "
             f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
             f"For one that suits {recipe.steps:,}, choose a new --out"
         )

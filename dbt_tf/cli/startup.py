@@ -5,18 +5,17 @@ from __future__ import annotations
 import argparse
 import io
 import os
-import platform
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, NoReturn
 
 from dbt_tf.data.names import MAX_PIXELS
-from dbt_tf.errors import InputError
-from dbt_tf.interruption import interrupting
-from dbt_tf.progress import say, stderr_held_back
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.interruption import interrupting
+from dbt_tf.utils.progress import say
 
 # OpenCV reads this as it loads, and then refuses a larger image by its header. Its own limit allows 3 GB.
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
@@ -31,6 +30,19 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see --help)")
+
+
+class Existing(argparse.Action):
+    """For a flag that names a path which must exist. One that may be repeated has a list as its default."""
+
+    def __init__(self, metavar: str = "DIR", **options: Any) -> None:
+        super().__init__(type=Path, metavar=metavar, **options)
+
+    def __call__(self, parser: Any, namespace: Any, path: Any, flag: str | None = None) -> None:
+        if not path.exists():
+            raise InputError(f"{flag} {path}: does not exist")
+        before = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, [*before, path] if isinstance(before, list) else path)
 
 
 def at_least(least: int) -> Callable[[str], int]:
@@ -64,24 +76,3 @@ def user_errors() -> Iterator[None]:
     except KeyboardInterrupt as error:
         say("interrupted. The same command goes on from the last save")
         sys.exit(128 + getattr(error, "number", signal.SIGINT))
-
-
-def start_tensorflow() -> None:
-    """Imports TensorFlow and finds the devices. Its log shows if that fails, or at log level 0."""
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad image ourselves
-    if platform.machine() == "x86_64":
-        # TensorFlow leaves oneDNN off on processors before Cascade Lake, where it doubles our speed.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
-        return
-    with stderr_held_back():  # some native lines come before that level is read
-        import tensorflow as tf
-
-        tf.get_logger().setLevel("ERROR")
-        tf.config.list_physical_devices()
-
-
-def require_extra(extra: str, *packages: str) -> None:
-    if missing := [package for package in packages if find_spec(package) is None]:
-        raise InputError(f"{missing[0]} is not installed. In dbt-tf's clone, run: pip install '.[{extra}]'")

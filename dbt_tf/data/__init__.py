@@ -1,1 +1,1 @@
-"""Files in, `tf.data` out."""
+"""From files to batches: `formats`, then `datasets`, `noise` and `pipeline`."""

@@ -1,1 +1,1 @@
-"""Protocols as functions of NumPy arrays: no models and no files."""
+"""Protocols and statistics as functions of NumPy arrays: no models and no files."""

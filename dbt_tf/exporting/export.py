@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from dbt_tf.data.audio import FULL_SCALE, RATE, Clips
-from dbt_tf.data.framing import centre_crop
-from dbt_tf.data.images import resize
-from dbt_tf.data.spectrograms import Spectrogram, whole_sounds
-from dbt_tf.errors import InputError, one_line
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips
+from dbt_tf.data.formats.images import resize
+from dbt_tf.data.pipeline.framing import centre_crop
+from dbt_tf.data.pipeline.spectrograms import Spectrogram, whole_sounds
 from dbt_tf.exporting.formats import FORMATS
 from dbt_tf.exporting.serving import Serving
-from dbt_tf.files import DRAFT
-from dbt_tf.progress import stderr_held_back
-from dbt_tf.training.recipe import ImageRecipe
+from dbt_tf.recipes.recipe import ImageRecipe
+from dbt_tf.utils.errors import InputError, one_line
+from dbt_tf.utils.files import DRAFT
+from dbt_tf.utils.progress import stderr_held_back
 
 _TOLERANCE = 0.02
 
@@ -55,7 +55,7 @@ def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
 
 def _trial(serving: Serving) -> tuple[np.ndarray, np.ndarray]:
     """A raw batch, and what the run's own preprocessing makes of it."""
-    recipe, rng = serving.recipe, np.random.default_rng(0)
+    recipe, rng = serving.predictor.recipe, np.random.default_rng(0)
     if isinstance(recipe, ImageRecipe):
         side = recipe.image_size * (24 if recipe.crop else 3)  # leaves no rounding in doubt
         image = resize(rng.integers(256, size=(5, 5, 3), dtype=np.uint8), side, side)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data import spectrograms
-from dbt_tf.data.audio import FULL_SCALE, RATE
-from dbt_tf.data.framing import CENTRE_SHARE
-from dbt_tf.data.spectrograms import HOP, POINTS, WINDOW, Spectrogram
+from dbt_tf.data.formats.audio import FULL_SCALE, MAX_SCORED_SECONDS, RATE
+from dbt_tf.data.pipeline import spectrograms
+from dbt_tf.data.pipeline.framing import CENTRE_SHARE
+from dbt_tf.data.pipeline.spectrograms import HOP, POINTS, WINDOW, Spectrogram
 
 
 def resized(images: Any, size: int, crop: bool) -> Any:
@@ -55,7 +55,7 @@ def _either(condition: Any, then: Any, otherwise: Any) -> Any:
 
 def spectrogram(waveforms: Any, settings: Spectrogram) -> Any:
     """As `whole_sounds`: (batch, bins, frames, 1) from mono samples between -1 and 1, at 16 kHz."""
-    samples = waveforms[:, : spectrograms.MAX_SCORED_SECONDS * RATE] * FULL_SCALE
+    samples = waveforms[:, : MAX_SCORED_SECONDS * RATE] * FULL_SCALE
     opening = _magnitudes(samples[:, : spectrograms.SECONDS_FOR_MOMENTS * RATE], WINDOW, settings)
     axes = [1] if settings.standardize == "bins" else [1, 2]
     mean = tf.reduce_mean(opening, axes, keepdims=True)

@@ -2,56 +2,55 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from dbt_tf.data.spectrograms import Spectrogram
+from dbt_tf.data.pipeline.spectrograms import Spectrogram
 from dbt_tf.exporting.preprocessing import resized, spectrogram
-from dbt_tf.training.recipe import ImageRecipe, SpeakerRecipe
+from dbt_tf.inference.predictor import Predictor
+from dbt_tf.recipes.recipe import ImageRecipe
 
 
 @dataclass(frozen=True)
 class Serving:
-    """A face run has no `class_names`. `gate` is the detector and its threshold."""
+    """A face run has no `class_names`. Without a `threshold`, the gate stays behind."""
 
-    recipe: ImageRecipe | SpeakerRecipe
-    backbone: keras.Model
+    predictor: Predictor
     class_names: list[str]
-    gate: tuple[keras.Model, float] | None
+    threshold: float | None
 
     @property
     def signature(self) -> tf.TensorSpec:
-        if isinstance(self.recipe, ImageRecipe):
+        if isinstance(self.predictor.recipe, ImageRecipe):
             return tf.TensorSpec((None, None, None, 3), tf.uint8, name="image")
         return tf.TensorSpec((None, None), tf.float32, name="waveform")
 
     @property
     def models(self) -> list[keras.Model]:
-        return [self.backbone, self.gate[0]] if self.gate else [self.backbone]
+        detector = None if self.threshold is None else self.predictor.detector
+        return [model for model in (self.predictor.backbone, detector) if model is not None]
 
     def __call__(self, raw: Any) -> dict[str, Any]:
-        if isinstance(self.recipe, ImageRecipe):
-            inputs = resized(raw, self.recipe.image_size, self.recipe.crop)
-        else:
-            inputs = spectrogram(raw, Spectrogram.of(self.recipe))
-        return self.answer(inputs)
+        if isinstance(recipe := self.predictor.recipe, ImageRecipe):
+            return self.answer(resized(raw, recipe.image_size, recipe.crop))
+        return self.answer(spectrogram(raw, Spectrogram.of(recipe)))
 
     def answer(self, inputs: Any) -> dict[str, Any]:
-        outputs = self.backbone(inputs, training=False)
+        answers = replace(self.predictor, feed=lambda model: partial(model, training=False))(inputs)
         if self.class_names:
             names = tf.constant([name.encode(errors="replace") for name in self.class_names])
             answer = {
-                "probabilities": tf.nn.softmax(outputs),
-                "label": tf.gather(names, tf.argmax(outputs, axis=1, output_type=tf.int32)),
-                "class_names": tf.gather(names, tf.range(tf.shape(outputs)[1])),
+                "probabilities": tf.nn.softmax(answers.outputs),
+                "label": tf.gather(names, tf.argmax(answers.outputs, axis=1, output_type=tf.int32)),
+                "class_names": tf.gather(names, tf.range(tf.shape(answers.outputs)[1])),
             }
         else:
-            answer = {"embedding": tf.math.l2_normalize(outputs, axis=1)}
-        if self.gate:
-            detector, threshold = self.gate
-            score = detector(inputs, training=False)[:, 0]
-            answer |= {"in_domain_score": score, "accepted": score >= threshold}
+            answer = {"embedding": tf.math.l2_normalize(answers.outputs, axis=1)}
+        if self.threshold is not None:
+            score = answers.gate_score()
+            answer |= {"in_domain_score": score, "accepted": score >= self.threshold}
         return answer

@@ -1,1 +1,1 @@
-"""Statistics, figures and the HTML report."""
+"""Pages, charts and tables of finished runs."""

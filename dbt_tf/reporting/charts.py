@@ -10,17 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from dbt_tf.reporting.statistics import mean_of
+from dbt_tf.evaluation.statistics import mean_of
+from dbt_tf.inference.gate_scores import GATE_SCORES
+from dbt_tf.recipes.methods import METHODS
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart.
-COLOURS = {
-    "baseline": "#777777",
-    "dbt": "#0072b2",
-    "background-class": "#e69f00",
-    "dbt+background-class": "#009e73",
-    "outlier-exposure": "#cc79a7",
-    "detection-off": "#56b4e9",
-}
 _PROBE_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
 
 
@@ -31,7 +24,9 @@ def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.18, top=0.89)
     for method, points in lines.items():
         marker = "o" if len(points) < 15 else None
-        axes.plot(*points.T, label=method, color=COLOURS[method], marker=marker, markersize=3, linewidth=1.2)
+        axes.plot(
+            *points.T, label=method, color=METHODS[method].colour, marker=marker, markersize=3, linewidth=1.2
+        )
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     if len(lines) > 1:
         axes.legend(fontsize=7, frameon=False)
@@ -45,7 +40,7 @@ def differences(gains: dict[str, np.ndarray]) -> bytes:
     )
     axes.axvline(0, color="#444444", linewidth=1)
     for row, (method, seeds) in enumerate(gains.items()):
-        mean, colour = mean_of(seeds), COLOURS[method]
+        mean, colour = mean_of(seeds), METHODS[method].colour
         spread = np.linspace(0.17, 0.37, len(seeds))  # so that equal differences all show
         axes.plot(seeds, row + spread, "o", color=colour, alpha=0.55, markersize=4, markeredgewidth=0)
         axes.errorbar(
@@ -63,18 +58,21 @@ def roc(lines: dict[str, tuple[str, str, np.ndarray, np.ndarray]]) -> bytes:
     axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=1)
     for name, (method, kind, real, others) in lines.items():
         truth = np.arange(len(real) + len(others)) < len(real)
-        style = {"linewidth": 2} if kind == "detector" else {"linewidth": 1.1, "linestyle": "--"}
+        style = {"linewidth": 2} if GATE_SCORES[kind].refuses else {"linewidth": 1.1, "linestyle": "--"}
         axes.plot(
-            *roc_curve(truth, np.concatenate([real, others]))[:2], color=COLOURS[method], label=name, **style
+            *roc_curve(truth, np.concatenate([real, others]))[:2],
+            color=METHODS[method].colour,
+            label=name,
+            **style,
         )
     axes.set_ylabel("share of real inputs kept", fontsize=8)
     axes.legend(fontsize=6.5, loc="lower right", edgecolor="none")
     return saved(figure, "svg")
 
 
-def histograms(scores: dict[str, np.ndarray], threshold: float) -> bytes:
-    """The detector's logits on each kind of input, and where the gate cuts."""
-    figure, axes = _chart("In-domain score", "the detector's logit", height=3)
+def histograms(scores: dict[str, np.ndarray], threshold: float, title: str) -> bytes:
+    """The gate's score on each kind of input, and where it cuts."""
+    figure, axes = _chart("In-domain score", title, height=3)
     edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), 24)
     for name, values in scores.items():
         shares, colour = np.histogram(values, edges)[0] / len(values), _PROBE_COLOURS[name]

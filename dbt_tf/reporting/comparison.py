@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbt_tf.progress import duration
+from dbt_tf.evaluation.statistics import BETTER, NO_DIFFERENCE, TOO_FEW, WORSE, finding, mean_of, plus_minus
+from dbt_tf.recipes.methods import BASELINE, CONTROL, DBT
 from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.reporting.statistics import BETTER, NO_DIFFERENCE, TOO_FEW, WORSE, finding, mean_of, plus_minus
-
-BASELINE, DBT, CONTROL = "baseline", "dbt", "detection-off"
+from dbt_tf.utils.progress import duration
 
 _HEADLINES = {
     BETTER: "DBT helps on this data",

@@ -1,4 +1,4 @@
-"""The pictures of the paper's experiments, and contact sheets."""
+"""The pictures of the paper's experiments."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
+from dbt_tf.data.formats.images import grid
 from dbt_tf.evaluation.features import unit
-from dbt_tf.reporting.charts import COLOURS, saved
-from dbt_tf.reporting.statistics import mean_of
+from dbt_tf.evaluation.statistics import mean_of
+from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
+from dbt_tf.reporting.charts import saved
 
 
 def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
     """A PNG of each seed's gain over its baseline, and their mean with its interval, by a setting's value."""
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
-    axes.axhline(0, color=COLOURS["baseline"], linewidth=1)
+    axes.axhline(0, color=METHODS[BASELINE].colour, linewidth=1)
     for value, seeds in gains.items():
         mean = mean_of(seeds)
-        axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=COLOURS["dbt"], alpha=0.4)
-        axes.errorbar(value, mean.value, mean.margin, fmt="o", color=COLOURS["dbt"], capsize=3)
+        axes.plot(np.full(len(seeds), value + 0.08), seeds, ".", color=METHODS[DBT].colour, alpha=0.4)
+        axes.errorbar(value, mean.value, mean.margin, fmt="o", color=METHODS[DBT].colour, capsize=3)
     axes.set_title(f"{metric}: seeds, mean and 95% interval", fontsize=10, loc="left")
     axes.set(xlabel=setting, ylabel="DBT minus baseline, in points", xticks=list(gains))
     axes.set_xlim(min(gains) - 0.5, max(gains) + 0.5)
@@ -58,10 +60,3 @@ def picture_rows(title: str, rows: dict[str, np.ndarray]) -> bytes:
         axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
         axes.set(xticks=[], yticks=[], frame_on=False)
     return saved(figure, "png")
-
-
-def grid(images: np.ndarray, columns: int) -> np.ndarray:
-    """Lays equal-sized RGB images out in rows, on white."""
-    padded = np.pad(images, [(0, -len(images) % columns), (1, 1), (1, 1), (0, 0)], constant_values=255)
-    _, height, width, _ = padded.shape
-    return padded.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)

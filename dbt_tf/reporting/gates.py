@@ -7,28 +7,28 @@ from typing import NamedTuple
 import numpy as np
 
 from dbt_tf.evaluation.gate import fpr_at_95_tpr
+from dbt_tf.evaluation.statistics import auroc, plus_minus
+from dbt_tf.inference.gate_scores import GATE_SCORES
 from dbt_tf.reporting.comparison import Table
 from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.reporting.statistics import auroc, plus_minus
-from dbt_tf.scoring.gate import OUTSIDE
+from dbt_tf.runs.finished import OUTSIDE
 
 NOISE = "held-out noise"
-_KINDS = {"detector": "detector", "softmax": "maximum softmax"}
 
 
-class Contest(NamedTuple):
+class Separation(NamedTuple):
     """One score of one run, on real inputs and on others."""
 
     real: np.ndarray
     others: np.ndarray
 
 
-Contests = dict[tuple[str, str], list[Contest]]  # by method and kind of score, with one for each seed
+Separations = dict[tuple[str, str], list[Separation]]  # by method and kind of score, with one for each seed
 
 
-def contests(runs: dict[str, list[Outcome]]) -> dict[str, Contests]:
+def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
     """By what the others are, outside data first. A method counts only if all its seeds were scored."""
-    found: dict[str, Contests] = {}
+    found: dict[str, Separations] = {}
     for method, outcomes in runs.items():
         seeds = list(map(_of_one_run, outcomes))
         for title, kind in seeds[0]:
@@ -38,13 +38,13 @@ def contests(runs: dict[str, list[Outcome]]) -> dict[str, Contests]:
 
 
 def label(method: str, kind: str) -> str:
-    return f"{method}, {_KINDS[kind]}"
+    return f"{method}, {GATE_SCORES[kind].title}"
 
 
-def gate_table(title: str, entries: Contests) -> Table:
+def gate_table(title: str, entries: Separations) -> Table:
     rows = []
     for key, seeds in entries.items():
-        areas = [auroc(*contest) for contest in seeds]
+        areas = [auroc(*separation) for separation in seeds]
         area = plus_minus(100 * np.array([score.value for score in areas]))
         if len(seeds) == 1 and (interval := areas[0].interval):
             area += f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
@@ -54,13 +54,13 @@ def gate_table(title: str, entries: Contests) -> Table:
     return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
 
 
-def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Contest]:
+def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Separation]:
     found = {}
     for evaluation in outcome.evaluations.values():
-        for kind in _KINDS:
+        for kind in GATE_SCORES:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))
-                found[evaluation.title, kind] = Contest(*sides)
+                found[evaluation.title, kind] = Separation(*sides)
     for kind, values in outcome.probes.get("noise", {}).items():
-        found[NOISE, kind] = Contest(outcome.probes["real"][kind], values)
+        found[NOISE, kind] = Separation(outcome.probes["real"][kind], values)
     return found

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from dbt_tf.errors import InputError
-from dbt_tf.files import reading_arrays, replacing
-from dbt_tf.reporting.statistics import Score
-from dbt_tf.scoring.gate import Readings, read_probes
-from dbt_tf.scoring.run import AGAIN, Evaluation, Run
-from dbt_tf.training.recipe import Recipe
-
-FORMAT = 1
-_SAMPLES = "samples/"
+from dbt_tf.evaluation.statistics import Score
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.runs.finished import Evaluation, Run
+from dbt_tf.runs.measurements import Probes, read_gate, read_report_data
 
 
 @dataclass(frozen=True)
@@ -30,7 +23,7 @@ class Outcome:
     scores: dict[str, Score]
     warnings: list[str]
     seconds: float
-    probes: dict[str, Readings]
+    probes: Probes
     evaluations: dict[str, Evaluation]
     samples: dict[str, np.ndarray]
     counts: dict[str, int]
@@ -46,19 +39,9 @@ class Outcome:
         return sorted(own, key=lambda name: not name.startswith("validation/"))
 
 
-def write_report_data(path: Path, content: dict[str, Any], samples: dict[str, np.ndarray]) -> None:
-    pictures: dict[str, Any] = {_SAMPLES + name: rows for name, rows in samples.items()}
-    with replacing(path) as draft:
-        np.savez_compressed(draft, format=FORMAT, content=json.dumps(content), **pictures)
-
-
 def read_outcome(path: Path) -> Outcome:
     run = Run(path)
-    if missing := [file for file in (run.folder.report_data, run.folder.gate) if not file.exists()]:
-        raise InputError(f"{missing[0]}: missing. {AGAIN}")
-    with reading_arrays(run.folder.report_data, FORMAT, AGAIN) as arrays:
-        content = json.loads(str(arrays["content"]))
-        samples = {key.removeprefix(_SAMPLES): arrays[key] for key in arrays if key.startswith(_SAMPLES)}
+    content = read_report_data(run.folder)
     intervals = {name: (low, high) for name, (low, high) in run.results["intervals"].items()}
     return Outcome(
         title=run.description["experiment"],
@@ -67,8 +50,7 @@ def read_outcome(path: Path) -> Outcome:
         scores={name: Score(value, intervals.get(name)) for name, value in run.results["metrics"].items()},
         warnings=run.results["warnings"],
         seconds=run.results["training_seconds"],
-        probes=read_probes(run),
+        probes=read_gate(run.folder)[0],
         evaluations=run.evaluations(),
-        samples=samples,
-        **{key: content[key] for key in ("counts", "notes", "confusions", "curves")},
+        **{key: content[key] for key in ("samples", "counts", "notes", "confusions", "curves")},
     )

@@ -10,17 +10,19 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from dbt_tf.data.images import encode
+from dbt_tf.data.formats.images import encode, grid
 from dbt_tf.evaluation.gate import KEEP, threshold
-from dbt_tf.files import write_bytes
-from dbt_tf.progress import duration
-from dbt_tf.reporting import charts, figures, gates
-from dbt_tf.reporting.comparison import DBT, Comparison, Table, Verdict
+from dbt_tf.evaluation.statistics import Score
+from dbt_tf.inference.gate_scores import GATE_SCORES, gate_for
+from dbt_tf.recipes.methods import BASELINE, DBT
+from dbt_tf.reporting import charts, gates
+from dbt_tf.reporting.comparison import Comparison, Table, Verdict
 from dbt_tf.reporting.confusion import Confusion
 from dbt_tf.reporting.outcome import Outcome, read_outcome
-from dbt_tf.reporting.statistics import Score
-from dbt_tf.scoring.gate import OUTSIDE
-from dbt_tf.training.run_folder import RunFolder
+from dbt_tf.runs.finished import OUTSIDE
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.progress import duration
 
 Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
 
@@ -60,14 +62,14 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
         ),
         confusions=confusions,
-        samples={name: _png(figures.grid(images, columns=8)) for name, images in shown.samples.items()},
+        samples={name: _png(grid(images, columns=8)) for name, images in shown.samples.items()},
         time=duration(shown.seconds),
     )
     write_bytes(path, page.encode(errors="replace"))
 
 
 def _of_comparison(comparison: Comparison) -> dict[str, Any]:
-    gains = {method: comparison.gains(method) for method in comparison.runs if method != "baseline"}
+    gains = {method: comparison.gains(method) for method in comparison.runs if method != BASELINE}
     return {
         "verdict": comparison.verdict(),
         "differences": _svg(charts.differences(gains)),
@@ -157,15 +159,15 @@ def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
 
 def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
     sections = []
-    for title, entries in gates.contests(runs).items():
+    for title, entries in gates.separations(runs).items():
         lines = {gates.label(*key): (*key, *seeds[0]) for key, seeds in entries.items()}
         pictures = {"ROC curves": _svg(charts.roc(lines))}
-        if detector := entries.get((shown.recipe.method, "detector")):
-            real, others = detector[0]
+        if (gate := gate_for(shown.recipe.detects)) and (own := entries.get((shown.recipe.method, gate))):
+            (real, others), name = own[0], f"the {GATE_SCORES[gate].title} score"
             scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
             if title == gates.NOISE and "blurred_real" in shown.probes:
-                scores["blurred real"] = shown.probes["blurred_real"]["detector"]
-            pictures["the detector's scores"] = _svg(charts.histograms(scores, threshold(real, KEEP)))
+                scores["blurred real"] = shown.probes["blurred_real"][gate]
+            pictures[name] = _svg(charts.histograms(scores, threshold(real, KEEP), name))
         sections.append(
             {
                 "table": gates.gate_table(title, entries),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import textwrap
 
-from dbt_tf.errors import InputError
 from dbt_tf.reporting.comparison import Comparison
-from dbt_tf.reporting.gates import NOISE, contests, gate_table
+from dbt_tf.reporting.gates import NOISE, gate_table, separations
 from dbt_tf.reporting.outcome import read_outcome
 from dbt_tf.reporting.report import write_report
 from dbt_tf.reporting.tables import markdown
-from dbt_tf.training.comparison_folder import ComparisonFolder
+from dbt_tf.runs.comparison import ComparisonFolder
+from dbt_tf.utils.errors import InputError
 
 
 def summarise_comparison(folder: ComparisonFolder) -> str:
@@ -31,7 +31,7 @@ def summarise_comparison(folder: ComparisonFolder) -> str:
     if not unfinished:
         folder.finish(comparison.as_json())
 
-    gates = [gate_table(title, entries) for title, entries in contests(runs).items() if title != NOISE]
+    gates = [gate_table(title, entries) for title, entries in separations(runs).items() if title != NOISE]
     parts = [
         f"{table.caption}\n\n{markdown(table.header, table.rows)}" for table in comparison.tables() + gates
     ]

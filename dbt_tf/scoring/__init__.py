@@ -1,1 +1,1 @@
-"""What is measured on a finished face run: its embeddings of some data, put through a protocol."""
+"""What is measured on a finished run: accuracy, its gate, and the protocols for faces."""

@@ -1,4 +1,4 @@
-"""Rank-1 identification with distractors in the gallery (Table 2), and a picture of its mistakes (Fig. 4)."""
+"""Rank-1 identification with distractors in the gallery (Table 2)."""
 
 from __future__ import annotations
 
@@ -9,19 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.alignment import SIDE, check_aligned
-from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.ijb import IJB
-from dbt_tf.data.images import Images, Labelled, Subset, digest
-from dbt_tf.errors import InputError
+from dbt_tf.data.datasets.faces.alignment import check_aligned
+from dbt_tf.data.datasets.faces.ijb import IJB
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.formats.images import Images, Subset
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.evaluation.identification import Search, search
-from dbt_tf.inference import Inference
-from dbt_tf.reporting.figures import picture_rows
-from dbt_tf.scoring.run import Evaluation, Protocol
+from dbt_tf.inference.runners import ImageRunner
+from dbt_tf.runs.finished import Evaluation
+from dbt_tf.scoring.protocols import Protocol
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
 
 NAME = "distractors"
-_MISTAKES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Lineup:
 
     probe_people: np.ndarray
     gallery_people: np.ndarray
-    features: Callable[[Inference], tuple[np.ndarray, np.ndarray]]
+    features: Callable[[ImageRunner], tuple[np.ndarray, np.ndarray]]
     portraits: Images  # one image for each probe
     fingerprint: str
 
@@ -39,7 +40,7 @@ def ijb_lineup(root: Path) -> Lineup:
     ijb = IJB(root)
     gallery, probes = (np.array(list(people.items()), "<i8") for people in ijb.gallery_and_probes())
 
-    def features(embed: Inference) -> tuple[np.ndarray, np.ndarray]:
+    def features(embed: ImageRunner) -> tuple[np.ndarray, np.ndarray]:
         pooled = ijb.pool(embed.batches(ijb.faces, add_mirror=True))
         return pooled[probes[:, 0]], pooled[gallery[:, 0]]
 
@@ -55,15 +56,15 @@ def folder_lineup(gallery_root: Path, probe_root: Path) -> Lineup:
     probes, probe_names = ImageFolder(probe_root, whole=True).by_subfolder()
     if absent := sorted(set(probe_names) - set(names)):
         raise InputError(f"{probe_root / absent[0]}: has no folder of its name in {gallery_root}")
-    refuse_shared(gallery.images, probes.images, "both in the gallery and a probe")
-    return _image_lineup(gallery, probes.images, np.searchsorted(names, probe_names)[probes.labels])
+    refuse_shared(gallery.rows, probes.rows, "both in the gallery and a probe")
+    return _image_lineup(gallery, probes.rows, np.searchsorted(names, probe_names)[probes.labels])
 
 
 def people_lineup(people: Labelled) -> Lineup:
     """Each person's first image is the gallery, and the others are probes."""
     first = np.zeros(len(people.labels), bool)
     first[np.unique(people.labels, return_index=True)[1]] = True
-    return _image_lineup(people.select(first), people.select(~first).images, people.labels[~first])
+    return _image_lineup(people.select(first), people.select(~first).rows, people.labels[~first])
 
 
 def refuse_shared(few: Images, many: Images, consequence: str) -> None:
@@ -78,11 +79,11 @@ class Distractors(Protocol):
     name = NAME
 
     def __init__(self, lineup: Lineup, folder: Path) -> None:
-        self._lineup, self.images = lineup, ImageFolder(folder, whole=True)
+        self.lineup, self.images = lineup, ImageFolder(folder, whole=True)
         self.fingerprint = digest(lineup.fingerprint, self.images.fingerprint())
 
-    def evaluate(self, embed: Inference) -> Evaluation:
-        lineup, distractors = self._lineup, unit(embed(self.images, add_mirror=True))
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        lineup, distractors = self.lineup, unit(embed(self.images, add_mirror=True))
         probes, gallery = lineup.features(embed)
         found = search(probes, lineup.probe_people, gallery, lineup.gallery_people, distractors)
         metrics = {f"{NAME}/rank1": found.hits, f"{NAME}/rank1_without": found.right}
@@ -92,19 +93,6 @@ class Distractors(Protocol):
             {f"{NAME}/rank1": sizes},
             {name: values.tolist() for name, values in found._asdict().items()},
         )
-
-    def picture(self, evaluation: Evaluation, title: str) -> bytes | None:
-        """A PNG of probes over the distractors that they lost to, with as many different ones as possible."""
-        rivals = outcomes(evaluation).distractor
-        if not len(lost := np.flatnonzero(rivals >= 0)):
-            return None
-        firsts = lost[np.sort(np.unique(rivals[lost], return_index=True)[1])]
-        shown = np.concatenate([firsts, np.setdiff1d(lost, firsts)])[:_MISTAKES_SHOWN]
-        rows = {
-            "probe": self._lineup.portraits.load(shown, SIDE),
-            "best match": self.images.load(rivals[shown], SIDE),
-        }
-        return picture_rows(f"{title}: {len(shown)} of the {len(lost):,} probes lost to a distractor", rows)
 
 
 def outcomes(evaluation: Evaluation) -> Search:
@@ -117,11 +105,11 @@ def hits_on_hard_subset(evaluation: Evaluation, baseline: Evaluation) -> np.ndar
 
 
 def _image_lineup(gallery: Labelled, probes: Images, probe_people: np.ndarray) -> Lineup:
-    def features(embed: Inference) -> tuple[np.ndarray, np.ndarray]:
-        templates = centres(embed.batches(gallery.images, add_mirror=True), gallery.labels)
+    def features(embed: ImageRunner) -> tuple[np.ndarray, np.ndarray]:
+        templates = centres(embed.batches(gallery.rows, add_mirror=True), gallery.labels)
         return unit(embed(probes, add_mirror=True)), templates
 
-    check_aligned(gallery.images)
+    check_aligned(gallery.rows)
     check_aligned(probes)
     fingerprint = digest(gallery.fingerprint(), probes.fingerprint(), probe_people.astype("<i4"))
     return Lineup(probe_people, np.arange(gallery.classes), features, probes, fingerprint)

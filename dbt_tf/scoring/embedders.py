@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.backbones import borrowed
-from dbt_tf.data.alignment import SIDE
-from dbt_tf.errors import InputError, one_line
-from dbt_tf.inference import MOST_ROWS, Inference
-from dbt_tf.training.recipe import PIXEL_SCALING
+from dbt_tf.backbones.sources import keras_file
+from dbt_tf.data.datasets.faces.alignment import SIDE
+from dbt_tf.data.pipeline.python_calls import call_reader
+from dbt_tf.inference.runners import MOST_ROWS, ImageRunner
+from dbt_tf.recipes.recipe import PIXEL_SCALING
+from dbt_tf.utils.errors import InputError, one_line
 
 
 class _Loaded(NamedTuple):
@@ -24,9 +25,9 @@ class _Loaded(NamedTuple):
     takes_bytes: bool
 
 
-def open_embedder(path: Path, centre: str | None, bgr: bool) -> Inference:
+def open_embedder(path: Path, centre: str | None, bgr: bool) -> ImageRunner:
     """`centre` is a key of `PIXEL_SCALING`. It may be None for a model that is seen to scale its input."""
-    model = _keras(path) if borrowed.is_file(path.name) else _onnx(path)
+    model = _keras(path) if path.suffix.lower() == ".keras" else _onnx(path)
     if centre is None and not model.takes_bytes:
         raise InputError(
             f"{path}: does not show what range of pixels it takes. Say so with --pixels: signed for -1 to 1, "
@@ -50,12 +51,12 @@ def open_embedder(path: Path, centre: str | None, bgr: bool) -> Inference:
         outputs = model.run(tf.transpose(pixels, [0, 3, 1, 2]) if channels_first else pixels)
         return tf.cast(tf.reshape(outputs, [tf.shape(pixels)[0], -1]), tf.float32)
 
-    return Inference(embed, sides[0] or SIDE, rows or MOST_ROWS)
+    return ImageRunner(embed, sides[0] or SIDE, rows or MOST_ROWS)
 
 
 def _keras(path: Path) -> _Loaded:
-    model = borrowed.load(str(path))
-    return _Loaded(model, tuple(model.inputs[0].shape), borrowed.scales_its_input(model))
+    model = keras_file.load(str(path))
+    return _Loaded(model, tuple(model.inputs[0].shape), keras_file.scales_its_input(model))
 
 
 def _onnx(path: Path) -> _Loaded:
@@ -87,4 +88,4 @@ def _onnx(path: Path) -> _Loaded:
             ) from error
 
     shape = tuple(length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape)
-    return _Loaded(lambda pixels: tf.numpy_function(run, [pixels], tf.float32), shape, dtype is np.uint8)
+    return _Loaded(lambda pixels: call_reader(run, [pixels], tf.float32), shape, dtype is np.uint8)

@@ -1,42 +1,22 @@
-"""A run's gate: its calibration, which `gate.json` keeps, and its score on outside data."""
+"""A run's gate: its calibration, and its score on outside data."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dbt_tf.data.images import digest
-from dbt_tf.errors import InputError
 from dbt_tf.evaluation.gate import KEEP, enough_for, fpr_at_95_tpr, threshold
-from dbt_tf.files import read_json, write_json
-from dbt_tf.progress import say
-from dbt_tf.reporting.statistics import auroc, share
-from dbt_tf.scoring.run import AGAIN, Evaluation, Run
-
-if TYPE_CHECKING:
-    from dbt_tf.data.inputs import Inputs
-    from dbt_tf.predictor import Predictor
-
-FORMAT = 1
-OUTSIDE = "outside"
-
-Readings = dict[str, np.ndarray]  # as from `Predictor.readings`
-
-
-def write_gate(path: Path, probes: dict[str, Readings], validated: bool) -> None:
-    """`validated` says that the real probes were not trained on, without which they calibrate nothing."""
-    logits = probes["real"].get("detector")
-    limit = threshold(logits, KEEP) if validated and logits is not None else None
-    lists = {name: {kind: x.tolist() for kind, x in readings.items()} for name, readings in probes.items()}
-    write_json(path, FORMAT, {"keep": KEEP, "threshold": limit, "validated": validated, "probes": lists})
-
-
-def read_probes(run: Run) -> dict[str, Readings]:
-    probes = read_json(run.folder.gate, FORMAT, probes=dict)["probes"]
-    return {name: {kind: np.array(x) for kind, x in readings.items()} for name, readings in probes.items()}
+from dbt_tf.evaluation.statistics import auroc, share
+from dbt_tf.inference.gate_scores import scores_for
+from dbt_tf.inference.inputs import Inputs
+from dbt_tf.inference.predictor import Predictor
+from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
+from dbt_tf.runs.folder import HOW_TO_RESTORE
+from dbt_tf.runs.measurements import read_gate
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import say
 
 
 @dataclass(frozen=True)
@@ -47,26 +27,25 @@ class Calibration:
     inputs: Inputs | None = None
 
     def possible(self, run: Run) -> bool:
-        return self.inputs is not None or (
-            run.folder.gate.exists() and read_json(run.folder.gate, FORMAT, validated=bool)["validated"]
-        )
+        return self.inputs is not None or (run.folder.gate.exists() and read_gate(run.folder)[1])
 
-    def readings(self, run: Run, predictor: Predictor) -> Readings:
+    def real_scores(self, run: Run, predictor: Predictor) -> dict[str, np.ndarray]:
         if self.inputs is not None:
-            return predictor.readings(self.inputs.rows)
-        if not run.folder.gate.exists():
-            raise InputError(f"{run.folder.gate}: missing. {AGAIN}")
-        if not self.possible(run):
+            return predictor(self.inputs.rows).all_scores()
+        probes, validated = read_gate(run.folder)
+        if not validated:
             raise InputError(
                 f"{run.path}: had no validation split to calibrate its gate on. Give real inputs that it "
                 "was not trained on as --calibration"
             )
-        return read_probes(run)["real"]
+        if lacking := set(scores_for(predictor.detector is not None)) - probes["real"].keys():
+            raise InputError(f"{run.folder.gate}: lacks the score {min(lacking)}. {HOW_TO_RESTORE}")
+        return probes["real"]
 
     def threshold(self, run: Run, predictor: Predictor) -> float:
-        if self.inputs is None or predictor.detector is None:
-            return self.threshold_for(self.readings(run, predictor)["detector"])
-        return self.threshold_for(predictor.detector(self.inputs.rows)[:, 0])
+        if self.inputs is not None:
+            return self.threshold_for(np.asarray(predictor(self.inputs.rows).gate_score()))
+        return self.threshold_for(self.real_scores(run, predictor)[str(predictor.gate)])
 
     def threshold_for(self, real: np.ndarray) -> float:
         if len(real) < enough_for(self.keep):
@@ -82,10 +61,12 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
     """Sets `outside` against `inside`, or without that, against the inputs that calibrate the gate."""
 
     def evaluate() -> Evaluation:
-        predictor = run.predictor(softmax=True)
-        calibrating = calibration.readings(run, predictor) if not inside or calibration.possible(run) else {}
-        real = predictor.readings(inside.rows) if inside else calibrating
-        strangers = predictor.readings(outside.rows)
+        predictor = run.predictor()
+        calibrating = (
+            calibration.real_scores(run, predictor) if not inside or calibration.possible(run) else {}
+        )
+        real = predictor(inside.rows).all_scores() if inside else calibrating
+        strangers = predictor(outside.rows).all_scores()
         found = Evaluation(
             {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
         )
@@ -95,10 +76,10 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
             found.metrics[f"{OUTSIDE}/{kind}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[kind], strangers[kind])
             found.details[f"inside/{kind}"] = real[kind].tolist()
             found.details[f"{OUTSIDE}/{kind}"] = strangers[kind].tolist()
-        if "detector" in calibrating and "detector" in strangers:
-            limit = calibration.threshold_for(calibrating["detector"])
-            for side, readings in {OUTSIDE: strangers, **({"inside": real} if inside else {})}.items():
-                kept = share(readings["detector"] >= limit)
+        if (gate := predictor.gate) and calibrating:
+            limit = calibration.threshold_for(calibrating[gate])
+            for side, scores in {OUTSIDE: strangers, **({"inside": real} if inside else {})}.items():
+                kept = share(scores[gate] >= limit)
                 found.metrics[name := f"{side}/accepted"] = kept.value
                 found.notes[name] = f"{kept.interval_text()}; set to keep {100 * calibration.keep:g}%"
         return found

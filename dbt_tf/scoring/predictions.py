@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from dbt_tf.data.alignment import SIDE
+from dbt_tf.data.datasets.faces.alignment import SIDE
 from dbt_tf.evaluation.features import unit
-from dbt_tf.progress import say
+from dbt_tf.runs.finished import Run
 from dbt_tf.scoring.gate import Calibration
-from dbt_tf.scoring.run import Run
+from dbt_tf.utils.progress import say
 
 
 def predict(run: Run, rows: Any, calibration: Calibration, gated: bool = False) -> Iterator[dict[str, Any]]:
     """With `gated`, a gate that cannot be calibrated is an error; without, `accepted` is left out."""
     names = [] if run.embeds else run.class_names
-    predictor = run.predictor()
+    answers = (predictor := run.predictor())(rows)
     columns: dict[str, Any] = {"file": [rows.name(index) for index in range(len(rows))]}
-    outputs = predictor.backbone(rows)
+    outputs = answers.outputs
     if names:
         columns["label"] = [names[index] for index in outputs.argmax(axis=1)]
         columns["confidence"] = softmax(outputs, axis=1).max(axis=1)
-    if predictor.detector is not None:
-        columns["in_domain_score"] = scores = predictor.detector(rows)[:, 0]
+    if predictor.gate:
+        columns["in_domain_score"] = scores = np.asarray(answers.gate_score())
         if gated or calibration.possible(run):
             columns["accepted"] = scores >= calibration.threshold(run, predictor)
         else:

@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.alignment import check_aligned
-from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.ijb import IJB
-from dbt_tf.data.images import Labelled, digest
-from dbt_tf.data.pair_lists import read_pair_list
-from dbt_tf.data.pairs import over_used_images, read_bin
-from dbt_tf.data.people import hold_out_people, open_people
-from dbt_tf.data.ytf import open_videos
-from dbt_tf.errors import InputError
+from dbt_tf.data.datasets.faces.alignment import check_aligned
+from dbt_tf.data.datasets.faces.ijb import IJB
+from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
+from dbt_tf.data.datasets.faces.pairs import over_used_images, read_bin
+from dbt_tf.data.datasets.faces.people import hold_out_people, open_people
+from dbt_tf.data.datasets.faces.ytf import open_videos
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.datasets.labelled import Labelled
 from dbt_tf.evaluation.angles import class_angles
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.evaluation.roc import pair_scores, tar_at_far
+from dbt_tf.evaluation.statistics import mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
-from dbt_tf.inference import Inference
-from dbt_tf.reporting.statistics import mean_of_folds
-from dbt_tf.scoring.run import Evaluation, FaceRun, Protocol
+from dbt_tf.inference.runners import ImageRunner
+from dbt_tf.runs.finished import Evaluation, FaceRun
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
 
 _FARS = tuple(f"1e-{power}" for power in range(6, 0, -1))
+
+
+class Protocol(ABC):
+    """Making one opens and checks all its data. `name` and `fingerprint` name its file in a run's folder."""
+
+    name: str
+    fingerprint: str
+
+    @abstractmethod
+    def evaluate(self, embed: ImageRunner) -> Evaluation: ...
+
+    def score(self, run: FaceRun) -> Evaluation:
+        return run.remembered(
+            self.name, self.fingerprint, lambda: self.evaluate(ImageRunner(run.load(), run.recipe.image_size))
+        )
 
 
 class PairVerification(Protocol):
@@ -40,7 +57,7 @@ class PairVerification(Protocol):
         self._path = path
         self.fingerprint = digest(path.stem.lower(), self._pairs.fingerprint())
 
-    def evaluate(self, embed: Inference) -> Evaluation:
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
         pairs, metric = self._pairs, f"{self._path.stem.lower()}/accuracy"
         distances = pair_distances(embed(pairs.images, add_mirror=True), pairs.pairs)
         score = mean_of_folds(fold_accuracies(distances, pairs.same))
@@ -55,7 +72,7 @@ class IJBVerification(Protocol):
         self.name = self._ijb.name
         self.fingerprint = digest(self._ijb.fingerprint(), self._pairs.astype("<i4"), self._genuine)
 
-    def evaluate(self, embed: Inference) -> Evaluation:
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
         features = self._ijb.pool(embed.batches(self._ijb.faces, add_mirror=True))
         points = tar_at_far(pair_scores(features, self._pairs), self._genuine, list(map(float, _FARS)))
         impostors, evaluation = int((~self._genuine).sum()), Evaluation({})
@@ -72,12 +89,12 @@ class YTF(Protocol):
     def __init__(self, root: Path, splits: Path | None = None) -> None:
         self._splits = splits or root / "splits.txt"
         self._videos = videos = open_videos(root, self._splits)
-        check_aligned(videos.frames.images)
+        check_aligned(videos.frames.rows)
         self.fingerprint = digest(videos.frames.fingerprint(), videos.pairs.astype("<i4"), videos.same)
 
-    def evaluate(self, embed: Inference) -> Evaluation:
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
         videos = self._videos
-        features = centres(map(unit, embed.batches(videos.frames.images)), videos.frames.labels)
+        features = centres(map(unit, embed.batches(videos.frames.rows)), videos.frames.labels)
         score = mean_of_folds(fold_accuracies(pair_distances(features, videos.pairs), videos.same))
         note = f"{score.interval_text()}; {len(videos.same):,} pairs of {self._splits.name}"
         return Evaluation({"ytf/accuracy": score.value}, {"ytf/accuracy": note})
@@ -87,16 +104,16 @@ class Angles(Protocol):
     name = "angles"
 
     def __init__(self, people: Labelled) -> None:
-        check_aligned(people.images)
+        check_aligned(people.rows)
         self._people, self.fingerprint = people, people.fingerprint()
 
     @classmethod
     def of_folder(cls, root: Path) -> Angles:
         return cls(open_people(root, whole=True))
 
-    def evaluate(self, embed: Inference) -> Evaluation:
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
         people = self._people
-        angles = class_angles(embed(people.images, add_mirror=True), people.labels)
+        angles = class_angles(embed(people.rows, add_mirror=True), people.labels)
         lone = int((np.bincount(people.labels) == 1).sum())
         note = f"{lone:,} of {people.classes:,} people have one image, and count as 0"
         metrics = {f"angles/{name}_degrees": value for name, value in angles.items()}

@@ -8,10 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.images import Images, resize
-from dbt_tf.errors import InputError
-from dbt_tf.inference import Inference
-from dbt_tf.split import split_model
+from dbt_tf.data.formats.images import Images, resize
+from dbt_tf.inference.runners import ImageRunner
+from dbt_tf.modeling.split import split_model
+from dbt_tf.utils.errors import InputError
 
 _TILE = 160
 _ENERGY_KEPT = 0.8  # along each axis
@@ -43,7 +43,7 @@ def strongest_fields(model: keras.Model, layer: int | str, images: Images, count
     def peaks(pixels: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(early([pixels])[0], axis=[1, 2])
 
-    remaining, fields = Inference(peaks, size)(images), []
+    remaining, fields = ImageRunner(peaks, size)(images), []
     for _ in range(min(count, *remaining.shape)):
         image, channel = map(int, np.unravel_index(remaining.argmax(), remaining.shape))
         remaining[image] = remaining[:, channel] = -np.inf

@@ -1,1 +1,1 @@
-"""What differs between experiments: data, network, losses and evaluation."""
+"""What faces, images and sounds add to a run: data, network, losses and scores."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +11,37 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.parallel import parallel_map
-from dbt_tf.data.shards import WHOLE, Shard
+from dbt_tf.data.datasets.labelled import Labelled, LabelledData
+from dbt_tf.data.noise.sets import Noise
+from dbt_tf.data.pipeline.parallel import parallel_map
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.evaluation.features import centres, unit
+from dbt_tf.evaluation.statistics import Score, share
 from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin
-from dbt_tf.reporting.statistics import Score, share
+from dbt_tf.recipes.recipe import ToyRecipe
 from dbt_tf.tasks.task import Network, Task
-from dbt_tf.training.recipe import ToyRecipe
 
 WORDS = np.array(list(itertools.product((-1, 1), repeat=3)), np.float32)
 
 _EACH = 250
+_LABELS = np.arange(len(WORDS)).repeat(_EACH)
 
 
 class BitsTask(Task):
     """It reads nothing: every row is drawn afresh. Its noise is the Gaussian noise without any bits."""
 
     recipe: ToyRecipe
-    classes = len(WORDS)
     unit = "rows"
 
-    def __init__(self, recipe: ToyRecipe, *_: Path) -> None:
-        self.recipe = recipe
-        self.labels = np.arange(self.classes).repeat(_EACH)
-        draws = np.random.default_rng(0).normal(0, recipe.deviation, (3, len(self.labels), 3))
-        self._enrolled, self.rows = (WORDS[self.labels] + draws[:2]).astype(np.float32)
-        self.noise = draws[2, :_EACH].astype(np.float32)
+    @staticmethod
+    def read_data(settings: ToyRecipe, path: Path) -> LabelledData:
+        validation = Labelled(_draw(settings)["rows"], _LABELS)
+        return LabelledData({"train": Labelled(WORDS, np.arange(len(WORDS))), "validation": validation})
+
+    @staticmethod
+    def read_noise(settings: Any, data: Any, folders: Sequence[Path]) -> Noise:
+        return Noise((), ())
 
     def network(self, classes: int) -> Network:
         hidden = keras.layers.Dense(self.recipe.hidden_size, "sigmoid", name="hidden")
@@ -48,37 +53,36 @@ class BitsTask(Task):
     def classification_loss(self) -> keras.Loss:
         return CombinedMargin(scale=self.recipe.scale, m2=0)
 
-    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
-        def batch(step: Any) -> tuple[Any, Any]:
-            rows = self.recipe.batch_size
-            labels = tf.random.stateless_uniform([rows], self._seed(0, step), 0, self.classes, tf.int32)
-            inputs = tf.gather(WORDS, labels) + self._gaussian(rows, self._seed(1, step))
-            return inputs[shard.of(rows)], labels[shard.of(rows)]
+    def batches(
+        self, pool: Any, labels: Any, steps: range, rows: int, shard: Shard = WHOLE
+    ) -> tf.data.Dataset:
+        def batch(step: Any) -> Any:
+            if labels is None:
+                return self._gaussian(rows, self._seed(2, step))[shard.of(rows)]
+            words = tf.random.stateless_uniform([rows], self._seed(0, step), 0, self.classes, tf.int32)
+            inputs = tf.gather(WORDS, words) + self._gaussian(rows, self._seed(1, step))
+            return inputs[shard.of(rows)], words[shard.of(rows)]
 
         return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 
-    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
-        return tf.data.Dataset.range(steps.start, steps.stop).map(
-            lambda step: self._gaussian(rows, self._seed(2, step))[shard.of(rows)]
-        )
-
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
-        return {"enrolled": np.asarray(backbone(self._enrolled)), "rows": np.asarray(backbone(self.rows))}
+        return {name: np.asarray(backbone(rows)) for name, rows in _draw(self.recipe).items()}
 
     def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         """A row goes to the nearest class centre, and the centres come from other rows."""
-        guesses = (outputs["rows"] @ centres([unit(outputs["enrolled"])], self.labels).T).argmax(axis=1)
-        return {"validation/top1_accuracy": share(guesses == self.labels)}
+        guesses = (outputs["rows"] @ centres([unit(outputs["enrolled"])], _LABELS).T).argmax(axis=1)
+        return {"validation/top1_accuracy": share(guesses == _LABELS)}
 
     def probes(self) -> dict[str, np.ndarray]:
-        return {"real": self.rows, "noise": self.noise}
+        drawn = _draw(self.recipe)
+        return {"real": drawn["rows"], "noise": drawn["noise"]}
+
+    def scored_on(self) -> str:
+        return ""
 
     @property
     def fingerprints(self) -> dict[str, str]:
         return {}
-
-    def counts(self) -> dict[str, int]:
-        return {"examples": self.classes, "classes": self.classes, "validation_examples": len(self.rows)}
 
     def samples(self) -> dict[str, np.ndarray]:
         return {}
@@ -88,3 +92,10 @@ class BitsTask(Task):
 
     def _gaussian(self, rows: int, seed: Any) -> Any:
         return tf.random.stateless_normal([rows, 3], seed, stddev=self.recipe.deviation)
+
+
+def _draw(settings: ToyRecipe) -> dict[str, np.ndarray]:
+    """The same rows each time: two sets of each word, and noise."""
+    draws = np.random.default_rng(0).normal(0, settings.deviation, (3, len(_LABELS), 3))
+    enrolled, rows = (WORDS[_LABELS] + draws[:2]).astype(np.float32)
+    return {"enrolled": enrolled, "rows": rows, "noise": draws[2, :_EACH].astype(np.float32)}

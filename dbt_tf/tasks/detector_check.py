@@ -11,35 +11,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbt_tf.data.images import Images, Subset, encode, resize
-from dbt_tf.data.noise import Noise
+from dbt_tf.data.formats.images import Images, Subset, encode, resize
+from dbt_tf.data.noise.sets import Noise
 from dbt_tf.evaluation.gate import KEEP, threshold
-from dbt_tf.reporting.statistics import Score, share
+from dbt_tf.evaluation.statistics import Score, share
 
 _MOST_EXAMPLES = 1000
 _LARGEST_SIDE = 2048
 _TOLERATED_RISE = 0.1
 
 
-def some_of(pool: Sized) -> np.ndarray:
+def probe_indices(pool: Sized) -> np.ndarray:
     """The same random indices each time."""
     return np.random.default_rng(0).permutation(len(pool))[:_MOST_EXAMPLES]
 
 
-def image_probes(pool: Images, noise: Noise | None, size: int) -> dict[str, Images]:
-    real = pool.select(some_of(pool))
-    if noise is None:
-        return {"real": real}
-    if noise.source_sides is None:
-        return {"real": real, "noise": noise.held_out}
+def resampled_like(noise: Noise, real: Images, size: int) -> Images:
+    """For noise that has `source_sides`."""
     source, stored = noise.sample_sides(len(real), np.random.default_rng(0))
     # The sharp part of the noise would dilute the test, so copy only the patches that were enlarged.
     enlarged = source < np.maximum(stored, size)
     sides = np.stack([source, stored], axis=1)[enlarged if enlarged.any() else slice(None)]
-    return {"real": real, "blurred_real": _Resampled(pool, some_of(pool), sides), "noise": noise.held_out}
+    return _Resampled(real, np.arange(len(real)), sides)
 
 
-def judge(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
+def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
     """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
     return scores, _blur_warnings(logits) + _idle_warnings(logits)

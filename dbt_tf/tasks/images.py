@@ -1,8 +1,10 @@
-"""What the tasks on images share: batches, noise and pixel scaling."""
+"""Classification of images: their batches, and the pixel scaling that ships with the network."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -10,75 +12,48 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf import backbones
-from dbt_tf.data.augment import Augmentation
-from dbt_tf.data.framing import centre_crop
-from dbt_tf.data.images import Images, Labelled
-from dbt_tf.data.noise import Noise
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.data.streams import training_batches
-from dbt_tf.tasks.detector_check import image_probes
-from dbt_tf.tasks.task import SAMPLES, Task
-from dbt_tf.training.recipe import PIXEL_SCALING, ImageRecipe
+from dbt_tf.data.datasets.benchmarks import open_benchmark
+from dbt_tf.data.datasets.labelled import LabelledData
+from dbt_tf.data.formats.images import Images
+from dbt_tf.data.noise.sets import Noise, open_noise
+from dbt_tf.data.pipeline.augment import Augmentation
+from dbt_tf.data.pipeline.framing import centre_crop
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.pipeline.streams import training_batches
+from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
+from dbt_tf.tasks.detector_check import resampled_like
+from dbt_tf.tasks.task import Network, Task
 
 _PIXELS_FOR_STATISTICS = 10_000_000
 
 
 class ImageTask(Task):
-    """Its networks take RGB pixels from 0 to 255.
-
-    Args:
-        validation: In-domain images that are not trained on, if the recipe sets any aside.
-        noise: None for the baseline.
-    """
+    """Its networks take RGB pixels from 0 to 255."""
 
     recipe: ImageRecipe
 
-    def __init__(
-        self, recipe: ImageRecipe, train: Labelled, validation: Images | None, noise: Noise | None
-    ) -> None:
-        self.recipe = recipe
-        self.train = train
-        self.validation_images = validation
-        self.classes = train.classes
-        self.noise = noise
+    @staticmethod
+    def read_data(settings: ClassificationRecipe, path: Path) -> LabelledData:
+        return open_benchmark(path, settings)
 
-    @functools.cached_property
-    def fingerprints(self) -> dict[str, str]:
-        noise = {"noise": self.noise.train.fingerprint()} if self.noise else {}
-        return {"data": self.train.fingerprint(), **noise}
+    @staticmethod
+    def read_noise(settings: Any, data: Any, folders: Sequence[Path]) -> Noise:
+        return open_noise(*folders)
 
-    def counts(self) -> dict[str, int]:
-        return {
-            "examples": len(self.train.images),
-            "classes": self.classes,
-            "validation_examples": len(self.validation_images or ()),
-            "noise_examples": len(self.noise.train) if self.noise else 0,
-        }
-
-    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
-        return self._batches(self.train.images, self.train.labels, steps, self.recipe.batch_size, shard)
-
-    def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
-        if self.noise is None:
-            raise ValueError(f"The method {self.recipe.method} needs noise.")
-        return self._batches(self.noise.train, None, steps, rows, shard)
+    def network(self, classes: int) -> Network:
+        return Network(self._with_scaling(backbones.build(self.recipe.backbone, self._shape, classes)))
 
     def probes(self) -> dict[str, Images]:
-        return image_probes(self.validation_images or self.train.images, self.noise, self.recipe.image_size)
-
-    def samples(self) -> dict[str, np.ndarray]:
-        batches = {"Labelled": self._batches(self.train.images, self.train.labels, range(1), SAMPLES)}
-        if self.noise:
-            batches["Noise"] = self.noise_batches(range(1), SAMPLES)
-        first = {name: tf.nest.flatten(next(iter(dataset)))[0] for name, dataset in batches.items()}
-        return {name: pixels.numpy().astype(np.uint8) for name, pixels in first.items()}
+        """Adds `blurred_real`, unless the noise was made from the labelled images."""
+        found = super().probes()
+        if self.noise is None or self.noise.source_sides is None:
+            return found
+        blurred = resampled_like(self.noise, found["real"], self.recipe.image_size)
+        return {"real": found["real"], "blurred_real": blurred, "noise": found["noise"]}
 
     @property
     def _shape(self) -> tuple[int, int, int]:
         return self.recipe.image_size, self.recipe.image_size, 3
-
-    def _backbone(self, **options: Any) -> keras.Model:
-        return self._with_scaling(backbones.build(self.recipe.backbone, self._shape, **options))
 
     def _with_scaling(self, network: keras.Model) -> keras.Model:
         """Puts the pixel scaling in front, so that it ships inside `inference.keras`."""
@@ -98,13 +73,13 @@ class ImageTask(Task):
     @functools.cached_property
     def _statistics(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's mean and each channel's variance, over a fixed sample of the training images."""
-        size, images = self.recipe.image_size, self.train.images
+        size, images = self.recipe.image_size, self.data.train.rows
         chosen = np.random.default_rng(0).permutation(len(images))[: _PIXELS_FOR_STATISTICS // size**2]
         pixels = images.load(chosen, size, centre_crop if self.recipe.crop else None)
         return pixels.mean(axis=0), np.array([max(pixels[..., c].var(), 1.0) for c in range(3)])
 
-    def _batches(
-        self, images: Images, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
+    def batches(
+        self, pool: Images, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
     ) -> tf.data.Dataset:
         recipe = self.recipe
         fill = tuple(self._statistics[0].mean(axis=(0, 1))) if recipe.shift_fill == "mean" else None
@@ -112,7 +87,7 @@ class ImageTask(Task):
             recipe.flip, recipe.shift, recipe.jitter, recipe.blur, recipe.lighting, fill
         )
         return training_batches(
-            images,
+            pool,
             labels,
             steps=steps,
             rows=rows,

@@ -1,23 +1,31 @@
-"""What the run loop needs from an experiment."""
+"""What the run loop needs from a kind of data. Unless it says otherwise, a task is a classifier's."""
 
 from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, NamedTuple, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.inference import runner
-from dbt_tf.model import DBTModel
-from dbt_tf.reporting.statistics import Score, share
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.data.datasets.labelled import LabelledData
+from dbt_tf.data.noise.sets import Noise
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.evaluation.classification import accuracies, confusion
+from dbt_tf.evaluation.statistics import Score
+from dbt_tf.inference.runners import runners
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.tasks.detector_check import probe_indices
+from dbt_tf.utils.fingerprints import digest
 
-SAMPLES = 16
+_SAMPLES = 16
 
 
 class Network(NamedTuple):
@@ -26,17 +34,34 @@ class Network(NamedTuple):
 
 
 class Task(ABC):
-    """Labelled data and noise. Making one, from a recipe, `--data` and `--noise`, opens and checks them.
+    """A resolved recipe with its data. `noise` is None for a method that uses none.
 
-    It must not read the run's length or schedule from its recipe: they may depend on its counts.
+    A run's length may depend on its data, so the two readers get `settings`: a recipe whose length and
+    schedule are not yet resolved.
     """
 
-    recipe: Recipe
-    classes: int
-    class_names: Sequence[str] = ()  # of a classifier
     unit = "images"
-    layout = ""  # the corpus that the data was recognised as, if any
-    model_type: type[DBTModel] = DBTModel
+
+    def __init__(self, recipe: Any, data: LabelledData, noise: Noise | None) -> None:
+        self.recipe, self.data, self.noise = recipe, data, noise
+        self.classes = data.train.classes
+        self.scored = {name: split for name, split in data.splits.items() if name != "train"}
+        self.model_type: type[DBTModel] = resolve_name(METHODS[recipe.method].model)
+        self.feed = runners(recipe)
+
+    @classmethod
+    def open(cls, recipe: Recipe, path: Path, *noise: Path) -> Self:
+        """For a recipe that is already resolved."""
+        data = cls.read_data(recipe, path)
+        return cls(recipe, data, cls.read_noise(recipe, data, noise) if recipe.uses_noise else None)
+
+    @staticmethod
+    @abstractmethod
+    def read_data(settings: Any, path: Path) -> LabelledData: ...
+
+    @staticmethod
+    @abstractmethod
+    def read_noise(settings: Any, data: Any, folders: Sequence[Path]) -> Noise: ...
 
     @abstractmethod
     def network(self, classes: int) -> Network:
@@ -51,79 +76,78 @@ class Task(ABC):
         return "binary_crossentropy"
 
     @abstractmethod
+    def batches(
+        self, pool: Any, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
+    ) -> tf.data.Dataset:
+        """A shard of `rows` from `pool` for each of `steps`. They depend on the seed and the step alone."""
+
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
-        """A shard's inputs and labels for each of `steps`, which depend on the seed and the step alone."""
+        return self.batches(
+            self.data.train.rows, self.data.train.labels, steps, self.recipe.batch_size, shard
+        )
 
-    @abstractmethod
     def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
-        """As `labelled_batches`, without labels."""
-
-    @functools.cached_property
-    def traced(self) -> Callable[[keras.Model], Any]:
-        """Gives a model's `inference.Runner`, and the same one each time."""
-        return functools.cache(lambda model: runner(self.recipe, model))
-
-    def labelled_splits(self) -> dict[str, tuple[Any, np.ndarray]]:
-        """A classifier's inputs and labels for each split that is scored."""
-        return {}
+        assert self.noise is not None
+        return self.batches(self.noise.train, None, steps, rows, shard)
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         """Scores under flat names, such as `lfw/accuracy`."""
         return self.scores(self.outputs(backbone))
 
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
-        """For each set of inputs that is scored."""
-        return {name: self.traced(backbone)(inputs) for name, (inputs, _) in self.labelled_splits().items()}
+        return {name: self.feed(backbone)(split.rows) for name, split in self.scored.items()}
 
     def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         scores: dict[str, Score] = {}
-        for name, (_, labels) in self.labelled_splits().items():
-            scores |= accuracies(name, outputs[name], labels, self.classes)
+        for name, split in self.scored.items():
+            scores |= accuracies(name, outputs[name], split.labels, self.classes)
         return scores
 
     def confusions(self, outputs: dict[str, np.ndarray]) -> dict[str, list[list[int]]]:
-        """Rows of (class, class given, count) for each split."""
-        found = {}
-        for name, (_, labels) in self.labelled_splits().items():
-            given = outputs[name][:, : self.classes].argmax(axis=1)
-            found[name] = np.vstack(np.unique([labels, given], axis=1, return_counts=True)).T.tolist()
-        return found
-
-    @abstractmethod
-    def probes(self) -> dict[str, Any]:
-        """Inputs that test the gate: `real` ones, and where they exist, `blurred_real` and `noise`.
-
-        Real ones come from the validation split if there is one. Noise is never that which was trained on.
-        """
-
-    def caveats(self) -> list[str]:
-        """What a reader of the scores must know."""
-        return []
-
-    def notes(self) -> list[str]:
-        """What was decided on the user's behalf."""
-        return []
-
-    @property
-    @abstractmethod
-    def fingerprints(self) -> dict[str, str]:
-        """By the name of the flag that gave the data."""
+        """Of each scored split, if its classes have names."""
+        splits = self.scored.items() if self.data.class_names else ()
+        return {name: confusion(outputs[name], split.labels, self.classes) for name, split in splits}
 
     def scored_on(self) -> str:
         """A fingerprint of the data that `evaluate` reads. It may change without training anew."""
-        return ""
+        return digest(*(split.fingerprint() for split in self.scored.values()))
 
-    @abstractmethod
+    def probes(self) -> dict[str, Any]:
+        """Inputs that test the gate: `real` ones, from any validation split, and held-out `noise`."""
+        pool = self.data.validation_rows or self.data.train.rows
+        return {
+            "real": pool.select(probe_indices(pool)),
+            **({"noise": self.noise.held_out} if self.noise else {}),
+        }
+
+    @functools.cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """By the name of the flag that gave the data."""
+        noise = {"noise": self.noise.train.fingerprint()} if self.noise else {}
+        return {"data": self.data.train.fingerprint(), **noise}
+
     def counts(self) -> dict[str, int]:
-        """At least `examples` and `classes`."""
+        return {
+            "examples": len(self.data.train.labels),
+            "classes": self.classes,
+            "validation_examples": len(self.data.validation_rows),
+            "noise_examples": len(self.noise.train) if self.noise else 0,
+            **self.data.more_counts(),
+        }
 
-    @abstractmethod
+    def notes(self) -> list[str]:
+        return [*self.data.notes, *(self.noise.notes if self.noise else ())]
+
+    def warnings(self) -> list[str]:
+        return [*self.data.warnings, *(self.noise.warnings if self.noise else ())]
+
     def samples(self) -> dict[str, np.ndarray]:
         """Some rows as the network sees them in training, as RGB pictures."""
+        batches = {"Labelled": self.batches(self.data.train.rows, self.data.train.labels, range(1), _SAMPLES)}
+        if self.noise:
+            batches["Noise"] = self.noise_batches(range(1), _SAMPLES)
+        first = {name: tf.nest.flatten(next(iter(dataset)))[0].numpy() for name, dataset in batches.items()}
+        return {name: np.stack(list(map(self.picture, rows))) for name, rows in first.items()}
 
-
-def accuracies(split: str, logits: np.ndarray, labels: np.ndarray, classes: int) -> dict[str, Score]:
-    """Top-1 and top-5 among the first `classes` outputs, so without a background class. A tie is a miss."""
-    own = np.take_along_axis(logits, labels[:, None], axis=1)
-    ranks = classes - (logits[:, :classes] < own).sum(axis=1)
-    return {f"{split}/top{k}_accuracy": share(ranks <= k) for k in (1, 5) if k < classes}
+    def picture(self, row: np.ndarray) -> np.ndarray:
+        return row.astype(np.uint8)

@@ -1,1 +1,1 @@
-"""The recipe, and the one run loop that follows it."""
+"""The one run loop, and the devices that it runs on."""

@@ -9,14 +9,15 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dbt_tf.data.mixing import attach_noise, noise_rows
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.errors import InputError
-from dbt_tf.graph import batch_norms
-from dbt_tf.model import DBTModel
+from dbt_tf.data.pipeline.mixing import attach_noise, noise_rows
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.recipes.methods import METHODS
 from dbt_tf.tasks.task import Network, Task
 from dbt_tf.training.optimizer import build_optimizer
-from dbt_tf.training.partial_fc import SampledModel, with_samples
+from dbt_tf.training.partial_fc import sampling, with_samples
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.keras_internals import batch_norms
 
 
 def build_model(task: Task) -> DBTModel:
@@ -50,24 +51,24 @@ def plain_model(task: Task, model: DBTModel) -> DBTModel:
 
 
 def _assemble(task: Task) -> DBTModel:
-    recipe = task.recipe
+    recipe, method = task.recipe, METHODS[task.recipe.method]
     network = _seeded_network(task, task.classes)
-    if recipe.background_class:
+    if method.background_class:
         narrow, network = network, _seeded_network(task, task.classes + 1)
         for source, target in zip(narrow, network, strict=True):
             _copy_common_weights(source, target)
     weight = recipe.classification_weight
-    if recipe.class_loss_over == "all" and recipe.uses_noise and not recipe.background_class:
+    if recipe.class_loss_over == "all" and recipe.uses_noise and not method.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
-    return (SampledModel if recipe.samples_classes else task.model_type)(
+    return (sampling(task.model_type) if recipe.samples_classes else task.model_type)(
         network.backbone,
         recipe.split,
         classifier=network.classifier,
         detection_loss=task.detection_loss() if recipe.detects else None,
         classification_weight=weight,
         head_width=recipe.head_width,
-        background_class=recipe.background_class,
-        exposure_weight=recipe.exposure_weight if recipe.exposes else 0.0,
+        background_class=method.background_class,
+        exposure_weight=recipe.exposure_weight if method.exposes else 0.0,
         noise_path=recipe.noise_path if recipe.uses_noise else "joint",
     )
 
@@ -100,7 +101,7 @@ def check_divisible(task: Task, replicas: int) -> None:
 
 def replica_batches(task: Task, steps: range, replicas: int, shard: Shard = WHOLE) -> tf.data.Dataset:
     """A host's rows of each step, in equal pieces with static shapes: one for each replica and pass."""
-    recipe: Any = task.recipe
+    recipe = task.recipe
     pieces = replicas * recipe.accumulate // shard.hosts
     batches = task.labelled_batches(steps, shard)
     if recipe.uses_noise:

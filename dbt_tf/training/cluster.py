@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.errors import InputError
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.utils.errors import InputError
 
 _EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 _ROLES = ("chief", "worker")

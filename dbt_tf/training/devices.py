@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.images import digest
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.errors import InputError
-from dbt_tf.progress import say
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import say
 
 _LOST_HOST = (
     tf.errors.AbortedError,

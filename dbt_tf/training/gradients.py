@@ -11,18 +11,20 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.utils.keras_internals import SeesSummedGradients
 
 _FIRST_SCALE = 2.0**15
 _STEPS_TO_GROW = 2000
 
 
-class Guarded(keras.optimizers.Optimizer):
+class ScalingOptimizer(SeesSummedGradients):
     """In float16, a step whose gradient overflows adds no gradient, and halves the loss's scale."""
 
     def __init__(self, recipe: Recipe, learning_rate: Any, **options: Any) -> None:
         super().__init__(learning_rate=learning_rate, **options)
         self.recipe = recipe
+        self.slots: dict[str, list[keras.Variable]] = {}  # the state that is kept for each weight, by name
         starts = {"loss_scale": _FIRST_SCALE, "calm_steps": 0.0, "overflows": 0.0}
         self.scaling = {
             name: self.add_variable((), keras.initializers.Constant(start), "float32", "only_first_replica")
@@ -38,14 +40,13 @@ class Guarded(keras.optimizers.Optimizer):
     def scale_loss(self, loss: Any) -> Any:
         return loss * self.scaling["loss_scale"] if self.scaling else loss
 
-    def _all_reduce_sum_gradients(self, pairs: Any) -> list[tuple[Any, Any]]:
-        summed, variables = zip(*super()._all_reduce_sum_gradients(pairs), strict=True)
-        gradients = list(map(_without_repeats, summed))
+    def after_sum(self, gradients: list[Any]) -> list[Any]:
+        gradients = list(map(_without_repeats, gradients))
         if self.scaling:
             gradients = self._unscaled(gradients)
         if self.recipe.clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self.recipe.clip_norm)
-        return list(zip(gradients, variables, strict=True))
+        return gradients
 
     def _unscaled(self, gradients: list[Any]) -> list[Any]:
         scale, calm, overflows = (tf.identity(variable) for variable in self.scaling.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from itertools import pairwise
 
-from dbt_tf.errors import InputError
+from dbt_tf.runs.checkpoints import diverged
 
 _COLLAPSE_FACTOR = 5
 _LEAST_HITS = 50  # fewer, and a peak may be luck
@@ -16,13 +16,6 @@ def require_finite(loss: float, step: int) -> None:
     """Stops a run that has diverged, before it can replace a good checkpoint."""
     if not math.isfinite(loss):
         raise diverged(f"the loss is {loss}", step)
-
-
-def diverged(sign: str, step: int) -> InputError:
-    return InputError(
-        f"{sign} by step {step:,}. Any checkpoint is from before that, and is kept. With a new --out, try a "
-        "lower learning_rate, more warmup_steps, clip_norm=5, or float32 in place of float16"
-    )
 
 
 def overflow_warnings(overflows: int, steps: int) -> list[str]:

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from dbt_tf.errors import InputError
-from dbt_tf.training.checkpoints import Progress
+from dbt_tf.runs.checkpoints import Progress
+from dbt_tf.utils.errors import InputError
 
 
 class Log:

@@ -6,22 +6,22 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
-from dbt_tf.data.streams import reader_errors
-from dbt_tf.errors import InputError
-from dbt_tf.files import locked
-from dbt_tf.interruption import Interrupted, StopRequest, on_signals
-from dbt_tf.model import DBTModel
-from dbt_tf.progress import Pace, say
-from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.reporting.report import refresh_report
+from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.runs import checkpoints
+from dbt_tf.runs.finished import Run
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.tasks.task import Task
-from dbt_tf.training import assembly, checkpoints
+from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.finishing import finish
 from dbt_tf.training.health import collapse_warnings, require_finite
 from dbt_tf.training.log import Log
-from dbt_tf.training.run_folder import RunFolder
 from dbt_tf.training.step import step_function
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import locked
+from dbt_tf.utils.interruption import Interrupted, StopRequest, on_signals
+from dbt_tf.utils.progress import Pace, say
 
 
 def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
@@ -35,12 +35,12 @@ def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
         return assembly.build_model(task)
 
 
-def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Outcome | None:
+def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Run | None:
     """Trains from the newest checkpoint in `out`, or from the start, then scores and saves the model.
 
     Of several hosts, only the chief scores and writes, and the others get None.
     """
-    folder, devices, outcome = RunFolder(out), devices or Devices.local(), None
+    folder, devices = RunFolder(out), devices or Devices.local()
     with devices.failures():
         model = prepare(task, out, devices)
     with locked(out) if devices.is_chief else nullcontext(), devices.failures(), reader_errors():
@@ -48,11 +48,8 @@ def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Ou
         _train(task, model, devices, folder, log)
         if devices.is_chief:
             finish(task, model, folder, log)
-            outcome = refresh_report(out)
-            for warning in outcome.warnings:
-                say(f"warning: {warning}")
         devices.from_each_host(0)  # a host that left early would look dead to the chief
-    return outcome
+    return Run(out) if devices.is_chief else None
 
 
 def _check_folder(task: Task, folder: RunFolder) -> None:
@@ -71,10 +68,12 @@ def _begin(title: str, task: Task, model: DBTModel, devices: Devices, folder: Ru
         )
     if devices.is_chief:
         checkpoints.tidy(folder.checkpoints, progress.step)
-        data = {**task.counts(), "layout": task.layout, "fingerprints": task.fingerprints}
-        folder.start(
-            {"experiment": title, "recipe": recipe.as_json(), **data, "class_names": task.class_names}
-        )
+        data = {
+            "layout": task.data.layout,
+            "fingerprints": task.fingerprints,
+            "class_names": task.data.class_names,
+        }
+        folder.start(recipe, {"experiment": title, **task.counts(), **data})
 
     say(f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {devices}")
     say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))

@@ -8,8 +8,9 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from dbt_tf.training.gradients import Guarded
-from dbt_tf.training.recipe import Recipe
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.training.gradients import ScalingOptimizer
+from dbt_tf.utils.keras_internals import slot_index
 
 
 def build_optimizer(recipe: Recipe) -> Momentum | Adam:
@@ -18,7 +19,7 @@ def build_optimizer(recipe: Recipe) -> Momentum | Adam:
     return Momentum(recipe, StepDecay(recipe))
 
 
-class Momentum(Guarded):
+class Momentum(ScalingOptimizer):
     """TensorFlow 1's `MomentumOptimizer` with an L2 penalty: v = momentum * v + g + l2 * w; w -= rate * v.
 
     Keras's SGD differs twice. Its `weight_decay` bypasses the momentum, which makes it ten times weaker at
@@ -28,14 +29,10 @@ class Momentum(Guarded):
 
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
-        self.velocities = self.add_optimizer_variables(variables, "velocity")
-
-    def slots(self) -> dict[str, list[keras.Variable]]:
-        """The state that is kept for each weight."""
-        return {"velocity": self.velocities}
+        self.slots["velocity"] = self.add_optimizer_variables(variables, "velocity")
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        velocity = self.velocities[self._get_variable_index(variable)].value
+        velocity = self.slots["velocity"][slot_index(self, variable)].value
         rate = ops.cast(learning_rate, variable.dtype)
         if not isinstance(gradient, tf.IndexedSlices):
             self._update(gradient, variable, velocity, rate)
@@ -62,11 +59,12 @@ class Momentum(Guarded):
         weight.assign_sub(rate * velocity.value())
 
 
-class Adam(Guarded, keras.optimizers.Adam):
+class Adam(ScalingOptimizer, keras.optimizers.Adam):
     """Adam with an L2 penalty in the gradient, or with a decoupled decay, AdamW."""
 
-    def slots(self) -> dict[str, list[keras.Variable]]:
-        return {"mean": self._momentums, "square": self._velocities}
+    def add_optimizer_variables(self, *args: Any, **kwargs: Any) -> Any:
+        self.slots["mean"], self.slots["square"] = moments = super().add_optimizer_variables(*args, **kwargs)
+        return moments
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         gradient = ops.convert_to_tensor(gradient, sparse=False)

@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.batch import Batch
 from dbt_tf.heads import CosineClassifier, cosines
-from dbt_tf.model import DBTModel
-from dbt_tf.training.recipe import FaceRecipe
+from dbt_tf.modeling.batch import Batch
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import FaceRecipe
 
 _STREAM = 2  # after those of the labelled rows and the noise
 
@@ -22,7 +23,7 @@ _STREAM = 2  # after those of the labelled rows and the noise
 def with_samples(batches: tf.data.Dataset, steps: range, classes: int, recipe: FaceRecipe) -> tf.data.Dataset:
     """Pairs each batch with a sample of the classes, and turns its labels into places in that sample."""
     count = min(max(round(recipe.class_sample * classes), recipe.batch_size), classes)
-    background = [classes] * recipe.background_class
+    background = [classes] * METHODS[recipe.method].background_class
 
     def draw(step: int, labels: np.ndarray) -> np.ndarray:
         present = np.unique(labels)
@@ -44,7 +45,12 @@ class _SampledBatch(Batch):
     classes: Any
 
 
-class SampledModel(DBTModel):
+def sampling(model_type: type[DBTModel]) -> type[DBTModel]:
+    """A method's model, with the sampling added."""
+    return type("SampledModel", (_Sampling, model_type), {})
+
+
+class _Sampling(DBTModel):
     """Trains on pairs of a batch and its sample."""
 
     classifier: CosineClassifier

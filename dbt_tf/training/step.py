@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dbt_tf.model import DBTModel
-from dbt_tf.replicas import once_for_all
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.modeling.tf.replicas import once_for_all
 from dbt_tf.training.gradients import added, placed
 
 
@@ -26,7 +26,7 @@ def step_function(
 
     @traced
     def gradients(batch: Any) -> list[Any]:
-        return model._gradients(batch, share=1 / passes)
+        return model._gradients(batch, share=1 / passes)  # noqa: SLF001  (ours, but not for users)
 
     @traced
     def add(total: list[Any], more: list[Any]) -> list[Any]:

@@ -14,9 +14,9 @@ import tempfile
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.errors import InputError
-from dbt_tf.progress import say
 from dbt_tf.reporting.tables import markdown
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
 from experiments.benchmarks.measuring import Options, Row, measure
 
 BENCHMARKS = {
@@ -35,33 +35,33 @@ BENCHMARKS = {
 }
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("experiments.benchmarks", description=__doc__)
-        add = parser.add_argument
-        add("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
-        add("--photos", type=Path, metavar="DIR", help="photos of people to mine, such as LFW's")
-        add("--quick", action="store_true", help="tiny sizes, which only show that the benchmarks run")
-        args = parser.parse_intermixed_args(argv)
-        if unknown := [name for name in args.names if name not in BENCHMARKS]:
-            raise InputError(f"unknown benchmark {unknown[0]!r}. Choose from: {', '.join(BENCHMARKS)}")
-        if args.photos and not args.photos.is_dir():
-            raise InputError(f"--photos {args.photos}: no such folder")
+    parser = Parser("experiments.benchmarks", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(BENCHMARKS)}")
+    add("--photos", type=Path, metavar="DIR", help="photos of people to mine, such as LFW's")
+    add("--quick", action="store_true", help="tiny sizes, which only show that the benchmarks run")
+    args = parser.parse_intermixed_args(argv)
+    if unknown := [name for name in args.names if name not in BENCHMARKS]:
+        raise InputError(f"unknown benchmark {unknown[0]!r}. Choose from: {', '.join(BENCHMARKS)}")
+    if args.photos and not args.photos.is_dir():
+        raise InputError(f"--photos {args.photos}: no such folder")
 
-        rows: list[Row] = []
-        for name in args.names or BENCHMARKS:
-            say(f"measuring {name}")
-            done = len(rows)
-            with tempfile.TemporaryDirectory() as scratch:
-                try:
-                    rows += measure(BENCHMARKS[name], name, Options(Path(scratch), args.photos, args.quick))
-                except ChildProcessError as error:
-                    rows.append(Row.left_out(name, str(error)))
-            for row in rows[done:]:  # at once, so that an interruption loses nothing
-                say("  " + "; ".join(filter(None, row.cells(judged=not args.quick))))
-        print(f"{os.cpu_count()} cores. A ratio is the median over the rounds, with its quartiles.\n")
-        header = ["Work", "Ours", "Peer", "Result", "Target", "Met"]
-        print(markdown(header, [row.cells(judged=not args.quick) for row in rows]))
+    rows: list[Row] = []
+    for name in args.names or BENCHMARKS:
+        say(f"measuring {name}")
+        done = len(rows)
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                rows += measure(BENCHMARKS[name], name, Options(Path(scratch), args.photos, args.quick))
+            except ChildProcessError as error:
+                rows.append(Row.left_out(name, str(error)))
+        for row in rows[done:]:  # at once, so that an interruption loses nothing
+            say("  " + "; ".join(filter(None, row.cells(judged=not args.quick))))
+    print(f"{os.cpu_count()} cores. A ratio is the median over the rounds, with its quartiles.\n")
+    header = ["Work", "Ours", "Peer", "Result", "Target", "Met"]
+    print(markdown(header, [row.cells(judged=not args.quick) for row in rows]))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from dbt_tf.data.mixing import noise_rows
+from dbt_tf.data.pipeline.mixing import noise_rows
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.training import assembly
 from experiments.benchmarks import samples
@@ -24,11 +24,11 @@ def face_input(options: Options) -> Iterator[Row]:
     rows, steps, rounds = options.size((PAPER.batch_size, 40, 7), (8, 2, 1))
     recipe, count = replace(PAPER, batch_size=rows), steps * (rows + noise_rows(rows, PAPER.noise_ratio))
     data = samples.write_faces(options.scratch / "data", count, recipe.image_size)
-    task = FaceTask(
+    task = FaceTask.open(
         recipe, data, samples.write_noise(options.scratch / "noise", count // 3, recipe.image_size)
     )
     batches = assembly.replica_batches(task, range(_EPOCHS * steps), replicas=1)
-    jpegs = [np.frombuffer(task.train.images.read(index), np.uint8) for index in range(count)]
+    jpegs = [np.frombuffer(task.data.train.rows.read(index), np.uint8) for index in range(count)]
     cores = os.cpu_count() or 1
 
     def decode_share(first: int) -> None:

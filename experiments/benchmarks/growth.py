@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dbt_tf.cli.startup import start_tensorflow
-from dbt_tf.data.images import encode
-from dbt_tf.data.recordio import Pack, write_pack
+from dbt_tf.data.formats.images import encode
+from dbt_tf.data.formats.recordio import Pack, write_pack
+from dbt_tf.utils.environment import start_tensorflow
 from experiments.benchmarks.measuring import Options, Row, isolated, peak_gigabytes, seconds
 
 _MS1MV2 = 5_822_653
@@ -57,8 +57,8 @@ def _write_copies(path: Path, image: bytes, count: int) -> None:
 
 def _read(scratch: Path, count: int) -> float:
     start_tensorflow()
-    from dbt_tf.data.augment import Augmentation
-    from dbt_tf.data.streams import training_batches
+    from dbt_tf.data.pipeline.augment import Augmentation
+    from dbt_tf.data.pipeline.streams import training_batches
 
     _write_copies(path := scratch / f"{count}.rec", encode(np.zeros((8, 8, 3), np.uint8)), count)
     options: dict[str, Any] = {

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbt_tf.data.images import Images, Labelled, encode
+from dbt_tf.data.datasets.faces.people import FaceData
+from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.formats.images import Images, encode
+from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.tasks.faces import FaceTask
-from dbt_tf.tasks.images import ImageTask
-from dbt_tf.training.recipe import FaceRecipe
 
 
-class MadeUpFaces(FaceTask):
+def made_up_faces(recipe: FaceRecipe, classes: int) -> FaceTask:
     """One image of random pixels for each person."""
-
-    def __init__(self, recipe: FaceRecipe, classes: int) -> None:
-        people = Labelled(_Random(classes, recipe.image_size), np.arange(classes, dtype=np.int32))
-        ImageTask.__init__(self, recipe, people, None, None)
-        self.benchmarks = {}
+    people = Labelled(_Random(classes, recipe.image_size), np.arange(classes, dtype=np.int32))
+    return FaceTask(recipe, FaceData({"train": people}), None)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dbt_tf.cli.startup import start_tensorflow
+from dbt_tf.utils.environment import start_tensorflow
 
 T = TypeVar("T")
 

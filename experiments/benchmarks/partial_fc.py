@@ -11,31 +11,30 @@ from __future__ import annotations
 import statistics
 import time
 
-from dbt_tf.cli.startup import Parser, at_least, start_tensorflow, user_errors
-from dbt_tf.progress import say
+from dbt_tf.cli.startup import Parser, at_least, user_errors
+from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.reporting.tables import markdown
-from dbt_tf.training.recipe import FaceRecipe
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.progress import say
 from experiments.benchmarks.measuring import isolated, peak_gigabytes
 
 _TIMED_STEPS = 5
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("experiments.benchmarks.partial_fc", description=__doc__)
-        parser.add_argument(
-            "--classes", type=at_least(256), nargs="+", default=[85_742, 1_000_000], metavar="N"
-        )
-        rows = []
-        for classes in parser.parse_args(argv).classes:
-            for share in (1.0, 0.1):
-                say(f"{classes:,} classes, class_sample={share}")
-                try:
-                    cells = isolated(_measure, classes, share)
-                except ChildProcessError as error:
-                    cells = [str(error), "", ""]
-                rows.append([f"{classes:,}", str(share), *cells])
-        print(markdown(["Classes", "class_sample", "Step (s)", "Peak RAM (GB)", "Peak on GPU 0 (GB)"], rows))
+    parser = Parser("experiments.benchmarks.partial_fc", description=__doc__)
+    parser.add_argument("--classes", type=at_least(256), nargs="+", default=[85_742, 1_000_000], metavar="N")
+    rows = []
+    for classes in parser.parse_args(argv).classes:
+        for share in (1.0, 0.1):
+            say(f"{classes:,} classes, class_sample={share}")
+            try:
+                cells = isolated(_measure, classes, share)
+            except ChildProcessError as error:
+                cells = [str(error), "", ""]
+            rows.append([f"{classes:,}", str(share), *cells])
+    print(markdown(["Classes", "class_sample", "Step (s)", "Peak RAM (GB)", "Peak on GPU 0 (GB)"], rows))
 
 
 def _measure(classes: int, share: float) -> list[str]:
@@ -45,12 +44,12 @@ def _measure(classes: int, share: float) -> list[str]:
     from dbt_tf.training import assembly
     from dbt_tf.training.devices import Devices, gpus
     from dbt_tf.training.step import step_function
-    from experiments.benchmarks.made_up_faces import MadeUpFaces
+    from experiments.benchmarks.made_up_faces import made_up_faces
 
     recipe = FaceRecipe(
         method="baseline", backbone="iresnet_small", image_size=16, batch_size=256, class_sample=share
     )
-    task, devices = MadeUpFaces(recipe, classes), Devices.local()
+    task, devices = made_up_faces(recipe, classes), Devices.local()
     with devices.strategy.scope():
         step = step_function(assembly.build_model(task), devices.strategy, passes=1)
     dataset = assembly.replica_batches(task, range(2 + _TIMED_STEPS), devices.replicas)

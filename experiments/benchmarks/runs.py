@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 import tensorflow as tf
 
-from dbt_tf.tasks.classification import ClassificationTask
 from dbt_tf.tasks.faces import FaceTask
+from dbt_tf.tasks.images import ImageTask
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
@@ -31,7 +31,7 @@ def run_loop(options: Options) -> Iterator[Row]:
     )
     count = rows * steps * (1 + rounds)
     data = samples.write_classes(options.scratch / "data", count)
-    task = ClassificationTask(recipe, data, samples.write_noise(options.scratch / "noise", count // 2, 112))
+    task = ImageTask.open(recipe, data, samples.write_noise(options.scratch / "noise", count // 2, 112))
     fits = {}
     for kind in ("keras", "dbt"):
         model, batches = compiled(name, kind, rows, jit_compile=False, metrics=["accuracy"])
@@ -64,7 +64,7 @@ def flat_memory(options: Options) -> Iterator[Row]:
         **_rounds(steps, rounds),
     )
     data = samples.write_faces(options.scratch / "data", 2000, 16)
-    task = FaceTask(recipe, data, samples.write_noise(options.scratch / "noise", 1000, 16))
+    task = FaceTask.open(recipe, data, samples.write_noise(options.scratch / "noise", 1000, 16))
     used: list[float] = []
     _run(task, options, lambda: used.append(psutil.Process().memory_info().rss / 1e9), rounds)
     work = f"Memory after {steps * (1 + rounds):,} steps against that after {steps}"

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_sample_images
 
-from dbt_tf.data import noise
-from dbt_tf.data.images import encode
-from dbt_tf.data.recordio import write_pack
-from dbt_tf.files import write_json
+from dbt_tf.data.formats.images import encode
+from dbt_tf.data.formats.recordio import write_pack
+from dbt_tf.data.noise import sets
+from dbt_tf.utils.storage import write_json
 
 _CLASSES = 10
 _SHARDS = 100
@@ -34,10 +34,10 @@ def write_faces(folder: Path, count: int, side: int) -> Path:
 def write_noise(folder: Path, count: int, side: int) -> Path:
     """In many shards, as a large set is."""
     images, shards = list(crops(count, side)), min(_SHARDS, count)
-    noise.shard_path(folder, 0).parent.mkdir(parents=True)
+    sets.shard_path(folder, 0).parent.mkdir(parents=True)
     for number in range(shards):
-        write_pack(noise.shard_path(folder, number), ((side, image) for image in images[number::shards]))
-    write_json(folder / noise.INDEX, noise.FORMAT, {"kind": "image", "finished": True, "shards": shards})
+        write_pack(sets.shard_path(folder, number), ((side, image) for image in images[number::shards]))
+    write_json(folder / sets.INDEX, sets.FORMAT, {"kind": "image", "finished": True, "shards": shards})
     return folder
 
 

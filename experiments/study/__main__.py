@@ -1,4 +1,4 @@
-"""Makes the runs of one stage of the study in docs/results.md, and prints its table.
+"""Makes the runs of one stage of the study in docs/results.md, and prints its tables.
 
     python -m experiments.study replicate --samples samples --out runs/study
 
@@ -11,31 +11,32 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from dbt_tf.cli.startup import Parser, start_tensorflow, user_errors
-from dbt_tf.errors import InputError
+from dbt_tf.cli.startup import Parser, user_errors
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
 from experiments.study import plan
 from experiments.study.design import Trial
 from experiments.study.ledger import Ledger
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        args = _parser().parse_args(argv)
-        stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
-        trials = stage.named(args.only)
-        if args.samples:
-            _check_samples(args.samples, trials)
-            args.out.mkdir(parents=True, exist_ok=True)
-            scores.touch()
-            earlier = Ledger.read(scores)
-            if left := [trial for trial in trials if earlier.scores(trial) is None]:
-                start_tensorflow()
-                from experiments.study.running import Study
+    args = _parser().parse_args(argv)
+    stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
+    trials = stage.named(args.only)
+    if args.samples:
+        _check_samples(args.samples, trials)
+        args.out.mkdir(parents=True, exist_ok=True)
+        scores.touch()
+        earlier = Ledger.read(scores)
+        if left := [trial for trial in trials if earlier.scores(trial) is None]:
+            start_tensorflow()
+            from experiments.study.running import Study
 
-                Study(args.samples, args.out, scores).carry_out(stage, left)
-        from experiments.study.effects import accuracy_table
+            Study(args.samples, args.out, scores).carry_out(stage, left)
+    from experiments.study.effects import stage_tables
 
-        print(accuracy_table(stage, Ledger.read(scores)))
+    print(stage_tables(stage, Ledger.read(scores)))
 
 
 def _check_samples(samples: Path, trials: list[Trial]) -> None:
@@ -50,7 +51,7 @@ def _parser() -> Parser:
     parser = Parser("experiments.study", description=__doc__)
     add = parser.add_argument
     add("stage", type=str.lower, choices=plan.STAGES)
-    add("--samples", type=Path, metavar="DIR", help="the data that docs/measurements.md lists")
+    add("--samples", type=Path, metavar="DIR", help="the data that docs/results.md lists")
     add("--out", type=Path, default="runs/study", metavar="DIR", help="default: %(default)s")
     add("--scores", type=Path, metavar="FILE", help="default: scores.jsonl in --out")
     add("--only", default="*", metavar="PATTERN", help="make only the runs so named, as in '*/faces/*'")

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.cli.jobs import Job, resolve_recipe
-from dbt_tf.errors import InputError
+from dbt_tf.cli.jobs import Job
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.utils.errors import InputError
 from experiments.study.ideas.changes import Change
 
 
@@ -58,7 +59,7 @@ class Arm:
     @property
     def gate(self) -> str:
         """Its own way to refuse an input."""
-        return "detector" if self.method.startswith("dbt") else "softmax"
+        return "detector" if METHODS[self.method].detects else "softmax"
 
     @property
     def ideas(self) -> list[str]:
@@ -78,13 +79,13 @@ class Trial:
 
     def job(self, samples: Path, noise: Path, out: Path | None) -> Job:
         problem, arm = self.problem, self.arm
-        folders = (noise,) if problem.takes_noise and (arm.method != "baseline" or arm.ideas) else ()
+        folders = (noise,) if problem.takes_noise and (METHODS[arm.method].uses_noise or arm.ideas) else ()
         settings = tuple({text.partition("=")[0]: text for text in problem.settings + arm.settings}.values())
         return Job(samples / problem.data, folders, out, arm.method, problem.preset, self.seed, settings)
 
     def recipe(self) -> Any:
-        problem = self.problem
-        return resolve_recipe(problem.experiment.presets[problem.preset], self.job(Path(), Path(), None))
+        preset = self.problem.experiment.presets[self.problem.preset]
+        return preset.resolve(self.job(Path(), Path(), None).changes(preset))
 
     def fingerprint(self) -> str:
         """Of the settings that differ from their defaults, so that a setting added later leaves it alone."""

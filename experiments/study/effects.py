@@ -8,9 +8,9 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from dbt_tf.errors import InputError
-from dbt_tf.reporting.statistics import finding, plus_minus
+from dbt_tf.evaluation.statistics import finding, plus_minus
 from dbt_tf.reporting.tables import markdown
+from dbt_tf.utils.errors import InputError
 from experiments.study.design import Arm, Block, Stage, Trial
 from experiments.study.ledger import Ledger
 
@@ -45,6 +45,15 @@ def effects(stage: Stage, ledger: Ledger, metric: Metric = "accuracy") -> Iterat
     for block in stage.blocks:
         if metric == "accuracy" or block.problem.outside:
             yield from (_effect(stage, ledger, metric, block, arm, block.arms[0]) for arm in block.arms)
+
+
+def stage_tables(stage: Stage, ledger: Ledger) -> str:
+    tables = [accuracy_table(stage, ledger)]
+    if any(block.problem.outside for block in stage.blocks):
+        tables.append(f"Gates:\n\n{gate_table(stage, ledger)}")
+    if any(block.contrasts for block in stage.blocks):
+        tables.append(f"Contrasts:\n\n{contrast_table(stage, ledger)}")
+    return "\n\n".join(tables)
 
 
 def accuracy_table(stage: Stage, ledger: Ledger) -> str:

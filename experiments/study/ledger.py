@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.errors import InputError
-from dbt_tf.files import require_size
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import require_size
 from experiments.study.design import Trial
 
 FORMAT = 1

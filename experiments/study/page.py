@@ -13,8 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.errors import InputError
-from dbt_tf.files import write_bytes
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import write_bytes
 from experiments.study import plan
 from experiments.study.ledger import Ledger
 
@@ -26,18 +26,18 @@ _PANELS = {
 }
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("experiments.study.page", description=__doc__)
-        parser.add_argument("page", type=Path)
-        page = parser.parse_args(argv).page
-        ledger = Ledger.read(page.with_suffix(".jsonl"))
-        from experiments.study.plot import forest
+    parser = Parser("experiments.study.page", description=__doc__)
+    parser.add_argument("page", type=Path)
+    page = parser.parse_args(argv).page
+    ledger = Ledger.read(page.with_suffix(".jsonl"))
+    from experiments.study.plot import forest
 
-        text, plot = with_tables(page, ledger), forest(_PANELS, ledger)
-        write_bytes(page, text)
-        write_bytes(picture := page.with_suffix(".svg"), plot)
-        print(f"wrote {page} and {picture}, from {len(ledger.lines)} runs")
+    text, plot = with_tables(page, ledger), forest(_PANELS, ledger)
+    write_bytes(page, text)
+    write_bytes(picture := page.with_suffix(".svg"), plot)
+    print(f"wrote {page} and {picture}, from {len(ledger.lines)} runs")
 
 
 def with_tables(page: Path, ledger: Ledger) -> bytes:

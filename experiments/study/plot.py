@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from dbt_tf.errors import InputError
-from dbt_tf.reporting.statistics import mean_of
+from dbt_tf.evaluation.statistics import mean_of
+from dbt_tf.utils.errors import InputError
 from experiments.study.design import Arm, Stage
 from experiments.study.effects import Effect, effects
 from experiments.study.ledger import Ledger

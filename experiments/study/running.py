@@ -11,11 +11,11 @@ from typing import Any
 import filelock
 
 from data_prep import background
-from dbt_tf.data.inputs import Inputs, open_inputs
-from dbt_tf.progress import say
+from dbt_tf.inference.inputs import Inputs, open_inputs
+from dbt_tf.runs.finished import Run
 from dbt_tf.scoring.gate import Calibration, score_outside
-from dbt_tf.scoring.run import Run
-from dbt_tf.tasks.detector_check import some_of
+from dbt_tf.tasks.detector_check import probe_indices
+from dbt_tf.utils.progress import say
 from experiments.study import ledger, plan
 from experiments.study.design import Problem, Stage, Trial
 from experiments.study.ideas.tasks import trainer
@@ -67,4 +67,4 @@ class Study:
 @functools.cache
 def _some_inputs(paths: tuple[Path, ...], recipe: Any) -> Inputs:
     inputs = open_inputs(paths, recipe)
-    return replace(inputs, rows=inputs.rows.select(some_of(inputs.rows)))
+    return replace(inputs, rows=inputs.rows.select(probe_indices(inputs.rows)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from dbt_tf.cli.experiment import Experiment
+from dbt_tf.recipes.methods import METHODS
 
 # Each is a flag of `experiments.reproduce`.
 DATA = {
@@ -49,7 +50,7 @@ class Run:
 
     @property
     def needs(self) -> list[str]:
-        noise = [name for name in self.noise if name != "silence" and self.method != "baseline"]
+        noise = [name for name in self.noise if name != "silence" and METHODS[self.method].uses_noise]
         return [self.data, *noise]
 
 

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.jobs import Job
-from dbt_tf.cli.startup import start_tensorflow
-from dbt_tf.errors import InputError
-from dbt_tf.files import read_json, write_json
-from dbt_tf.progress import say
-from dbt_tf.scoring.run import Evaluation, FaceRun
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.runs.finished import Evaluation, FaceRun
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
+from dbt_tf.utils.storage import read_json, write_json
 from experiments.tables.cells import Cell, Run, Table
 
 FORMAT = 1
@@ -36,18 +37,11 @@ class Plan:
         """Data that was not given stands as its name in capitals."""
         seed += run.seed_offset
         data, *noise = (self.data.get(name, Path(name.upper())) for name in run.needs)
-        if "silence" in run.noise and "silence" in self.data and run.method != "baseline":
+        if "silence" in run.noise and "silence" in self.data and METHODS[run.method].uses_noise:
             noise.append(self.data["silence"])
         out = self.out / self.preset / run.name / f"seed-{seed}"
-        return Job(
-            data,
-            tuple(noise),
-            out,
-            run.method,
-            self.preset + run.variant,
-            seed,
-            (*run.settings, *self.settings),
-        )
+        settings = (*run.settings, *self.settings)
+        return Job(data, tuple(noise), out, run.method, self.preset + run.variant, seed, settings)
 
     def lacking(self, cell: Cell) -> list[str]:
         return [f"--{name}" for name in cell.needs if name not in self.data]
@@ -65,7 +59,7 @@ class Plan:
         if not any(map(self._chosen, self.table.cells)):
             raise InputError(f"--only {self.only}: matches no run of this table. --dry-run lists them")
         for job, (cell, *_) in self.jobs().items():
-            cell.run.experiment.check_settings(job)
+            cell.run.experiment.require_same_run(job)
         for job, (cell, *_) in self._possible().items():
             cell.run.experiment.check(job)
 
@@ -100,7 +94,7 @@ class Plan:
             say(f"run {number} of {len(possible)}: {job.out}")
             cells[0].run.experiment.finish(job)
             for name in dict.fromkeys(cell.protocol for cell in cells if cell.protocol):
-                FaceRun(job.folder.path).score(protocols[name])
+                protocols[name].score(FaceRun(job.folder.path))
 
     def evaluation(self, cell: Cell, seed: int) -> Evaluation | None:
         """A run's scores on the data that a table was last given. Its folder may hold others too."""
@@ -129,7 +123,7 @@ class Plan:
         }
 
     def _open_protocol(self, name: str) -> Any:
-        from dbt_tf.data.folders import ImageFolder
+        from dbt_tf.data.datasets.folders import ImageFolder
         from dbt_tf.scoring import distractors, protocols
 
         if name == "ytf":

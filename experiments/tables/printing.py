@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from dbt_tf.reporting.statistics import plus_minus
+from dbt_tf.evaluation.statistics import plus_minus
 from dbt_tf.reporting.tables import markdown
 from experiments.tables.cells import HARD_SUBSET, Cell
 from experiments.tables.plan import Plan

@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.training.optimizer import build_optimizer
-from dbt_tf.training.recipe import Recipe
 
 RATE, DECAY, DROPS, STEPS = 0.1, 5e-3, (20, 40), 60
 START = np.linspace(-3, 3, 50).tolist()

@@ -1,6 +1,6 @@
 """Fuzzes one of `readers.READERS` with Atheris, whose flags follow the name.
 
-PYTHONPATH=tests python tests/opt_in/fuzz.py rec -max_total_time=20 -timeout=5 -rss_limit_mb=2048
+PYTHONPATH=tests/support python tests/opt_in/fuzz.py rec -max_total_time=20 -timeout=5 -rss_limit_mb=2048
 """
 
 import contextlib
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-from dbt_tf.cli.startup import start_tensorflow
+from dbt_tf.utils.environment import start_tensorflow
 
 start_tensorflow()
 with atheris.instrument_imports(include=["dbt_tf"], enable_loader_override=False):

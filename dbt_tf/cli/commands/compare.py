@@ -17,22 +17,20 @@ from pathlib import Path
 from dbt_tf.cli.experiment import add_recipe_flags
 from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
-from dbt_tf.errors import InputError
-from dbt_tf.files import locked, require_unlocked
+from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
+from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.training.cluster import require_one_host
-from dbt_tf.training.comparison_folder import ComparisonFolder
-from dbt_tf.training.recipe import METHODS
-
-_ALWAYS = ("baseline", "dbt")
-_OTHERS = ("background-class", "outlier-exposure", "detection-off")
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import locked, require_unlocked
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     parser.description = f"{__doc__}{DATA_HELP}"
     add_own_flags(parser)
     about = f"those to run, of {', '.join(METHODS)}. The baseline and dbt always run"
+    usual = [name for name, method in METHODS.items() if method.compared]
     parser.add_argument(
-        "--methods", type=str.lower, nargs="+", choices=METHODS, default=_OTHERS, metavar="NAME", help=about
+        "--methods", type=str.lower, nargs="+", choices=METHODS, default=usual, metavar="NAME", help=about
     )
     add_recipe_flags(parser, seeds=5)
 
@@ -44,7 +42,7 @@ def main(args: argparse.Namespace) -> None:
         )
     args.out = args.out or Path("runs", f"compare-{args.data.resolve().stem.replace(':', '-')}")
     trainer, folder = OwnTrainer(args), ComparisonFolder(args.out)
-    methods = list(dict.fromkeys([*_ALWAYS, *args.methods]))
+    methods = list(dict.fromkeys([BASELINE, DBT, *args.methods]))
     folder.check(args.seeds)
     require_one_host()
     require_unlocked(folder.path)
@@ -53,34 +51,25 @@ def main(args: argparse.Namespace) -> None:
         for seed in range(args.seeds)
         for method in methods
     ]
-    recipe = _rehearse(trainer, jobs)
+    recipe = _check_all(trainer, jobs)
     if args.dry_run:
         print(json.dumps({**recipe, "methods": methods, "seeds": args.seeds}, indent=2))
         return
     with locked(folder.path):
         folder.start(trainer.name, methods, args.seeds)
         trainer.finish_all(jobs)
-        _sum_up(trainer, jobs, folder)
+        from dbt_tf.reporting.summary import summarise_comparison
+
+        for job in jobs:
+            trainer.score_outside(job)
+        print(f"{summarise_comparison(folder)}\n\nreport: {folder.report}")
 
 
-def _sum_up(trainer: OwnTrainer, jobs: list[Job], folder: ComparisonFolder) -> None:
-    from dbt_tf.reporting.report import refresh_report
-    from dbt_tf.reporting.summary import summarise_comparison
-    from dbt_tf.scoring.gate import Calibration, score_outside
-    from dbt_tf.scoring.run import Run
-
-    for job in jobs if trainer.outside else ():
-        score_outside(Run(job.folder.path), trainer.outside, None, Calibration())
-        refresh_report(job.folder.path)
-    print(summarise_comparison(folder))
-    print(f"\nreport: {folder.report}")
-
-
-def _rehearse(trainer: OwnTrainer, jobs: list[Job]) -> dict[str, object]:
+def _check_all(trainer: OwnTrainer, jobs: list[Job]) -> dict[str, object]:
     """Refuses now what would otherwise stop the series hours later, or leave its runs unpaired."""
     for job in jobs:
-        job.folder.check_recipe(trainer.check(replace(job, out=None)), same_length=True)
-    recipe = trainer.rehearse(next(job for job in jobs if job.method == "dbt"))
+        trainer.check(job)
+    recipe = trainer.dry_run(next(job for job in jobs if job.method == DBT))
     if not recipe["validation_examples"]:
         raise InputError("validation_share=0: the verdict needs a validation split")
     return {key: value for key, value in recipe.items() if key not in ("method", "seed")}

@@ -11,8 +11,8 @@ import argparse
 import sys
 from typing import Any
 
-from dbt_tf.cli.startup import start_tensorflow
-from dbt_tf.diagnosis import Host, causes, versions
+from dbt_tf.cli.diagnosis import Host, causes, versions
+from dbt_tf.utils.environment import start_tensorflow
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -11,12 +11,12 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from dbt_tf.cli.scoring import add_gate_flags, calibration_of, require_detector, require_inputs
-from dbt_tf.cli.startup import require_extra, start_tensorflow
-from dbt_tf.errors import InputError
-from dbt_tf.files import claim_folder
-from dbt_tf.scoring.run import Run
-from dbt_tf.training.recipe import ImageRecipe, SpeakerRecipe
+from dbt_tf.cli.scoring import add_gate_flags, calibration_of
+from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
+from dbt_tf.runs.finished import Run
+from dbt_tf.utils.environment import require_extra, start_tensorflow
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import claim_folder
 
 _SUFFIXES = {"savedmodel": "", "tflite": ".tflite", "onnx": ".onnx"}
 _SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -26,12 +26,8 @@ _PACKAGES = {"savedmodel": (), "tflite": ("ai_edge_litert",), "onnx": ("tf2onnx"
 def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("run", type=Path, metavar="RUN", help="a finished run's folder")
-    add(
-        "--format",
-        type=str.lower,
-        choices=_SUFFIXES,
-        help="default: by the ending of --out, or else savedmodel",
-    )
+    about = "default: by the ending of --out, or else savedmodel"
+    add("--format", type=str.lower, choices=_SUFFIXES, help=about)
     add("--out", type=Path, metavar="PATH", help="default: in RUN/exported")
     add("--gate", action="store_true", help="also give in_domain_score, and whether that is accepted")
     add_gate_flags(parser)
@@ -39,42 +35,40 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     run = Run(args.run)
-    kind, out = _destination(args)
+    kind, out = _destination(args, run)
     if not isinstance(run.recipe, ImageRecipe | SpeakerRecipe):
         raise InputError(f"{run.path}: takes neither images nor sound")
     if args.gate:
-        require_detector(run, "--gate")
+        run.require_gate("--gate")
     elif args.keep or args.calibration:
         raise InputError("--keep and --calibration set the gate, so they need --gate")
     names = [] if run.embeds else run.class_names
-    require_inputs(args)
     require_extra(kind, *_PACKAGES[kind])
     start_tensorflow()
     from dbt_tf.exporting.export import export
     from dbt_tf.exporting.serving import Serving
 
-    gate = None
-    if args.gate:
-        gate = run.load(run.folder.detector_model), calibration_of(args, run).threshold(run, run.predictor())
-    outputs = export(serving := Serving(run.recipe, run.load(), names, gate), kind, out)
+    predictor = run.predictor()
+    threshold = calibration_of(args, run).threshold(run, predictor) if args.gate else None
+    outputs = export(serving := Serving(predictor, names, threshold), kind, out)
     takes = (
         "uint8 RGB of (batch, height, width, 3)"
         if isinstance(run.recipe, ImageRecipe)
         else "float32 of (batch, samples), from -1 to 1 at 16 kHz"
     )
     print(f"{kind}: {out}\ninput: {serving.signature.name}, {takes}\noutputs: {', '.join(sorted(outputs))}")
-    if gate:
-        print(f"accepted: in_domain_score >= {gate[1]:.4f}")
+    if args.gate:
+        print(f"accepted: in_domain_score >= {threshold:.4f}")
 
 
-def _destination(args: argparse.Namespace) -> tuple[str, Path]:
+def _destination(args: argparse.Namespace, run: Run) -> tuple[str, Path]:
     suffix = args.out.suffix.lower() if args.out else ""
     implied = next((kind for kind, own in _SUFFIXES.items() if own and own == suffix), None)
     kind = args.format or implied or "savedmodel"
     if implied not in (None, kind) or suffix in (".keras", ".h5"):
-        hint = "" if implied else f". The Keras model is {args.run / 'inference.keras'}"
+        hint = "" if implied else f". The Keras model is {run.folder.inference_model}"
         raise InputError(f"--out {args.out}: its ending does not suit the format {kind}{hint}")
-    out = args.out or args.run / "exported" / f"{'gated' if args.gate else 'model'}{_SUFFIXES[kind]}"
+    out = args.out or run.folder.exported / f"{'gated' if args.gate else 'model'}{_SUFFIXES[kind]}"
     if kind == "savedmodel":
         claim_folder(out, "saved_model.pb")
         if strangers := {path.name for path in out.glob("*")} - _SAVED_MODEL:

@@ -14,11 +14,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from dbt_tf.cli.scoring import add_gate_flags, calibration_of, require_detector, require_inputs
-from dbt_tf.cli.startup import start_tensorflow
-from dbt_tf.errors import InputError
+from dbt_tf.cli.scoring import add_gate_flags, calibration_of
 from dbt_tf.reporting.records import WRITERS
-from dbt_tf.scoring.run import Run
+from dbt_tf.runs.finished import Run
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.errors import InputError
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -32,12 +32,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     run = Run(args.run)
     if args.keep or args.calibration:
-        require_detector(run, "--keep" if args.keep else "--calibration")
+        run.require_gate("--keep" if args.keep else "--calibration")
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
-    require_inputs(args)
     start_tensorflow()
-    from dbt_tf.data.inputs import open_inputs
+    from dbt_tf.inference.inputs import open_inputs
     from dbt_tf.scoring.predictions import predict
 
     inputs = open_inputs(args.files, run.recipe, tolerant=True)

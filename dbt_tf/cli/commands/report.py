@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from dbt_tf.training.comparison_folder import PLAN, ComparisonFolder
+from dbt_tf.runs.comparison import ComparisonFolder
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -21,8 +21,8 @@ def main(args: argparse.Namespace) -> None:
     from dbt_tf.reporting.report import refresh_report
     from dbt_tf.reporting.summary import summarise_comparison
 
-    if (args.folder / PLAN).exists():
-        print(summarise_comparison(ComparisonFolder(args.folder)), end="\n\n")
+    if (comparison := ComparisonFolder(args.folder)).plan_file.exists():
+        print(summarise_comparison(comparison), end="\n\n")
     else:
         refresh_report(args.folder)
-    print(f"report: {args.folder / 'report.html'}")
+    print(f"report: {comparison.report}")

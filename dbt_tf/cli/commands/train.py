@@ -11,10 +11,10 @@ import argparse
 import json
 from dataclasses import replace
 
-from dbt_tf.cli.experiment import add_recipe_flags
+from dbt_tf.cli.experiment import add_recipe_flags, print_scores
 from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.cli.scoring import print_evaluation
-from dbt_tf.training.recipe import METHODS
+from dbt_tf.recipes.methods import METHODS
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,17 +33,10 @@ def main(args: argparse.Namespace) -> None:
     if job.out:
         job.folder.earlier()  # refuses a folder of other files at once
     if args.dry_run:
-        print(json.dumps(trainer.rehearse(job), indent=2))
+        print(json.dumps(trainer.dry_run(job), indent=2))
         return
-    if not (outcome := trainer.run(job)):
-        return
-    for name, score in outcome.scores.items():
-        print(f"{name} {score}")
-    if outside := trainer.outside:
-        from dbt_tf.reporting.report import refresh_report
-        from dbt_tf.scoring.gate import Calibration, score_outside
-        from dbt_tf.scoring.run import Run
-
-        print_evaluation(score_outside(Run(job.folder.path), outside, None, Calibration()), indent="")
-        refresh_report(job.folder.path)
-    print(f"report: {job.folder.report}")
+    if outcome := trainer.run(job):
+        print_scores(outcome)
+        if evaluation := trainer.score_outside(job):
+            print_evaluation(evaluation, indent="")
+        print(f"report: {job.folder.report}")

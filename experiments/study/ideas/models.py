@@ -7,11 +7,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dbt_tf.batch import Batch
-from dbt_tf.data.mixing import LABELLED, NOISE
-from dbt_tf.detector import Detector
-from dbt_tf.model import DBTModel
-from dbt_tf.split import split_model
+from dbt_tf.modeling.batch import LABELLED, NOISE, Batch
+from dbt_tf.modeling.detector import Detector
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.modeling.split import split_model
 
 
 class Exposing(DBTModel):

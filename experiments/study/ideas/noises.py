@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbt_tf.data.derived import derive_noise
-from dbt_tf.data.images import Images, digest, encode
-from dbt_tf.data.noise import Noise
+from dbt_tf.data.formats.images import Images
+from dbt_tf.data.noise.derived import Variants, derive_noise
+from dbt_tf.data.noise.sets import Noise
+from dbt_tf.utils.fingerprints import digest
 
 _VARIANTS = 8
 
@@ -17,19 +18,18 @@ def make_noise(name: str, train: Images, validation: Images, background: Noise, 
     """`name` is `blends`, or a value of the setting `derived_noise`."""
     if name != "blends":
         return derive_noise(train, validation, name, size)
-    return Noise(_Blends(train, background.train, size), _Blends(validation, background.held_out, size), None)
+    return Noise(
+        _Blends(train, _VARIANTS, background.train, size),
+        _Blends(validation, _VARIANTS, background.held_out, size),
+    )
 
 
 @dataclass(frozen=True)
-class _Blends(Images):
+class _Blends(Variants):
     """Half a real image and half background."""
 
-    originals: Images
     background: Images
     size: int
-
-    def __len__(self) -> int:
-        return len(self.originals) * _VARIANTS
 
     def decode(self, index: int) -> np.ndarray:
         other = int(np.random.default_rng(index).integers(len(self.background)))
@@ -38,12 +38,6 @@ class _Blends(Images):
             self.background.load([other], self.size),
         )
         return np.concatenate(halves).mean(axis=0).round().astype(np.uint8)
-
-    def read(self, index: int) -> bytes:
-        return encode(self.decode(index), ".png")
-
-    def name(self, index: int) -> str:
-        return self.originals.name(index // _VARIANTS)
 
     def fingerprint(self) -> str:
         return digest("blends", self.originals.fingerprint(), self.background.fingerprint())

@@ -12,14 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.cli.jobs import Job, Trainer
-from dbt_tf.data.images import digest
-from dbt_tf.data.noise import Noise, open_noise
-from dbt_tf.data.parallel import parallel_map
-from dbt_tf.data.shards import WHOLE, Shard
-from dbt_tf.tasks.classification import ClassificationTask
+from dbt_tf.data.noise.sets import Noise, open_noise
+from dbt_tf.data.pipeline.parallel import parallel_map
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.tasks.images import ImageTask
 from dbt_tf.tasks.task import Network
+from dbt_tf.utils.fingerprints import digest
 from experiments.study.design import Arm, Trial
 from experiments.study.ideas import models
 from experiments.study.ideas.changes import Change, Rows
@@ -32,11 +31,11 @@ def trainer(trial: Trial, splits: Sequence[str]) -> Trainer:
     """Its runs score no test set unless `splits` has one."""
     if "test" in splits and not trial.arm.ideas:
         return trial.problem.experiment
-    return _Trier(trial, "test" in splits)
+    return _IdeaTrainer(trial, "test" in splits)
 
 
 @dataclass(frozen=True)
-class _Trier(Trainer):
+class _IdeaTrainer(Trainer):
     trial: Trial
     tests: bool
     name = "study"
@@ -54,7 +53,7 @@ class _Trier(Trainer):
         return task
 
 
-class _Tried(ImageTask):
+class TriedImageTask(ImageTask):
     arm: Arm
     background: Noise
 
@@ -63,11 +62,13 @@ class _Tried(ImageTask):
         if arm.ideas:
             self.background = open_noise(*noise)
         if arm.noise:
-            assert self.validation_images is not None
-            real = self.train.images, self.validation_images
+            real = self.data.train.rows, self.data.validation_rows
             self.noise = make_noise(arm.noise, *real, self.background, self.recipe.image_size)
         if arm.model:
             self.model_type = getattr(models, arm.model)
+
+    def forget_tests(self) -> None:
+        self.scored = {"validation": self.scored["validation"]}
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -78,7 +79,7 @@ class _Tried(ImageTask):
 
     def network(self, classes: int) -> Network:
         """Any classes that the changes add come last, where scores and gates ignore them."""
-        return super().network(classes + self._example.classes - self.classes)  # type: ignore[safe-super]
+        return super().network(classes + self._example.classes - self.classes)
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
         batches = super().labelled_batches(steps, shard)
@@ -121,17 +122,12 @@ class _Tried(ImageTask):
     def _material(self, change: Change, steps: range, number: int) -> tf.data.Dataset:
         pool, offset = self._pool(change), number * _STEPS_APART
         later = range(steps.start + offset, steps.stop + offset)
-        return self._batches(pool, np.arange(len(pool), dtype=np.int32), later, self.recipe.batch_size)
+        return self.batches(pool, np.arange(len(pool), dtype=np.int32), later, self.recipe.batch_size)
 
     def _pool(self, change: Change) -> Any:
-        return self.background.train if change.material == "background" else self.train.images
+        return self.background.train if change.material == "background" else self.data.train.rows
 
 
-class TriedClassificationTask(_Tried, ClassificationTask):
+class TriedFaceTask(TriedImageTask, FaceTask):
     def forget_tests(self) -> None:
-        self.splits = {"validation": self.splits["validation"]}
-
-
-class TriedFaceTask(_Tried, FaceTask):
-    def forget_tests(self) -> None:
-        self.benchmarks = {"validation": self.benchmarks["validation"]}
+        self.data = replace(self.data, benchmarks={"validation": self.data.benchmarks["validation"]})

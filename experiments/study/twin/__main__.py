@@ -15,29 +15,29 @@ from pathlib import Path
 import numpy as np
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.data.folders import open_splits
-from dbt_tf.data.noise import open_noise
-from dbt_tf.progress import say
+from dbt_tf.data.datasets.folders import open_splits
+from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.utils.progress import say
 from experiments.study import ledger, plan
 from experiments.study.design import Trial
 
 _REPORTS = 10
 
 
+@user_errors()
 def main(argv: list[str] | None = None) -> None:
-    with user_errors():
-        parser = Parser("experiments.study.twin", description=__doc__)
-        add = parser.add_argument
-        add("--samples", type=Path, required=True, metavar="DIR", help="the study's data")
-        add("--noise", type=Path, required=True, metavar="DIR", help="the noise that another stage mined")
-        add("--scores", type=Path, required=True, metavar="FILE")
-        add("--only", default="*", metavar="PATTERN", help="make only the runs so named, as in '*/seed-0'")
-        args = parser.parse_args(argv)
-        trials = plan.PAPER_SIZE.named(args.only)
-        args.scores.touch()
-        for trial in trials:
-            if ledger.Ledger.read(args.scores).scores(trial) is None:
-                _make(trial, args.samples, args.noise, args.scores)
+    parser = Parser("experiments.study.twin", description=__doc__)
+    add = parser.add_argument
+    add("--samples", type=Path, required=True, metavar="DIR", help="the study's data")
+    add("--noise", type=Path, required=True, metavar="DIR", help="the noise that another stage mined")
+    add("--scores", type=Path, required=True, metavar="FILE")
+    add("--only", default="*", metavar="PATTERN", help="make only the runs so named, as in '*/seed-0'")
+    args = parser.parse_args(argv)
+    trials = plan.PAPER_SIZE.named(args.only)
+    args.scores.touch()
+    for trial in trials:
+        if ledger.Ledger.read(args.scores).scores(trial) is None:
+            _make(trial, args.samples, args.noise, args.scores)
 
 
 def _make(trial: Trial, samples: Path, noise_folder: Path, scores: Path) -> None:
@@ -45,7 +45,7 @@ def _make(trial: Trial, samples: Path, noise_folder: Path, scores: Path) -> None
     train, test, _ = open_splits(samples / trial.problem.data, "test")
     noise = open_noise(noise_folder).train
     images, test_images, noise_images = (
-        pool.load(range(len(pool)), recipe.image_size) for pool in (train.images, test.images, noise)
+        pool.load(range(len(pool)), recipe.image_size) for pool in (train.rows, test.rows, noise)
     )
     import keras
 

@@ -9,7 +9,8 @@ import keras
 import numpy as np
 
 from dbt_tf.heads import default_head
-from dbt_tf.training.recipe import ClassificationRecipe
+from dbt_tf.recipes.recipe import ClassificationRecipe
+from dbt_tf.utils.keras_internals import slot_index
 
 CUT = "stage1_block1_relu2"  # `split=3` in a CIFAR ResNet
 
@@ -28,7 +29,7 @@ class Momentum(keras.optimizers.Optimizer):
         self.velocities = self.add_optimizer_variables(variables, "velocity")
 
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        velocity = self.velocities[self._get_variable_index(variable)]
+        velocity = self.velocities[slot_index(self, variable)]
         self.assign(
             velocity, self.recipe.momentum * velocity + gradient + self.recipe.weight_decay * variable
         )

@@ -1,0 +1,24 @@
+"""The networks of `backbones.build`, with fresh weights."""
+
+from typing import Any
+
+import keras
+
+from dbt_tf import backbones
+from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights, with_classes
+from dbt_tf.recipes.recipe import SpeakerRecipe
+
+
+class Ours(Source):
+    expected = f"one of: {', '.join(backbones.names())}"
+    pretrained = False
+
+    def spelled(self, name: str) -> str | None:
+        return name.lower() if name.lower() in backbones.names() else None
+
+    def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
+        refuse_weights(recipe)
+        if backbones.embeds(name := recipe.backbone):
+            return with_classes(backbones.build(name, shape), classes)
+        has_dropout = isinstance(recipe, SpeakerRecipe) and name.startswith("vggm")
+        return backbones.build(name, shape, classes, **({"dropout": recipe.dropout} if has_dropout else {}))

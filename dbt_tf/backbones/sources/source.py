@@ -1,0 +1,58 @@
+"""What `--backbone` needs from a source of networks, and what the sources share."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import keras
+from keras import layers
+
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.keras_internals import batch_norms
+
+Shape = tuple[int | None, ...]
+
+
+class Source(ABC):
+    """`expected` ends the sentence "expected ...". `pretrained` networks get a gentler recipe."""
+
+    expected: str
+    pretrained = True
+
+    @abstractmethod
+    def spelled(self, name: str) -> str | None:
+        """The name as this source writes it, or None if it has no such network."""
+
+    @abstractmethod
+    def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
+        """`recipe.backbone` as a functional model from inputs of `shape` to logits."""
+
+    def image_settings(self, name: str, chosen: dict[str, Any]) -> dict[str, Any]:
+        """The settings that the network decides, such as its input's size. `chosen` has the user's."""
+        return {}
+
+    def fingerprint(self, name: str) -> str | None:
+        """Of whatever may change under the same name, so that a run is not resumed with other weights."""
+        return None
+
+
+def refuse_weights(recipe: Any) -> None:
+    if (weights := getattr(recipe, "weights", "default")).lower() != "default":
+        raise InputError(f"weights={weights}: applies to keras.applications, not to {recipe.backbone}")
+
+
+def with_classes(base: keras.Model, classes: int) -> keras.Model:
+    """Pools `base`'s output if it is a map or a sequence, and adds a dense layer of logits."""
+    inputs = keras.Input(base.inputs[0].shape[1:])
+    x = base(inputs)
+    if len(x.shape) > 2:
+        x = (layers.GlobalAveragePooling2D if len(x.shape) == 4 else layers.GlobalAveragePooling1D)()(x)
+    return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="class_logits")(x), name="network")
+
+
+def with_quick_statistics(model: keras.Model) -> keras.Model:
+    """At a momentum of 0.99 or more, batch statistics lag so far that a short run scores at chance."""
+    for layer in batch_norms(model):
+        layer.momentum = min(layer.momentum, 0.9)
+    return model

@@ -1,0 +1,1 @@
+"""From the layouts of data sets to labelled examples."""

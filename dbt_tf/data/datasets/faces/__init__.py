@@ -1,0 +1,1 @@
+"""Faces: packs of people, and the data of each protocol."""

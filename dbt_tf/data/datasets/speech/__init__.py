@@ -1,0 +1,1 @@
+"""The speech corpora of the paper."""

@@ -1,0 +1,113 @@
+"""Recognises a speech corpus from its paths, and says who speaks in each file."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
+
+from dbt_tf.data.formats.audio import list_sounds
+from dbt_tf.data.formats.lists import read_rows
+from dbt_tf.data.names import SPLIT_NAMES
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
+
+VOXCELEB, FOLDERS = "VoxCeleb1", "a folder per speaker"
+
+# Matched against the end of a path in lower case. `key` names an utterance within its corpus.
+_PATTERNS = {
+    VOXCELEB: r"(?P<key>(?P<speaker>id1\d{4})/(?P<session>[^/]+)/\d+)",
+    "LibriSpeech": r"(?P<speaker>\d+)/(?P<session>\d+)/(?P<key>(?P=speaker)-(?P=session)-\d+)",
+    "VCTK": r"(?P<speaker>p\d{3}|s5)/(?P<key>(?P=speaker)_\d{3})(_mic[12])?",
+    "ELSDSR": r"(?P<split>train|test)/(?P<key>(?P<speaker>[fm][a-z]{3})_s\w+)",
+}
+_SPLIT_FILE = "iden_split.txt"
+_SETS = {"1": "train", "2": "validation", "3": "test"}
+
+
+@dataclass(frozen=True)
+class Utterance:
+    """`session` is a chapter or a recording. `split` is empty where the corpus defines none."""
+
+    path: str
+    speaker: str
+    key: str
+    session: str = ""
+    split: str = ""
+
+
+def recognise(root: Path) -> tuple[str, list[Utterance]]:
+    """The layout's name, and the utterances at any depth below `root`."""
+    (paths, others), name = list_sounds(root), root.resolve().name
+    for layout, pattern in _PATTERNS.items():
+        ending = re.compile(rf"(?:^|/){pattern}\.\w+$")
+        matches = {path: ending.search(path.lower()) for path in paths}
+        found = [Utterance(path, **match.groupdict()) for path, match in matches.items() if match is not None]
+        if len(found) <= len(paths) / 2:
+            if all(ending.search(f"{name}/{path}".lower()) for path in paths):
+                raise InputError(f"{root}: is only a part of {layout}. Point to the folder that holds it all")
+            continue
+        if odd := [path for path, match in matches.items() if match is None]:
+            raise InputError(
+                f"{root}: looks like {layout}, but {len(odd):,} file(s) do not fit it, such as {odd[0]}"
+            )
+        if layout == "VCTK":
+            found = _one_microphone(root, found)
+        _refuse_copies(root, found)
+        return layout, _official_split(root, found, others) if layout == VOXCELEB else found
+    return FOLDERS, _by_folder(root, paths)
+
+
+def _one_microphone(root: Path, utterances: list[Utterance]) -> list[Utterance]:
+    kept = [utterance for utterance in utterances if "_mic2." not in utterance.path.lower()] or utterances
+    if left := len(utterances) - len(kept):
+        say(f"{root}: left out {left:,} file(s) of the second microphone, which repeat the first's")
+    return kept
+
+
+def _refuse_copies(root: Path, utterances: list[Utterance]) -> None:
+    seen: dict[str, str] = {}
+    for utterance in utterances:
+        if (first := seen.setdefault(utterance.key, utterance.path)) != utterance.path:
+            raise InputError(
+                f"{root}: {first} and {utterance.path} are one utterance, which could then be both trained "
+                "and tested on. Point to one copy of the corpus"
+            )
+
+
+def _official_split(root: Path, utterances: list[Utterance], others: list[str]) -> list[Utterance]:
+    near = [root / path for path in others if Path(path).name.lower() == _SPLIT_FILE]
+    if not (file := next((x for x in [*near, root.resolve().parent / _SPLIT_FILE] if x.exists()), None)):
+        raise InputError(f"{root / _SPLIT_FILE}: missing. {VOXCELEB} needs it, in or beside --data")
+    by_key = {utterance.key: utterance for utterance in utterances}
+    listed: dict[str, Utterance] = {}
+    for row in read_rows(file, r"[123] \S+", "a set from 1 to 3, and a path"):
+        key = row.cells[1].lower().removesuffix(".wav")
+        if key in listed:
+            raise row.error(f"{row.cells[1]} is listed twice")
+        if key not in by_key:
+            raise row.error(f"{row.cells[1]} is not in {root}. Both the dev and the test archive are needed")
+        listed[key] = replace(by_key[key], split=_SETS[row.cells[0]])
+    if unlisted := [utterance.path for utterance in utterances if utterance.key not in listed]:
+        raise InputError(f"{file}: lacks {len(unlisted):,} of the files, such as {unlisted[0]}. Is it whole?")
+    return [listed[utterance.key] for utterance in utterances]
+
+
+def _by_folder(root: Path, paths: list[str]) -> list[Utterance]:
+    """[split/]speaker/[session/]file, below whatever folders all the files share."""
+    rows = [path.split("/") for path in paths]
+    levels = zip(*(row[:-1] for row in rows), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    has_splits = all(row[shared].lower() in SPLIT_NAMES for row in rows)
+    utterances = []
+    for path, row in zip(paths, rows, strict=True):
+        if not (folders := row[shared + has_splits : -1]):
+            raise InputError(
+                f"{root / path}: is in no speaker's folder. Expected a folder for each of several speakers, "
+                f"or one of {', '.join(_PATTERNS)}"
+            )
+        split = SPLIT_NAMES[row[shared].lower()] if has_splits else ""
+        utterances.append(Utterance(path, folders[0], path.rpartition(".")[0], "".join(folders[1:2]), split))
+    _refuse_copies(root, utterances)
+    return utterances

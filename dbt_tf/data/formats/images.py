@@ -1,0 +1,192 @@
+"""Numbered collections of images, and the one way in which every image is decoded and resized.
+
+Faces and noise must share that way, or the detector can learn their resampling instead of their content.
+"""
+
+from __future__ import annotations
+
+import functools
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from dbt_tf.data.names import MAX_PIXELS
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+
+Crop = Callable[[np.ndarray], np.ndarray]
+EXTENT = np.dtype([("path", object), ("start", np.int64), ("length", np.int64)])
+
+_JPEG = b"\xff\xd8"
+
+
+class Images(ABC):
+    """Encoded images that can be read in any order, from several threads."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def read(self, index: int) -> bytes:
+        """The encoded image."""
+
+    @abstractmethod
+    def name(self, index: int) -> str:
+        """Where a user can find the image."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of names, sizes and order, which does not depend on where the data is mounted."""
+
+    def problem(self, index: int) -> str | None:
+        """What is known to be wrong with an image before it is decoded."""
+        return None
+
+    @property
+    def packed(self) -> bool:
+        """Whether they all lie in packs, so that `extents` can find them."""
+        return False
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        """Where packed images lie, as an array of `EXTENT`. One that is stored in pieces has no length."""
+        raise TypeError(f"{type(self).__name__} is not packed")
+
+    def select(self, indices: np.ndarray) -> Images:
+        return Subset(self, indices)
+
+    def decode(self, index: int) -> np.ndarray:
+        """The image in RGB, upright, at its own size."""
+        if (pixels := decode(self.read(index))) is None:
+            raise InputError(
+                f"{self.name(index)}: not a readable image. It may be truncated, or have more than "
+                f"{MAX_PIXELS:,} pixels"
+            )
+        return pixels
+
+    def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
+        """A uint8 array of shape (rows, size, size, 3)."""
+        decoded = (self.decode(int(index)) for index in indices)
+        return np.stack([resize(crop(pixels) if crop else pixels, size, size) for pixels in decoded])
+
+
+@dataclass(frozen=True)
+class Subset(Images):
+    whole: Images
+    indices: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def read(self, index: int) -> bytes:
+        return self.whole.read(self.indices[index])
+
+    def name(self, index: int) -> str:
+        return self.whole.name(self.indices[index])
+
+    def problem(self, index: int) -> str | None:
+        return self.whole.problem(self.indices[index])
+
+    @property
+    def packed(self) -> bool:
+        return self.whole.packed
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        return self.whole.extents(self.indices[indices])
+
+    def fingerprint(self) -> str:
+        return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
+
+
+class Chain(Images):
+    """Several collections, one after the other."""
+
+    def __init__(self, parts: Sequence[Images]) -> None:
+        self.parts = parts
+        self.starts = np.cumsum([0, *map(len, parts)])
+
+    def __len__(self) -> int:
+        return int(self.starts[-1])
+
+    def locate(self, index: int) -> tuple[int, int]:
+        """Which part holds an image, and its index there."""
+        part = int(np.searchsorted(self.starts, index, side="right")) - 1
+        return part, int(index - self.starts[part])
+
+    def read(self, index: int) -> bytes:
+        part, index = self.locate(index)
+        return self.parts[part].read(index)
+
+    def name(self, index: int) -> str:
+        part, index = self.locate(index)
+        return self.parts[part].name(index)
+
+    @property
+    def packed(self) -> bool:
+        return all(part.packed for part in self.parts)
+
+    def extents(self, indices: np.ndarray) -> np.ndarray:
+        return self._extents[indices]
+
+    @functools.cached_property
+    def _extents(self) -> np.ndarray:
+        """One table, as a batch of noise has hardly two images from the same shard."""
+        return np.concatenate([part.extents(np.arange(len(part))) for part in self.parts])
+
+    def fingerprint(self) -> str:
+        return digest(*(part.fingerprint() for part in self.parts))
+
+
+class Computed(Images):
+    """Images that are made as pixels, and so have no file of their own."""
+
+    @abstractmethod
+    def decode(self, index: int) -> np.ndarray: ...
+
+    def read(self, index: int) -> bytes:
+        return encode(self.decode(index), ".png")
+
+
+def decode(data: bytes) -> np.ndarray | None:
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    except cv2.error:  # no bytes, or too many pixels
+        return None
+    return pixels if pixels is None or data.startswith(_JPEG) else _on_white(pixels, data)
+
+
+def _on_white(pixels: np.ndarray, data: bytes) -> np.ndarray:
+    """OpenCV drops transparency, which turns a black drawing on a clear ground all black."""
+    try:
+        with Image.open(io.BytesIO(data), formats=("PNG", "WEBP")) as image:
+            if not image.has_transparency_data:
+                return pixels
+            upright = ImageOps.exif_transpose(image).convert("RGBA")
+    except (OSError, ValueError, Image.DecompressionBombError):  # another format, or too large for Pillow
+        return pixels
+    return np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB"))
+
+
+def encode(pixels: np.ndarray, suffix: str = ".jpg") -> bytes:
+    """JPEGs get OpenCV's quality of 95, as in InsightFace's packs."""
+    return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    if pixels.shape[:2] == (height, width):
+        return pixels
+    shrinking = pixels.shape[0] * pixels.shape[1] > height * width
+    return cv2.resize(
+        pixels, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR
+    )
+
+
+def grid(images: np.ndarray, columns: int) -> np.ndarray:
+    """Lays equal-sized RGB images out in rows, on white."""
+    padded = np.pad(images, [(0, -len(images) % columns), (1, 1), (1, 1), (0, 0)], constant_values=255)
+    _, height, width, _ = padded.shape
+    return padded.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)

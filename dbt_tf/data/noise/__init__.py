@@ -1,0 +1,1 @@
+"""Inputs of no class: given, mined, or made from the labelled ones."""

@@ -1,0 +1,91 @@
+"""From the numbers of a training batch's images to their pixels, by the quickest way that gives the same.
+
+Aligned faces and mined noise are JPEGs at the model's size, which TensorFlow decodes without Python. Other
+images go through `Images.load`, and only once if they all fit in memory.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import struct
+from collections.abc import Callable
+from functools import partial
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.data.formats.images import Images
+from dbt_tf.data.pipeline.python_calls import call_reader
+
+MAX_CACHED_BYTES = 256 << 20
+
+_MOST_OPEN_FILES = 32  # for each batch that is being read
+
+
+def decoder(images: Images, size: int) -> Callable[[Any], Any]:
+    """A function for `Dataset.map`, which gives for a tensor of indices what `images.load` would."""
+    if images.packed and (plain := _plain_jpeg(size)).match(images.read(0)):
+        return lambda indices: _decode_jpegs(images, indices, size, plain)
+    fits = len(images) * size * size * 3 <= MAX_CACHED_BYTES
+    load = _cached(images, size) if fits else lambda indices: images.load(indices, size)
+    return lambda indices: call_reader(load, [indices], tf.uint8)
+
+
+def _plain_jpeg(size: int) -> re.Pattern[bytes]:
+    """A whole, square colour JPEG as libjpeg writes it, so without an EXIF block that could turn it."""
+    start, tables = rb"\xff\xd8\xff\xe0\x00\x10.{14}", rb"(?:\xff\xdb\x00\x43.{65}){1,3}"
+    frame = re.escape(b"\xff\xc0\x00\x11\x08" + struct.pack(">HH", size, size) + b"\x03")
+    return re.compile(start + tables + frame + rb".*+(?<=\xff\xd9)", re.DOTALL)
+
+
+def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[bytes]) -> Any:
+    def read(chosen: np.ndarray) -> np.ndarray:
+        return np.array(list(filter(plain.match, _read(images.extents(chosen)))), object)
+
+    def decode(jpeg: Any) -> Any:
+        return tf.ensure_shape(tf.io.decode_jpeg(jpeg, 3, dct_method="INTEGER_ACCURATE"), [size, size, 3])
+
+    jpegs = tf.ensure_shape(call_reader(read, [indices], tf.string), [None])
+    rows = tf.size(indices, tf.int64)
+    # Only a dataset can catch an error. With an element for each record, it would take half as long again.
+    decode_all = partial(tf.map_fn, decode, fn_output_signature=tf.uint8)
+    whole = tf.data.Dataset.from_tensors(jpegs).map(decode_all).ignore_errors()
+    nothing = tf.data.Dataset.from_tensors(tf.zeros([0, size, size, 3], tf.uint8))
+    pixels = whole.concatenate(nothing).take(1).get_single_element()
+    # A batch with a record of another kind goes the general way, which reads that record or names it.
+    return tf.cond(
+        tf.shape(pixels, tf.int64)[0] == rows,
+        lambda: pixels,
+        lambda: call_reader(lambda x: images.load(x, size), [indices], tf.uint8),
+    )
+
+
+def _read(extents: np.ndarray) -> list[bytes]:
+    """TensorFlow cannot read at an offset. `map` makes the system calls without running any Python."""
+    records: list[bytes] = []
+    for first in range(0, len(extents), _MOST_OPEN_FILES):
+        paths, starts, lengths = zip(*extents[first : first + _MOST_OPEN_FILES].tolist(), strict=True)
+        files: dict[str, int] = {}
+        try:
+            distinct = set(paths)
+            files.update(zip(distinct, map(os.open, distinct, repeat(os.O_RDONLY)), strict=True))
+            records += map(os.pread, map(files.__getitem__, paths), lengths, starts)
+        finally:
+            list(map(os.close, files.values()))
+    return records
+
+
+def _cached(images: Images, size: int) -> Callable[[np.ndarray], np.ndarray]:
+    pixels, known = np.empty((len(images), size, size, 3), np.uint8), np.zeros(len(images), bool)
+
+    def load(indices: np.ndarray) -> np.ndarray:
+        # No lock: two threads that meet on an image write the same pixels.
+        if (new := indices[~known[indices]]).size:
+            pixels[new] = images.load(new, size)
+            known[new] = True
+        return pixels[indices]
+
+    return load

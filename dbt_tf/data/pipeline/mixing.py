@@ -1,0 +1,119 @@
+"""Adds noise to labelled batches."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import tensorflow as tf
+
+from dbt_tf.modeling.batch import LABELLED, NOISE
+
+
+def mix_noise(
+    labelled_batches: tf.data.Dataset, noise_examples: Any, ratio: float = 0.5, *, seed: int = 0
+) -> tf.data.Dataset:
+    """Adds noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
+
+    Args:
+        labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`, without noise rows.
+            Unless its batch size is static, it is opened once more, to read that size.
+        noise_examples: Inputs without labels, preprocessed as `x` is: an array, or an unbatched dataset.
+            They repeat as needed. An array is shuffled anew for each epoch. A dataset starts over with each
+            epoch, so shuffle it if it holds more than an epoch uses.
+        ratio: Noise rows per labelled row. Each batch gets at least one, unless this is 0.
+        seed: Seeds the shuffling of an array.
+
+    Returns:
+        Batches whose `x` is `{"labelled": x, "noise": noise}`. As a tensor of its own, noise spreads evenly
+        over replicas and keeps shapes static.
+
+    Example:
+        model.fit(mix_noise(train.batch(128), background_images, ratio=0.5), epochs=10)
+    """
+    if not 0 <= ratio < math.inf:
+        raise ValueError(f"`ratio` must be 0 or more. Received: ratio={ratio}")
+    spec = getattr(labelled_batches, "element_spec", None)
+    if not isinstance(spec, tuple) or len(spec) not in (2, 3):
+        raise ValueError(
+            "`labelled_batches` must be a batched tf.data.Dataset of (x, y) or (x, y, sample_weight). "
+            f"Received: {spec or type(labelled_batches).__name__}. For arrays, use "
+            "tf.data.Dataset.from_tensor_slices((x, y)).batch(n). In other data, give noise the label -1."
+        )
+    if ratio == 0:
+        return labelled_batches
+
+    noise = _as_dataset(noise_examples, seed)
+    _check_noise(noise, spec[0])
+    static_rows = tf.nest.flatten(spec[0])[0].shape[0]
+    full_rows = static_rows or _first_batch_rows(labelled_batches)
+    count = noise_rows(full_rows, ratio)
+    noise_batches = noise.repeat().batch(count, drop_remainder=True)
+    if static_rows:
+        return attach_noise(labelled_batches, noise_batches)
+
+    def in_proportion(batch: Any, noise_batch: Any) -> Any:
+        kept = -(-count * tf.shape(tf.nest.flatten(batch)[0])[0] // full_rows)  # rounded up
+        return _attach(batch, tf.nest.map_structure(lambda x: x[:kept], noise_batch))
+
+    return _zip(labelled_batches, noise_batches).map(in_proportion)
+
+
+def noise_rows(labelled_rows: int, ratio: float) -> int:
+    return max(1, round(labelled_rows * ratio))
+
+
+def attach_noise(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> tf.data.Dataset:
+    """`mix_noise` for noise that is already batched, and lasts as long as the labelled batches."""
+    return _zip(labelled_batches, noise_batches).map(_attach)
+
+
+def _attach(batch: Any, noise: Any) -> Any:
+    x, *rest = batch
+    return ({LABELLED: x, NOISE: noise}, *rest)
+
+
+def _zip(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> tf.data.Dataset:
+    zipped = tf.data.Dataset.zip(labelled_batches, noise_batches)
+    # Noise of unknown length would hide the length of an epoch from the progress bar.
+    if (batches := labelled_batches.cardinality()) >= 0 and zipped.cardinality() != batches:
+        zipped = zipped.apply(tf.data.experimental.assert_cardinality(batches))
+    return zipped
+
+
+def _as_dataset(examples: Any, seed: int) -> tf.data.Dataset:
+    if isinstance(examples, tf.data.Dataset):
+        empty = examples.cardinality() <= 0 and not list(examples.take(1))
+    else:
+        empty = len(examples) == 0
+    if empty:
+        raise ValueError("`noise_examples` is empty.")
+    if isinstance(examples, tf.data.Dataset):
+        return examples
+    dataset = tf.data.Dataset.from_tensor_slices(examples)
+    return dataset.shuffle(dataset.cardinality(), seed=seed)
+
+
+def _check_noise(noise: tf.data.Dataset, batch_spec: Any) -> None:
+    wanted, found = tf.nest.flatten(batch_spec), tf.nest.flatten(noise.element_spec)
+    if len(wanted) != len(found):
+        raise ValueError(
+            f"`noise_examples` must hold inputs alone, without labels. Received: {noise.element_spec}"
+        )
+    for batch, example in zip(wanted, found, strict=True):
+        if not batch.shape[1:].is_compatible_with(example.shape):
+            raise ValueError(
+                f"Labelled batches have shape {batch.shape}, so a noise example must have shape "
+                f"{batch.shape[1:]}. Received: {example.shape}. Batch the labelled data, but not the noise."
+            )
+        if batch.dtype.is_floating != example.dtype.is_floating:
+            raise ValueError(
+                f"Labelled inputs are {batch.dtype.name} but noise is {example.dtype.name}. Preprocess both "
+                "alike, or the detector will only learn the difference in scale."
+            )
+
+
+def _first_batch_rows(batches: tf.data.Dataset) -> int:
+    for batch in batches.take(1):
+        return len(tf.nest.flatten(batch)[0])
+    raise ValueError("`labelled_batches` is empty.")

@@ -1,0 +1,1 @@
+"""A trained network at work: its inputs, its outputs and its gate."""

@@ -1,0 +1,1 @@
+"""`DBTModel` (Eq. 2), the cut through the backbone, and the detector."""

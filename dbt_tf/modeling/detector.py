@@ -1,0 +1,78 @@
+"""The auxiliary binary classifier (ABC): a head on the PEF, and its loss L_ABC."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from dbt_tf.heads import CosineClassifier, default_head
+from dbt_tf.losses import Hyperspherical
+from dbt_tf.modeling.graph import Part, flatten
+from dbt_tf.utils.keras_internals import batch_norms, functional_of, standardize_inputs
+
+
+class Detector(keras.Layer):
+    """Maps the PEF's output to one logit, or for Eq. 3 to cosines with the noise and in-domain prototypes."""
+
+    def __init__(self, pef: Part, head: keras.Layer | None, width: int, loss: keras.Loss) -> None:
+        super().__init__(name="detector", autocast=False)
+        on_sphere = isinstance(loss, Hyperspherical)
+        cut = pef.graph.outputs[0]
+        if head is None:
+            outputs = width if on_sphere else 1
+            head = default_head(cut.shape, width=width, outputs=outputs, batch_norm=bool(batch_norms(pef)))
+        self.supports_masking = True
+        self.head = head
+        self.loss = loss
+        self.prototypes = CosineClassifier(2, name="prototypes") if on_sphere else None
+
+        shape = head(keras.KerasTensor(cut.shape, cut.dtype)).shape
+        if len(shape) != 2 or (shape[1] > 1) != on_sphere:
+            expected = "a vector" if on_sphere else "one logit"
+            raise ValueError(
+                f"`head` must give {expected} per row for this loss. Its output shape is {shape}."
+            )
+        if self.prototypes is not None:
+            self.prototypes.build(shape)
+        self.built = True
+
+    def call(self, features: list[Any], training: bool | None = None) -> Any:
+        inputs = ops.copy(features[0])  # sheds a sequence mask, which a convolution would warn about
+        if training and (graph := functional_of(self.head)) is not None:  # for its fused batch norm
+            outputs = flatten(graph).run(standardize_inputs(graph, inputs), training)
+        else:
+            outputs = self.head(inputs)
+        outputs = ops.cast(outputs, "float32")
+        return outputs if self.prototypes is None else self.prototypes(outputs)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
+        """A sequence's mask does not apply to its one logit."""
+
+    def logits(self, outputs: Any) -> Any:
+        """The log-odds that each row is in-domain, in shape (rows, 1)."""
+        if self.prototypes is None:
+            return outputs
+        return self.loss.scale * (outputs[:, 1:] - outputs[:, :1])
+
+    def row_losses(self, in_domain: Any, outputs: Any) -> Any:
+        """L_ABC for each row, from l_ABC in shape (rows, 1)."""
+        losses = self.loss.call(in_domain, outputs)
+        if self.prototypes is not None:
+            losses += self.loss.prototype_term(self.prototypes.directions())
+        return losses
+
+
+def get_detection_loss(loss: str | keras.Loss | None) -> keras.Loss | None:
+    """Resolves and checks `DBTModel`'s `detection_loss` argument."""
+    if loss == "binary_crossentropy":
+        return keras.losses.BinaryCrossentropy(from_logits=True)
+    if loss == "hyperspherical":
+        return Hyperspherical()
+    if loss is None or (isinstance(loss, keras.Loss) and getattr(loss, "from_logits", True)):
+        return loss
+    raise ValueError(
+        "`detection_loss` must be 'binary_crossentropy', 'hyperspherical', None, or a keras.Loss that takes "
+        f"logits (from_logits=True). Received: detection_loss={loss!r}"
+    )

@@ -1,0 +1,301 @@
+"""`DBTModel`: the paper's joint loss (Eq. 2) as a Keras model."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import tree
+
+from dbt_tf.losses import uniform_crossentropy
+from dbt_tf.modeling.batch import LABELLED, NOISE_LABEL, Batch, count_rows, first_rows, is_mixed, join_rows
+from dbt_tf.modeling.detector import Detector, get_detection_loss
+from dbt_tf.modeling.row_counter import FirstEpochCheck, RowCounter
+from dbt_tf.modeling.split import functional_graph, split_model
+from dbt_tf.modeling.tf.replicas import (
+    call_even_if_empty,
+    once_for_all,
+    replica_count,
+    share_of_total,
+    sum_over_replicas,
+)
+from dbt_tf.utils.keras_internals import BuildsOnOneReplica, compiled_loss
+
+FORMAT = 1
+_ARGUMENTS_BEFORE_CALLBACKS = 5
+_NOISE_PATHS = ("joint", "separate", "masked")
+
+
+@keras.saving.register_keras_serializable("dbt_tf")
+class DBTModel(BuildsOnOneReplica):
+    """Trains a backbone together with a head that tells real inputs from noise at its early layers.
+
+    `compile(loss=...)` is L_MC. Train on `mix_noise(...)`, or on data whose noise rows have the label -1.
+    Calling the model, or `predict`, gives the class outputs alone.
+
+    Args:
+        backbone: A functional or Sequential model. It is trained in place.
+        split: Where the PEF ends: after this many weight layers, or after the layer of this name.
+        detection_loss: L_ABC: `"binary_crossentropy"`, `"hyperspherical"` (Eq. 3), a `keras.Loss` on logits,
+            or None for no detection head.
+        classification_weight: The paper's lambda, which multiplies L_MC.
+        head: Your own ABC layers, from the tensor at the cut to one logit (for Eq. 3, to a vector).
+        head_width: The number of filters of the default head.
+        classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
+        background_class: Also send noise through the DDF, as a class of its own: the last output.
+        exposure_weight: Above 0, adds outlier exposure (Hendrycks et al. 2019) with this weight: noise goes
+            through the DDF, and its target is the uniform distribution over the classes.
+        noise_path: `"joint"` passes labelled rows and noise through the PEF together, and noise stops there.
+            `"separate"` gives noise a pass of its own, and so its own batch statistics. `"masked"` sends it
+            on through the DDF and only masks its loss.
+        noise_label: The label that marks a noise row. Pass None if -1 is a real target, and use `mix_noise`.
+
+    Example:
+        model = DBTModel(backbone, split=3)
+        model.compile(optimizer="sgd", loss=keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+        model.fit(mix_noise(labelled_batches, noise_examples))
+        model.inference_model().save("classifier.keras")
+    """
+
+    def __init__(
+        self,
+        backbone: keras.Model,
+        split: int | str = 3,
+        *,
+        detection_loss: str | keras.Loss | None = "binary_crossentropy",
+        classification_weight: float = 1.0,
+        head: keras.Layer | None = None,
+        head_width: int = 32,
+        classifier: keras.Layer | None = None,
+        background_class: bool = False,
+        exposure_weight: float = 0.0,
+        noise_path: str = "joint",
+        noise_label: int | None = NOISE_LABEL,
+        **kwargs: Any,
+    ) -> None:
+        if (backend := keras.config.backend()) != "tensorflow":
+            raise RuntimeError(f"DBTModel needs KERAS_BACKEND=tensorflow. Keras is running on {backend}.")
+        super().__init__(**kwargs)
+        if noise_path not in _NOISE_PATHS:
+            raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")
+        weights = {"classification_weight": classification_weight, "exposure_weight": exposure_weight}
+        for name, weight in weights.items():
+            if not weight >= 0:
+                raise ValueError(f"`{name}` must be at least 0. Received: {weight}")
+        if background_class and exposure_weight:
+            raise ValueError("`background_class` and `exposure_weight` give noise two targets. Choose one.")
+        loss = get_detection_loss(detection_loss)
+        if loss is None and head is not None:
+            raise ValueError("`head` was given, but detection_loss=None would never train it.")
+
+        self.backbone = backbone
+        self._parts = split_model(backbone, split)
+        self.classifier = classifier
+        self.detector = None if loss is None else Detector(self._parts.pef, head, head_width, loss)
+        self.split = split
+        self.classification_weight = classification_weight
+        self.head_width = head_width
+        self.background_class = background_class
+        self.exposure_weight = exposure_weight
+        self.noise_path = noise_path
+        self.noise_label = noise_label
+
+        if self._noise_has_target and len(backbone.outputs) > 1:
+            name = "background_class" if background_class else "exposure_weight"
+            raise ValueError(f"`{name}` needs one output; {backbone.name!r} has several.")
+        if classifier is None:
+            self.output_names = functional_graph(backbone).output_names
+        else:
+            classifier(backbone.outputs[0])  # builds its weights
+        self._census = RowCounter()  # saved models hold its state under this name
+        self._classification_mean = keras.metrics.Mean(name="classification_loss")
+        if exposure_weight:
+            self._exposure_mean = keras.metrics.Mean(name="exposure_loss")
+        if self.detector is not None:
+            self._detection_mean = keras.metrics.Mean(name="detection_loss")
+            self._detection_accuracy = keras.metrics.BinaryAccuracy(name="detection_accuracy", threshold=0.0)
+        self.built = True
+
+    @classmethod
+    def from_parts(
+        cls, pef: keras.Layer, ddf: keras.Layer, input_shape: tuple[int | None, ...], **kwargs: Any
+    ) -> DBTModel:
+        """Wraps `ddf(pef(x))`, for models that have no graph to cut, such as subclassed ones.
+
+        If `pef` returns several tensors, the detection head reads the first. `input_shape` has no batch axis.
+        """
+        inputs = keras.Input(input_shape)
+        return cls(keras.Model(inputs, ddf(pef(inputs))), split=pef.name, **kwargs)
+
+    def _joint_loss(self, batch: Batch, training: bool) -> Any:
+        """Eq. 2, as this replica's share of the global batch's loss. Updates the logged metrics.
+
+        L_tot = L_ABC(Q_ABC(Q_PEF(x)), l_ABC) + lambda * l_ABC * L_MC(Q_DDF(Q_PEF(x)), l_MC)
+        """
+        features = self._features(batch, training)
+        loss_abc = self._detection_loss(features, batch, training)
+        outputs = self._class_outputs(features, batch, training)
+        loss_mc = self._classification_loss(outputs, batch)
+        penalties = sum(tf.reduce_sum(tf.cast(x, tf.float32)) for x in self.losses) / replica_count()
+        total = loss_abc + self.classification_weight * loss_mc + penalties
+        if self.exposure_weight:
+            total += self.exposure_weight * self._exposure_loss(outputs, batch)
+        logged_loss = next(metric for metric in self.metrics if metric.name == "loss")
+        logged_loss.update_state(total * replica_count(), sum_over_replicas(batch.rows))
+        self._census.update_state(batch, training)
+        return total
+
+    def train_step(self, data: Any) -> dict[str, Any]:
+        if self.detector is not None and not self._parts.pef.trainable_weights:
+            warnings.warn(
+                f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
+                stacklevel=1,
+            )
+        self.optimizer.apply(self._gradients(data), self.trainable_weights)
+        return once_for_all(self.get_metrics_result)
+
+    def test_step(self, data: Any) -> dict[str, Any]:
+        self._joint_loss(self._batch(data), training=False)
+        return once_for_all(self.get_metrics_result)
+
+    def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
+        """As `keras.Model.fit`. Warns if the first epoch has no noise, or its validation nothing else."""
+        if len(args) <= _ARGUMENTS_BEFORE_CALLBACKS:
+            check = FirstEpochCheck(self._census, self.detector is not None or self._noise_has_target)
+            ready_made = isinstance(callbacks, keras.callbacks.CallbackList)
+            kwargs["callbacks"] = callbacks if ready_made else [check, *tree.flatten(callbacks or [])]
+        return super().fit(*args, **kwargs)
+
+    def call(self, inputs: Any, training: bool = False) -> Any:
+        inputs = inputs[LABELLED] if is_mixed(inputs) else inputs
+        return self._classify(self.backbone(inputs, training=training), training)
+
+    def inference_model(self) -> keras.Model:
+        """The backbone itself: the same weights and cost, and it loads without dbt_tf."""
+        return self.backbone
+
+    def export(self, *args: Any, **kwargs: Any) -> Any:
+        """Exports the inference model."""
+        return self.backbone.export(*args, **kwargs)
+
+    def detector_model(self) -> keras.Model:
+        """A model from inputs to one logit per row, positive for in-domain: the PEF and the head alone."""
+        if self.detector is None:
+            raise ValueError("This model has no detector: it was made with detection_loss=None.")
+        inputs = functional_graph(self.backbone).input
+        # `.call` lays the detector's own layers into the graph, so that the model saves as they do.
+        outputs = self.detector.call(self._parts.pef.graph.run(tree.flatten(inputs)))
+        return keras.Model(inputs, self.detector.logits(outputs), name="detector")
+
+    @property
+    def _noise_has_target(self) -> bool:
+        return self.background_class or self.exposure_weight > 0
+
+    def _batch(self, data: Any) -> Batch:
+        return Batch.of(data, self.backbone, self.noise_label)
+
+    def _gradients(self, data: Any, share: float = 1.0) -> list[Any]:
+        """This replica's, for `data` as that `share` of a step's rows."""
+        batch = self._batch(data)
+        with tf.GradientTape() as tape:
+            loss = self.optimizer.scale_loss(share * self._joint_loss(batch, training=True))
+        return tape.gradient(loss, self.trainable_weights)
+
+    def _features(self, batch: Batch, training: bool) -> list[Any]:
+        """Q_PEF(x) for every row."""
+        if self.noise_path != "separate":
+            return call_even_if_empty(self._parts.pef, batch.inputs, training)
+        halves = (slice(None, batch.labelled_rows), slice(batch.labelled_rows, None))
+        passes = [
+            call_even_if_empty(self._parts.pef, [x[half] for x in batch.inputs], training) for half in halves
+        ]
+        return [join_rows(*pair) for pair in zip(*passes, strict=True)]
+
+    def _detection_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        """L_ABC, averaged over all rows of the global batch."""
+        if self.detector is None:
+            return 0.0
+        in_domain = batch.in_domain()
+        outputs = call_even_if_empty(self.detector, features[:1], training)
+        losses = self.detector.row_losses(in_domain, outputs)
+        self._detection_mean.update_state(losses)
+        self._detection_accuracy.update_state(in_domain, self.detector.logits(outputs))
+        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(batch.rows, tf.float32))
+        return mean * share_of_total(batch.rows)
+
+    def _class_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        return self._classify(self._late_outputs(features, batch, training), training)
+
+    def _late_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
+        """Q_DDF, for the labelled rows and any others that the method sends on."""
+        if not (self._noise_has_target or self.noise_path == "masked"):
+            features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
+        return call_even_if_empty(self._parts.ddf, features, training)
+
+    def _classification_loss(self, outputs: Any, batch: Batch) -> Any:
+        """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
+        labelled_outputs = first_rows(outputs, batch.labelled_rows)
+        self.compute_metrics(None, batch.labels, labelled_outputs, batch.weights)
+        if self.background_class:
+            return self._global_class_loss(outputs, *batch.with_noise_as_class(outputs.shape[-1] - 1))
+        return self._global_class_loss(labelled_outputs, batch.labels, batch.weights)
+
+    def _global_class_loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
+        if (class_loss := compiled_loss(self)) is None:
+            raise ValueError("No classification loss. Pass one as `compile(loss=...)`.")
+        rows = count_rows(outputs)
+        loss = tf.where(rows > 0, tf.reduce_sum(class_loss(labels, outputs, weights)), 0.0)
+        reduction = getattr(tree.flatten(self.loss)[0], "reduction", "mean")
+        if reduction in ("sum", "none", None):
+            self._classification_mean.update_state(loss * replica_count())
+            return loss
+        # Keras takes every replica to hold an equal share of the rows. Put the true share in its place.
+        by_weight = reduction == "mean_with_sample_weight" and weights is not None
+        amount = tf.reduce_sum(tree.flatten(weights)[0]) if by_weight else rows
+        mean = loss * replica_count()
+        self._classification_mean.update_state(mean, amount)
+        return mean * share_of_total(amount)
+
+    def _exposure_loss(self, outputs: Any, batch: Batch) -> Any:
+        """Averaged over the noise rows of the global batch."""
+        losses = uniform_crossentropy(outputs, tree.flatten(self.loss)[0])[batch.labelled_rows :]
+        self._exposure_mean.update_state(losses)
+        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32))
+        return mean * share_of_total(batch.rows - batch.labelled_rows)
+
+    def _classify(self, outputs: Any, training: bool) -> Any:
+        return outputs if self.classifier is None else self.classifier(outputs, training=training)
+
+    def get_config(self) -> dict[str, Any]:
+        objects = {
+            "backbone": self.backbone,
+            "classifier": self.classifier,
+            "head": self.detector and self.detector.head,
+            "detection_loss": self.detector and self.detector.loss,
+        }
+        return {
+            **keras.Layer.get_config(self),
+            "format": FORMAT,
+            "split": self.split,
+            "classification_weight": self.classification_weight,
+            "head_width": self.head_width,
+            "background_class": self.background_class,
+            "exposure_weight": self.exposure_weight,
+            "noise_path": self.noise_path,
+            "noise_label": self.noise_label,
+            **keras.saving.serialize_keras_object(objects),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> DBTModel:
+        config = dict(config)
+        if (found := config.pop("format")) > FORMAT:
+            raise ValueError(f"This DBTModel was saved in format {found}. Upgrade dbt-tf to load it.")
+        build_config = config["backbone"].get("build_config")
+        for key in ("backbone", "classifier", "head", "detection_loss"):
+            config[key] = keras.saving.deserialize_keras_object(config[key])
+        if not config["backbone"].built:  # Keras would build a Sequential only after we had to cut it
+            config["backbone"].build_from_config(build_config)
+        return cls(**config)

@@ -1,0 +1,1 @@
+"""What only TensorFlow has: replicas and fused kernels."""

@@ -1,0 +1,47 @@
+"""Batch norm in training as one TensorFlow kernel.
+
+Keras spells it out in a dozen passes over the activations, which take a third of a small ResNet's step.
+The layers stay as they are, so a model saves and loads as stock Keras.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from dbt_tf.utils.keras_internals import mask_of
+
+
+def can_fuse(layer: Any, inputs: Any) -> bool:
+    """True for a stock layer that is being trained on channels-last images, with none of its rare options."""
+    return (
+        type(layer) is keras.layers.BatchNormalization
+        and layer.trainable
+        and not (layer.synchronized or layer.renorm or layer.activity_regularizer)
+        and layer.axis in (-1, 3)
+        and layer.variable_dtype == "float32"
+        and isinstance(inputs, tf.Tensor)
+        and inputs.shape.rank == 4
+        and inputs.dtype == layer.compute_dtype
+        and mask_of(inputs) is None
+    )
+
+
+def fused_batch_norm(layer: keras.layers.BatchNormalization, inputs: Any) -> Any:
+    """What `layer(inputs, training=True)` gives and does."""
+    channels = inputs.shape[-1]
+    outputs, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
+        x=inputs,
+        scale=layer.gamma.value if layer.scale else tf.ones(channels),
+        offset=layer.beta.value if layer.center else tf.zeros(channels),
+        mean=[],
+        variance=[],
+        epsilon=layer.epsilon,
+    )
+    # The kernel applies Bessel's correction, and Keras does not.
+    variance *= 1 - channels / tf.cast(tf.size(inputs, tf.int64), tf.float32)
+    for moving, now in ((layer.moving_mean, mean), (layer.moving_variance, variance)):
+        moving.assign(moving.value * layer.momentum + now * (1 - layer.momentum))
+    return outputs

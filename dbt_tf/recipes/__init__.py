@@ -1,0 +1,1 @@
+"""Typed settings, presets and the table of methods. Nothing here imports TensorFlow."""

@@ -1,0 +1,211 @@
+"""Every setting of a run. This module imports no TensorFlow, so a wrong setting is refused at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.settings import Settings, Verbatim, choice, number, setting, switch, whole
+from dbt_tf.utils.errors import InputError
+
+SCHEDULE = ("decay_at", "warmup_steps")
+PIXEL_SCALING = {"grey": (1 / 127.5, -1), "unit": (1 / 255, 0), "none": (1, 0)}  # a factor and an offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Settings):
+    """The settings that every run has. `docs/reference.md` explains each.
+
+    A stored run that lacks a setting is read as having its default, so a default must never change.
+    """
+
+    kind: ClassVar[str]  # its name in a run's folder
+
+    method: str = choice(*METHODS)
+    seed: int = whole(0, least=0)
+    backbone: str = setting("resnet20", "a backbone's name")
+
+    split: int | str = setting(3, "a number of layers or a layer's name")
+    head_width: int = whole(32, least=2)
+    noise_ratio: float = number(0.5, below=100, zero=False)
+    noise_path: str = choice("joint", "separate", "masked")
+    classification_weight: float = number(1.0)
+    class_loss_over: str = choice("labelled", "all")
+    exposure_weight: float = number(0.5, zero=False)
+
+    batch_size: int = whole(128, least=2)
+    steps: int = whole(1000, least=1)
+    epochs: float = number(0.0, below=1e6)
+    optimizer: str = choice("momentum", "nesterov", "adam")
+    learning_rate: float = number(0.1, zero=False)
+    decay_at: tuple[int, ...] = setting(
+        (), "rising step numbers, as in 800,900", lambda steps: [0, *steps] == sorted([0, *steps])
+    )
+    warmup_steps: int = whole(0, least=0)
+    warmup: str = choice("linear", "tenth")
+    momentum: float = number(0.9, below=1)
+    weight_decay: float = number(5e-4)
+    decay_form: str = choice("l2", "decoupled", "constant")
+    clip_norm: float = number(0.0)
+
+    precision: str = choice("float32", "mixed_float16", "mixed_bfloat16")
+    accumulate: int = whole(1, least=1)
+    sync_batch_norm: bool = switch(False)
+
+    validation_share: float = number(0.0, below=1)
+    log_every: int = whole(100, least=1)
+    evaluate_every: int = whole(1000, least=1)
+    checkpoint_every: int = whole(1000, least=1)
+
+    @property
+    def detects(self) -> bool:
+        return METHODS[self.method].detects
+
+    @property
+    def uses_noise(self) -> bool:
+        return METHODS[self.method].uses_noise
+
+    @property
+    def samples_classes(self) -> bool:
+        return False
+
+    @property
+    def cached_size(self) -> int | None:
+        """The size at which images can be kept in memory."""
+        return None
+
+    def changed(self, changes: Mapping[str, Any]) -> Self:
+        """With `changes` checked and applied. That is enough to read the data, but not yet to train."""
+        if "steps" in changes and changes.get("epochs"):
+            raise InputError("--set: steps and epochs both give the run's length. Set one of them")
+        return dataclasses.replace(self, **{"epochs": 0.0, **changes} if "steps" in changes else changes)
+
+    def length(self, examples: int) -> int:
+        """In steps. Without the number of `examples`, `epochs` has no effect."""
+        return math.ceil(self.epochs * examples / self.batch_size) or self.steps
+
+    def resolve(self, changes: Mapping[str, Any], examples: int = 0, earlier: Recipe | None = None) -> Self:
+        """A run's recipe from this preset. The schedule is scaled to its length, or is that of `earlier`."""
+        wanted = self.changed(changes)
+        steps = wanted.length(examples)
+        if earlier is None:
+            factor = steps / self.steps
+            decay_at = tuple(max(1, round(step * factor)) for step in self.decay_at)
+            earlier = dataclasses.replace(
+                self, decay_at=decay_at, warmup_steps=round(self.warmup_steps * factor)
+            )
+        schedule = {key: changes.get(key, getattr(earlier, key)) for key in SCHEDULE}
+        return dataclasses.replace(wanted, steps=steps, **schedule)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageRecipe(Recipe):
+    """Adds the input's size, its scaling and its augmentation."""
+
+    image_size: int = setting(32, "a whole number from 8 to 1024", lambda value: 8 <= value <= 1024)
+    centre: str = choice("grey", "channels", "pixels", "unit", "none")
+    crop: bool = switch(False)
+    flip: bool = switch(True)
+    shift: int = whole(0, least=0)
+    shift_fill: str = choice("edge", "mean")
+    jitter: float = number(0.0, below=1)
+    lighting: float = number(0.0)
+    blur: float = number(0.0, below=1)
+
+    @property
+    def cached_size(self) -> int | None:
+        return None if self.crop else self.image_size  # crops are cut from the originals
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassificationRecipe(ImageRecipe):
+    kind = "classification"
+
+    fraction: float = setting(1.0, "a share above 0 and up to 1, such as 2/5", lambda value: 0 < value <= 1)
+    test_split: str = choice("test", "validation")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FaceRecipe(ImageRecipe):
+    """Adds the embedding and the margin losses. L_MC and Eq. 3 share the scale and the margins."""
+
+    kind = "face"
+
+    embedding_size: int = whole(512, least=2)
+    dropout: float = number(0.4, below=1)
+    class_loss: str = choice("margin", "crossentropy")
+    scale: float = number(64.0, zero=False)
+    m1: float = number(1.0, zero=False)
+    m2: float = number(0.5, below=math.pi)
+    m3: float = number(0.0)
+    monotonic_margin: bool = switch(True)
+    detection_loss: str = choice("hyperspherical", "binary_crossentropy")
+    prototype_term: str = choice("opposite", "as_printed")
+    class_sample: float = setting(
+        1.0, "a share above 0 and up to 1, such as 0.1", lambda value: 0 < value <= 1
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.samples_classes and self.class_loss != "margin":
+            raise InputError(f"class_sample={self.class_sample}: needs class_loss=margin")
+
+    @property
+    def samples_classes(self) -> bool:
+        return self.class_sample < 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpeakerRecipe(Recipe):
+    """Adds the spectrogram, and the Gaussian noise that goes on mined silence."""
+
+    kind = "speaker"
+
+    dropout: float = number(0.2, below=1)
+    frames: int = setting(300, "a whole number from 65 to 3000", lambda value: 65 <= value <= 3000)
+    spectrum: str = choice("two_sided", "one_sided")
+    magnitude: str = choice("linear", "log")
+    standardize: str = choice("bins", "whole")
+    gaussian_variance: float = number(1.0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToyRecipe(Recipe):
+    """Adds what the paper leaves open about its three-bit example."""
+
+    kind = "toy"
+
+    backbone: str = choice("two_dense")
+    validation_share: float = setting(0.0, "0, as every row is new", lambda value: not value)
+    epochs: float = setting(0.0, "0, as every row is new", lambda value: not value)
+    hidden_size: int = whole(32, least=1)
+    scale: float = number(8.0, zero=False)
+    deviation: float = number(0.3, zero=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnImageRecipe(ImageRecipe):
+    """For `dbt-tf train`, whose backbone may be another's and whose noise may be made from the data."""
+
+    kind = "own_image"
+
+    backbone: Verbatim = setting("resnet8", "a backbone's name, or a .keras file")
+    weights: Verbatim = setting("default", "default, none, or a file of weights")
+    derived_noise: str = choice("both", "tiles", "turns")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSoundRecipe(SpeakerRecipe):
+    kind = "own_sound"
+
+    backbone: Verbatim = setting("vggm_small", "a backbone's name, or a .keras file")
+
+
+KINDS: dict[str, type[Recipe]] = {
+    recipe.kind: recipe
+    for recipe in (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe, OwnImageRecipe, OwnSoundRecipe)
+}

@@ -1,0 +1,128 @@
+"""Typed settings that check themselves, and can be read from and shown as `key=value`."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from dbt_tf.utils.errors import InputError
+
+Verbatim = str  # the type of a setting whose letter case matters
+
+_FLAGS = ("method", "seed")
+
+
+def setting(default: Any, expected: str, valid: Callable[[Any], bool] = lambda _: True) -> Any:
+    return dataclasses.field(default=default, metadata={"expected": expected, "valid": valid})
+
+
+def choice(*choices: str) -> Any:
+    return setting(choices[0], " or ".join(choices), lambda value: value in choices)
+
+
+def switch(default: bool) -> Any:
+    return setting(default, "true or false")
+
+
+def whole(default: int, least: int) -> Any:
+    return setting(default, f"a whole number from {least} up", lambda value: least <= value < 2**31)
+
+
+def number(default: float, *, below: float = math.inf, zero: bool = True) -> Any:
+    expected = f"a number {'from' if zero else 'above'} 0" + (
+        f" and below {below:g}" if below < math.inf else ""
+    )
+    return setting(default, expected, lambda value: 0 <= value < below and (zero or value > 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Subclasses declare their fields with the functions above."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            if not field.metadata["valid"](value := getattr(self, field.name)):
+                shown = " ".join(_show(value).split())
+                raise InputError(f"{field.name}={shown:.60}: expected {field.metadata['expected']}")
+
+    def as_json(self) -> dict[str, Any]:
+        return json.loads(json.dumps(dataclasses.asdict(self)))
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        """Takes what `as_json` gave, or some of it."""
+        kinds = {field.name: _JSON_TYPES[str(field.type)] for field in dataclasses.fields(cls)}
+        for key, value in values.items():
+            items = value if isinstance(value, list) else ()
+            if not isinstance(value, kinds[key]) or not all(isinstance(item, int) for item in items):
+                raise InputError(f"damaged (its {key} is {value!r:.40})")
+        return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in values.items()})
+
+    def settings(self) -> Iterator[str]:
+        """What `--set` can change, as it would be typed."""
+        return (
+            f"{key}={_show(value)}" for key, value in dataclasses.asdict(self).items() if key not in _FLAGS
+        )
+
+    def parse(self, assignments: list[str]) -> dict[str, Any]:
+        """Turns `key=value` texts into values of the settings' types."""
+        fields = {field.name: field for field in dataclasses.fields(self) if field.name not in _FLAGS}
+        changes: dict[str, Any] = {}
+        for assignment in assignments:
+            key, equals, text = (part.strip() for part in assignment.partition("="))
+            key = key.lower().replace("-", "_")
+            if not equals:
+                raise InputError(f"--set {assignment}: expected key=value")
+            if "=" in text:
+                raise InputError(f"--set {assignment}: put a space between settings")
+            if key in _FLAGS:
+                raise InputError(f"--set {assignment}: use the flag --{key}")
+            if key not in fields:
+                close = difflib.get_close_matches(key, fields, n=1, cutoff=0.7)
+                hint = f"Did you mean {close[0]}?" if close else "--help lists them"
+                raise InputError(f"--set {assignment}: unknown setting {key!r}. {hint}")
+            if key in changes:
+                raise InputError(f"--set {assignment}: {key} is set twice")
+            try:
+                changes[key] = _PARSERS[str(fields[key].type)](text)
+            except (ValueError, KeyError, ZeroDivisionError) as error:
+                raise InputError(
+                    f"--set {assignment}: expected {fields[key].metadata['expected']}"
+                ) from error
+        return changes
+
+
+def _fraction(text: str) -> float:
+    above, slash, below = text.partition("/")
+    return float(above) / float(below) if slash else float(text)
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "bool": lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()],
+    "float": _fraction,
+    "int": int,
+    "int | str": lambda text: int(text) if text.removeprefix("-").isdecimal() else text,
+    "str": str.lower,
+    "Verbatim": str,
+    "tuple[int, ...]": lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split())),
+}
+_JSON_TYPES: dict[str, Any] = {
+    "bool": bool,
+    "float": float | int,
+    "int": int,
+    "int | str": int | str,
+    "str": str,
+    "Verbatim": str,
+    "tuple[int, ...]": list,
+}
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)

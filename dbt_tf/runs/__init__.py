@@ -1,0 +1,1 @@
+"""Run and comparison folders. No other package knows their file names or format versions."""

@@ -1,0 +1,110 @@
+"""Checkpoints: one `.npz` of plain arrays for each saved step, so that loading one runs no code."""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import DRAFT, replacing
+from dbt_tf.utils.progress import say
+from dbt_tf.utils.storage import Damaged, reading_arrays
+
+FORMAT = 1
+_KEPT = 2
+_NONE_LEFT = "No whole checkpoint is left. Restore one from a backup, or choose a new --out"
+
+
+@dataclass
+class Progress:
+    """How far a run is. `curves` maps a logged name to its [step, value] points."""
+
+    step: int = 0
+    seconds: float = 0.0
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)
+
+
+def save(folder: Path, model: DBTModel, progress: Progress) -> None:
+    """An older checkpoint goes only once the new one is whole, and known to be of use."""
+    folder.mkdir(exist_ok=True)
+    with (
+        replacing(folder / f"step-{progress.step:010d}.npz") as draft,
+        zipfile.ZipFile(draft, "w") as archive,
+    ):
+        state = {"format": FORMAT, "progress": json.dumps(asdict(progress)), **_variables(model)}
+        for key, value in state.items():  # one at a time, as a class matrix may take gigabytes
+            array = np.asarray(value.numpy() if isinstance(value, keras.Variable) else value)
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise diverged("the weights are not finite", progress.step)
+            with archive.open(f"{key}.npy", "w", force_zip64=True) as file:
+                np.save(file, array)
+    for old in _saved(folder)[:-_KEPT]:
+        old.unlink()
+
+
+def restore(folder: Path, model: DBTModel) -> Progress:
+    """Loads the newest whole checkpoint into `model`, if there is any checkpoint. Changes no file."""
+    for path in (saved := _saved(folder))[::-1]:
+        last = path == saved[0]
+        try:
+            with reading_arrays(
+                path, FORMAT, _NONE_LEFT if last else "Going back to the one before"
+            ) as arrays:
+                for key, variable in _variables(model).items():
+                    variable.assign(arrays[key])
+                return Progress(**json.loads(str(arrays["progress"])))
+        except Damaged as error:
+            if last:
+                raise
+            say(f"warning: {error}")
+    return Progress()
+
+
+def tidy(folder: Path, step: int) -> None:
+    """After restoring `step`: drops what a kill left half written, and moves damaged checkpoints aside."""
+    for draft in folder.glob(f"{DRAFT}*"):
+        draft.unlink()
+    for path in _saved(folder):
+        if int(path.stem.removeprefix("step-")) > step:
+            path.replace(path.with_name(f"damaged-{path.name}"))
+
+
+def class_weights(folder: Path) -> list[np.ndarray]:
+    """The newest weights of a face run's classifier, which `inference.keras` leaves out. Empty if deleted."""
+    if not (saved := _saved(folder)):
+        return []
+    with reading_arrays(saved[-1], FORMAT, "The command that made the run mends that") as arrays:
+        return [arrays[key] for key in ("classifier/0", "classifier/1") if key in arrays]
+
+
+def _saved(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"step-{'[0-9]' * 10}.npz"))
+
+
+def _variables(model: DBTModel) -> dict[str, keras.Variable]:
+    """Weights, batch statistics, dropout's random state, the step count, and the optimiser's state."""
+    parts = {"backbone": model.backbone, "classifier": model.classifier, "detector": model.detector}
+    variables = {
+        f"{name}/{position}": variable
+        for name, part in parts.items()
+        if part is not None
+        for position, variable in enumerate(part.variables)
+    }
+    keys = {id(variable): key for key, variable in variables.items()}
+    for name, slots in model.optimizer.slots.items():
+        for weight, slot in zip(model.trainable_weights, slots, strict=True):
+            variables[f"{keys[id(weight)]}/{name}"] = slot
+    return {**variables, **model.optimizer.scaling, "iterations": model.optimizer.iterations}
+
+
+def diverged(sign: str, step: int) -> InputError:
+    return InputError(
+        f"{sign} by step {step:,}. Any checkpoint is from before that, and is kept. With a new --out, try a "
+        "lower learning_rate, more warmup_steps, clip_norm=5, or float32 in place of float16"
+    )

@@ -1,0 +1,137 @@
+"""A finished run, and the scores that are kept in its folder. Imports TensorFlow only to load a model."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dbt_tf.inference.gate_scores import gate_for
+from dbt_tf.recipes.recipe import FaceRecipe, Recipe
+from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
+from dbt_tf.utils.storage import read_json, write_json
+
+if TYPE_CHECKING:
+    from dbt_tf.inference.predictor import Predictor
+
+FORMAT = 1
+OUTSIDE = "outside"  # the name of the gate's evaluation
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """`notes` qualify metrics of the same names. `details` are lists with an entry for each probe.
+
+    `title` says what was scored, where the metrics' names leave that open.
+    """
+
+    metrics: dict[str, float]
+    notes: dict[str, str] = field(default_factory=dict)
+    details: dict[str, list[Any]] = field(default_factory=dict)
+    title: str = ""
+
+
+class Run:
+    def __init__(self, path: Path) -> None:
+        self.path, self.folder = path, RunFolder(path)
+        if not self.folder.recipe.is_file():
+            below = next(iter(sorted([*path.glob("*/recipe.json"), *path.glob("dbt/*/recipe.json")])), None)
+            hint = f"Did you mean {below.parent}?" if below else "Expected the --out of a training command"
+            raise InputError(f"{path}: not a run's folder. {hint}")
+        if (results := self.folder.finished()) is None:
+            raise InputError(f"{path}: has not finished. Run its command again to resume it")
+        self.results, self.description = results, self.folder.description()
+        self.recipe: Recipe = self.description["recipe"]
+        self._weights = [results["steps"], results["training_seconds"]]  # these change whenever weights do
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.recipe.method}, seed {self.recipe.seed})"
+
+    @property
+    def embeds(self) -> bool:
+        return isinstance(self.recipe, FaceRecipe)
+
+    @property
+    def class_names(self) -> list[str]:
+        if not (names := self.description.get("class_names")):
+            raise InputError(f"{self.folder.recipe}: has no class names. {HOW_TO_RESTORE}")
+        return names
+
+    def load(self, path: Path | None = None) -> Any:
+        """The shipped model, or another of the folder's."""
+        import keras
+
+        path = path or self.folder.inference_model
+        try:
+            return keras.saving.load_model(path, compile=False)
+        except Exception as error:  # a damaged archive can raise anything
+            raise InputError(f"{path}: missing or damaged. {HOW_TO_RESTORE}") from error
+
+    def predictor(self) -> Predictor:
+        from dbt_tf.inference.predictor import Predictor
+        from dbt_tf.inference.runners import runners
+
+        detector = self.load(self.folder.detector_model) if self.folder.detector_model.exists() else None
+        if detector is None and self.recipe.detects:
+            say(f"{self.folder.detector_model}: missing, so there is no in-domain score. {HOW_TO_RESTORE}")
+        weights = functools.cache(self._class_weights)
+        return Predictor(
+            self.recipe, self.description["classes"], self.load(), detector, weights, runners(self.recipe)
+        )
+
+    def require_gate(self, flag: str) -> None:
+        if gate_for(self.recipe.detects) is None:
+            raise InputError(
+                f"{flag}: {self.path} has no gate, as its method, {self.recipe.method}, has no detector"
+            )
+        if gate_for(self.folder.detector_model.exists()) is None:
+            raise InputError(f"{self.folder.detector_model}: missing. {HOW_TO_RESTORE}")
+
+    def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
+        """Evaluates, unless the folder holds the result for these weights and this data."""
+        if (earlier := self.stored(name, fingerprint)) is not None:
+            return earlier
+        say(f"{self}: scoring {name}")
+        self.folder.evaluations.mkdir(exist_ok=True)
+        evaluation = evaluate()
+        write_json(self._evaluation(name, fingerprint), FORMAT, {"run": self._weights, **asdict(evaluation)})
+        return evaluation
+
+    def stored(self, name: str, fingerprint: str) -> Evaluation | None:
+        path = self._evaluation(name, fingerprint)
+        return self._read(path) if path.exists() else None
+
+    def evaluations(self) -> dict[str, Evaluation]:
+        """All that hold for these weights, by name and fingerprint."""
+        paths = sorted(self.folder.evaluations.glob("[!.]*.json"))
+        return {path.stem: evaluation for path in paths if (evaluation := self._read(path))}
+
+    def _class_weights(self) -> list[Any]:
+        from dbt_tf.runs.checkpoints import class_weights
+
+        weights = class_weights(self.folder.checkpoints) if self.embeds else []
+        if self.embeds and not weights:
+            raise InputError(f"{self.folder.checkpoints}: is empty, but the softmax needs its class weights")
+        return weights
+
+    def _evaluation(self, name: str, fingerprint: str) -> Path:
+        return self.folder.evaluations / f"{name}-{fingerprint}.json"
+
+    def _read(self, path: Path) -> Evaluation | None:
+        content = read_json(path, FORMAT, run=list, metrics=dict, notes=dict, details=dict)
+        if content["run"] != self._weights:
+            return None
+        return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))
+
+
+class FaceRun(Run):
+    recipe: FaceRecipe
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        if not self.embeds:
+            raise InputError(f"{path}: holds a classifier, but this needs the embeddings of a face run")

@@ -1,0 +1,57 @@
+"""What a run measures as it finishes and keeps for later: the scores of its gate, and its report's data."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dbt_tf.evaluation.gate import KEEP, threshold
+from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import replacing
+from dbt_tf.utils.storage import read_json, reading_arrays, write_json
+
+GATE_FORMAT = REPORT_FORMAT = 1
+_SAMPLES = "samples/"
+
+Probes = dict[str, dict[str, np.ndarray]]  # by the kind of input, each score of `GATE_SCORES`
+
+
+def write_gate(folder: RunFolder, probes: Probes, gate: str | None, validated: bool) -> None:
+    """`validated` says that the real probes were not trained on, without which they calibrate nothing."""
+    limit = threshold(probes["real"][gate], KEEP) if validated and gate else None
+    lists = {name: {kind: x.tolist() for kind, x in scores.items()} for name, scores in probes.items()}
+    write_json(
+        folder.gate, GATE_FORMAT, {"keep": KEEP, "threshold": limit, "validated": validated, "probes": lists}
+    )
+
+
+def read_gate(folder: RunFolder) -> tuple[Probes, bool]:
+    """The probes, and whether they are `validated`."""
+    found = read_json(_present(folder.gate), GATE_FORMAT, probes=dict, validated=bool)
+    probes = {
+        name: {kind: np.array(x) for kind, x in scores.items()} for name, scores in found["probes"].items()
+    }
+    return probes, found["validated"]
+
+
+def write_report_data(folder: RunFolder, content: dict[str, Any], samples: dict[str, np.ndarray]) -> None:
+    pictures: dict[str, Any] = {_SAMPLES + name: rows for name, rows in samples.items()}
+    with replacing(folder.report_data) as draft:
+        np.savez_compressed(draft, format=REPORT_FORMAT, content=json.dumps(content), **pictures)
+
+
+def read_report_data(folder: RunFolder) -> dict[str, Any]:
+    """The content, with the `samples` among it."""
+    with reading_arrays(_present(folder.report_data), REPORT_FORMAT, HOW_TO_RESTORE) as arrays:
+        samples = {key.removeprefix(_SAMPLES): arrays[key] for key in arrays if key.startswith(_SAMPLES)}
+        return {**json.loads(str(arrays["content"])), "samples": samples}
+
+
+def _present(path: Path) -> Path:
+    if not path.exists():
+        raise InputError(f"{path}: missing. {HOW_TO_RESTORE}")
+    return path

@@ -1,0 +1,75 @@
+import json
+import shutil
+
+import keras
+import numpy as np
+import onnx
+import pytest
+from made_up import write_ijb, write_ytf
+from onnx import TensorProto, helper
+from sklearn.metrics import roc_auc_score
+
+
+def metrics(out):
+    return {line.split()[0]: float(line.split()[1]) for line in out.splitlines() if line.startswith("  ")}
+
+
+@pytest.mark.slow
+def test_a_gates_auroc_is_that_of_its_predictions_and_joins_the_report(
+    dbt, face_run, photos, noise, tmp_path
+):
+    run = shutil.copytree(face_run, tmp_path / "run")
+    found = metrics(dbt(f"evaluate {run} --inside {photos}/test --outside {noise}").out)
+    rows = json.loads(dbt(f"predict {run} {photos}/test {noise} --format json").out)
+    expected = roc_auc_score([1] * 12 + [0] * 40, [row["in_domain_score"] for row in rows])
+    assert found["outside/detector_auroc"] == pytest.approx(expected, abs=0.003)
+    assert found["outside/accepted"] == pytest.approx(np.mean([row["accepted"] for row in rows[12:]]))
+    assert {"outside/softmax_auroc", "outside/softmax_fpr_at_95_tpr"} <= found.keys()
+    assert f"{noise} (40 inputs)" in (run / "report.html").read_text(encoding="utf-8")
+
+
+def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_path):
+    shutil.copytree(photos / "test/class1", tmp_path / "CLASS1")
+    shutil.copytree(photos / "val/class1", tmp_path / "class0")
+    found = metrics(dbt(f"evaluate {photo_run} --labelled {tmp_path}").out)
+    assert found == {"labelled/top1_accuracy": pytest.approx(4 / 11, abs=1e-4)}
+    (tmp_path / "class0").rename(tmp_path / "dog")
+    assert "'dog' is not one of the classes" in dbt(f"evaluate {photo_run} --labelled {tmp_path}", 2).err
+
+
+@pytest.mark.slow
+def test_a_run_its_keras_file_and_its_onnx_file_score_alike(dbt, face_run, faces, tmp_path):
+    dbt(f"export {face_run} --out {tmp_path}/face.onnx --gate")
+    people = write_ytf(tmp_path / "people")
+    models = [face_run, face_run / "inference.keras", tmp_path / "face.onnx"]
+    run, *files = (metrics(dbt(f"evaluate {model} --angles {people}").out) for model in models)
+    assert run["angles/inter_degrees"] > run["angles/intra_degrees"] > 0
+    assert files[0] == run
+    assert files[1] == pytest.approx(run, abs=1)  # it normalises before an image's mirror is added
+    reported = json.loads((face_run / "results.json").read_text())["metrics"]["lfw/accuracy"]
+    assert metrics(dbt(f"evaluate {models[1]} --pairs {faces}/lfw.bin").out) == {"lfw/accuracy": reported}
+
+
+def test_a_strangers_model_is_fed_as_told_in_either_format(dbt, tmp_path):
+    """Both embed an image as one channel, through a ReLU, so the range and order of pixels matter."""
+    image = keras.Input((112, 112, 3))
+    keras.Model(image, keras.ops.relu(image[..., 0])).save(tmp_path / "blue.keras")
+    graph = helper.make_graph(
+        [helper.make_node("Gather", ["x", "red"], ["y"], axis=1), helper.make_node("Relu", ["y"], ["z"])],
+        "channels first, one row at a time",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [1, 3, 112, 112])],
+        [helper.make_tensor_value_info("z", TensorProto.FLOAT, None)],
+        [helper.make_tensor("red", TensorProto.INT64, [], [2])],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    onnx.save(model, tmp_path / "blue.onnx")
+    ijb, ytf = write_ijb(tmp_path / "ijb"), write_ytf(tmp_path / "ytf")
+
+    def scores(flags):
+        return metrics(dbt(f"evaluate {tmp_path}/{flags} --ijb {ijb} --ytf {ytf} --angles {ytf}").out)
+
+    expected = scores("blue.keras --pixels signed --bgr")
+    assert expected["ytf/accuracy"] == expected["ijbb/tar_at_far_1e-1"] == 1
+    assert scores("blue.onnx --pixels signed") == pytest.approx(expected, abs=1e-3)
+    assert scores("blue.onnx --pixels unit") != pytest.approx(expected, abs=1e-3)
+    assert "Say so with --pixels" in dbt(f"evaluate {tmp_path}/blue.onnx --ytf {ytf}", fails=2).err

@@ -1,0 +1,82 @@
+"""Each file is run as its users would run it, and must answer as `dbt-tf predict` does."""
+
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import soundfile
+import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
+from made_up import face, save, texture, voice
+
+from dbt_tf.exporting import formats
+
+
+def saved_model(path, **batch):
+    model = tf.saved_model.load(path)
+    return {name: value.numpy() for name, value in model.serve(*batch.values()).items()}
+
+
+def tflite(path, **batch):
+    return Interpreter(path).get_signature_runner()(**batch)
+
+
+def onnx(path, **batch):
+    session = onnxruntime.InferenceSession(path)
+    return dict(zip([x.name for x in session.get_outputs()], session.run(None, batch), strict=True))
+
+
+def texts(values):
+    return [value.decode() if isinstance(value, bytes) else value for value in values]
+
+
+FORMATS = [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("run", "name", "runtime"),
+    [*((run, *each) for run in ("photo_run", "sound_run") for each in FORMATS), ("face_run", *FORMATS[1])],
+)
+def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, name, runtime):
+    if run == "sound_run":
+        batch = {"waveform": np.array([voice(0, 9, 2.3), voice(2, 9, 2.3)], np.float32)}
+        for number, samples in enumerate(batch["waveform"]):
+            soundfile.write(tmp_path / f"{number}.wav", samples, 16_000, "FLOAT")
+    else:
+        real = face(2, 500).repeat(3, 0).repeat(5, 1)[1:-2, :-1]
+        batch = {"image": np.array([real, texture(0, *real.shape[:2])], np.uint8)}
+        for number, pixels in enumerate(batch["image"]):
+            save(tmp_path / f"{number}.png", pixels)
+    run = request.getfixturevalue(run)
+    rows = json.loads(dbt(f"predict {run} {tmp_path} --format json").out)
+    expected = {key: [row[key] for row in rows] for key in rows[0]}
+    dbt(f"export {run} --gate --out {tmp_path / name}")
+
+    found = runtime(str(tmp_path / name), **batch)
+    assert found["in_domain_score"] == pytest.approx(expected["in_domain_score"], abs=0.01)
+    assert found["accepted"].tolist() == expected["accepted"]
+    if "embedding" in expected:
+        np.testing.assert_allclose(found["embedding"], expected["embedding"], atol=0.003)
+    else:
+        assert found["probabilities"].max(axis=1) == pytest.approx(expected["confidence"], abs=0.003)
+        assert texts(found["label"]) == expected["label"]
+        assert texts(found["class_names"]) == json.loads((run / "recipe.json").read_bytes())["class_names"]
+
+
+def test_without_the_gate_the_detector_stays_behind(dbt, photo_run, tmp_path):
+    dbt(f"export {photo_run} --out {tmp_path}/m.onnx")
+    found = onnx(str(tmp_path / "m.onnx"), image=texture(0)[None])
+    assert sorted(found) == ["class_names", "label", "probabilities"]
+
+
+def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(dbt, photo_run, tmp_path, monkeypatch):
+    wrong = formats.Format(
+        lambda _, path: path.write_text("new"), lambda *_: {"probabilities": np.zeros((1, 3))}
+    )
+    monkeypatch.setitem(formats.FORMATS, "onnx", wrong)
+    (tmp_path / "m.onnx").write_text("old")
+    assert "its probabilities is off by" in dbt(f"export {photo_run} --out {tmp_path}/m.onnx", fails=2).err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert "holds other files" in dbt(f"export {photo_run} --out {tmp_path}", fails=2).err

@@ -1,0 +1,58 @@
+import unicodedata
+
+import pytest
+from made_up import entries
+
+from dbt_tf.data.datasets.layouts.tree import list_tree
+from dbt_tf.utils.errors import InputError
+
+
+def tree(root, paths):
+    for path in paths.split():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).touch()
+    return root
+
+
+@pytest.mark.parametrize(
+    ("paths", "expected"),
+    [
+        ("a/1.JPG a/deep/er/2.png b/3.WebP", "train:a train:a train:b"),
+        ("zip/photos/a/1.jpg zip/photos/b/2.jpg __MACOSX/zip/a/._1.jpg", "train:a train:b"),
+        ("Train/a/1.jpg Train/b/1.jpg VAL/a/2.jpg testing/b/3.jpg", "test:b train:a train:b validation:a"),
+        ("car/1.jpg train/2.jpg", "train:car train:train"),
+        (f"猫/1.jpg {unicodedata.normalize('NFD', 'été')}/2.jpg", "train:été train:猫"),
+        ("a/1.WAV a/2.mp3 b/3.flac b/4.ogg b/cover.jpg", "train:a train:a train:b train:b"),
+    ],
+)
+def test_each_file_gets_its_split_and_class(tmp_path, paths, expected):
+    found = entries(list_tree(tree(tmp_path, paths)))
+    assert [f"{split}:{label}" for split, label, _ in found] == expected.split()
+    assert all((tmp_path / path).exists() for *_, path in found)
+
+
+def test_all_that_is_left_out_is_counted(tmp_path):
+    litter = "a/.DS_Store a/._1.jpg b/Thumbs.db loose.jpg empty/notes.txt noise/9.jpg"
+    listing = list_tree(tree(tmp_path, f"a/1.jpg a/2.jpg b/3.jpg b/4.jpg {litter}"), [tmp_path / "noise"])
+    assert listing.files.paths == ["a/1.jpg", "a/2.jpg", "b/3.jpg", "b/4.jpg"]
+    other, loose, empty = listing.notes
+    assert other.startswith("Left out 4 file(s)")
+    assert loose == "Left out 1 file(s) in no class's folder, such as loose.jpg."
+    assert empty.endswith("such as empty.")
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ("a/1.heic b/2.heic", "holds no images .* such as a/1.heic"),
+        ("1.jpg 2.jpg", "2 of 2 files, such as 1.jpg, are in no subfolder"),
+        ("a/1.jpg b/2.wav", "1 images and 1 sounds"),
+        ("train/1.jpg test/2.jpg", "no folder per class in its training split"),
+        ("val/a/1.jpg test/a/2.jpg", "no train/ folder"),
+        ("train/a/1.jpg car/a/2.jpg", "train/ could be a split, or a class like car/"),
+        ("train.rec", "experiments.face_ms1mv2"),
+    ],
+)
+def test_a_layout_in_doubt_is_refused(tmp_path, paths, message):
+    with pytest.raises(InputError, match=message):
+        list_tree(tree(tmp_path, paths))

@@ -1,0 +1,16 @@
+import numpy as np
+import pytest
+
+from dbt_tf.evaluation.statistics import mean_of_folds, share
+
+
+def test_wilsons_interval_for_81_of_263():
+    score = share(np.arange(263) < 81)
+    assert (score.value, *score.interval) == pytest.approx((0.3080, 0.2553, 0.3662), abs=1e-4)
+
+
+def test_students_interval_for_ten_folds():
+    margin = 2.262 * 0.1 / 3  # t at nine degrees of freedom, times the standard error
+    assert mean_of_folds(np.array([0.7, 0.9] * 5)).interval == pytest.approx(
+        (0.8 - margin, 0.8 + margin), abs=1e-4
+    )

@@ -1,0 +1,48 @@
+"""That the benchmarks run and judge rightly. No speed is asserted."""
+
+import pytest
+
+from experiments.benchmarks import __main__ as benchmarks
+from experiments.benchmarks import measuring
+from experiments.benchmarks.measuring import Row
+
+
+def test_a_target_is_held_against_the_median_of_the_paired_ratios():
+    ours, peer = [1, 2, 3, 4, 50], [1, 1, 2, 2, 100]
+    assert Row.of_times("w", ours, peer, most=1.2).cells() == [
+        "w",
+        "3 s",
+        "2 s",
+        "1.50x (1.00 to 2.00)",
+        "at most 1.2x",
+        "**no**",
+    ]
+    assert Row.of_rates("w", 6, ours, peer, least=0.6).cells()[1:] == [
+        "2/s",
+        "3/s",
+        "0.67x (0.50 to 1.00)",
+        "at least 0.6x",
+        "yes",
+    ]
+
+
+def test_rounds_alternate_and_the_first_does_not_count(monkeypatch):
+    calls = []
+    monkeypatch.setattr(measuring, "seconds", lambda work: work() or len(calls))
+    times = measuring.interleaved({name: lambda name=name: calls.append(name) for name in "ab"}, rounds=2)
+    assert times == {"a": [4, 5], "b": [3, 6]}
+
+
+@pytest.mark.slow
+def test_the_command_prints_rows_and_says_what_it_left_out(capsys):
+    benchmarks.main(["ijb", "large_pack", "--quick", "two_gpus"])
+    printed = capsys.readouterr().out
+    assert "| 0.00 points |" in printed
+    assert "Opening a pack of 1,000 records" in printed
+    assert "not measured: 0 GPU(s) found" in printed
+
+
+def test_an_unknown_benchmark_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        benchmarks.main(["ijbc"])
+    assert "unknown benchmark 'ijbc'. Choose from: dbt_step," in capsys.readouterr().err

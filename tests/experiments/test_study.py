@@ -1,0 +1,157 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+import filelock
+import made_up
+import numpy as np
+import pytest
+from scipy import stats
+
+from dbt_tf.utils.errors import InputError
+from experiments.study import __main__ as study
+from experiments.study import confirmation, effects, ledger, page, plan, plot
+from experiments.study.design import Arm, Block, Stage
+from experiments.study.ledger import Ledger
+
+PAGE = Path(__file__).parents[2] / "docs" / "results.md"
+ARMS = [Arm("baseline", "baseline"), Arm("dbt", "dbt")]
+STAGE = Stage("trial", ("validation", "test"), [Block(plan.CIFAR10, ARMS, range(4))])
+
+
+def entered(path, accuracies):
+    for trial, accuracy in zip(STAGE.trials(), accuracies, strict=False):
+        gates = {"test/softmax_auroc": 0.5} | (
+            {"test/detector_auroc": accuracy} if trial.arm is ARMS[1] else {}
+        )
+        ledger.append(path, trial, {"test/accuracy": accuracy, **gates})
+    return path
+
+
+def test_the_page_shows_the_committed_scores():
+    assert page.with_tables(PAGE, Ledger.read(PAGE.with_suffix(".jsonl"))) == PAGE.read_bytes()
+
+
+def test_the_command_prints_a_screens_accuracies_and_gates(capsys):
+    study.main(["screen", "--scores", str(PAGE.with_suffix(".jsonl"))])
+    scores, (accuracies, gates) = (
+        Ledger.read(PAGE.with_suffix(".jsonl")),
+        capsys.readouterr().out.split("Gates:"),
+    )
+    runs = [scores.lines[f"screen/cifar10/baseline/seed-{seed}"]["scores"] for seed in (100, 101)]
+    for table, name in ((accuracies, "accuracy"), (gates, "softmax_auroc")):
+        assert "({:.1f}, {:.1f})".format(*(100 * run[f"validation/{name}"] for run in runs)) in table
+
+
+def test_what_is_confirmed_is_what_the_searchs_rules_choose():
+    means = {}
+    for effect in effects.effects(plan.REFINE, Ledger.read(PAGE.with_suffix(".jsonl"))):
+        means.setdefault(effect.arm.name, []).append(effect.scores.mean())
+    baselines = {name: means.pop(name) for name in list(means) if name.startswith("baseline")}
+    for number, block in enumerate(plan.CONFIRM.blocks):
+        assert baselines[block.arms[0].name][number] == max(x[number] for x in baselines.values())
+    assert max(means, key=lambda name: sum(means[name])) == confirmation.RECIPE
+
+
+def test_the_confirmation_has_seeds_of_its_own():
+    fresh = {trial.seed for trial in plan.CONFIRM.trials()}
+    for stage in plan.STAGES.values():
+        assert fresh.isdisjoint(trial.seed for trial in stage.trials()) == (stage is not plan.CONFIRM)
+
+
+def test_the_plot_has_a_panel_for_each_stage_with_a_pair(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.63]))
+    picture = plot.forest({"Begun": STAGE, "Not begun": plan.CONFIRM}, scores)
+    words = set(ElementTree.fromstring(picture).itertext())
+    assert {"Begun", "dbt, 2 of 4 seeds"} <= words
+    assert "Not begun" not in words
+    with pytest.raises(InputError, match="no pair of runs"):
+        plot.forest({"Not begun": plan.CONFIRM}, scores)
+
+
+def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.63, 0.7, 0.725, 0.9]))
+    low, high = stats.ttest_rel([52, 63, 72.5], [50, 60, 70]).confidence_interval()
+    *_, row = effects.accuracy_table(STAGE, scores).splitlines()
+    cells = [cell.strip() for cell in row.split("|")]
+    assert [cells[3], *cells[5:7]] == ["3 of 4", f"+2.50 ± {(high - low) / 2:.2f}", "unfinished"]
+    shorter = replace(STAGE, blocks=[replace(STAGE.blocks[0], seeds=range(3))])
+    assert "| better " in effects.accuracy_table(shorter, scores)
+    assert "`dbt`, detector" in (gate := effects.gate_table(STAGE, scores).splitlines()[-1])
+    assert "+12.50 ±" in gate
+
+
+def test_a_contrast_sets_each_arms_own_gate_against_the_others(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.6, 0.62, 0.7, 0.74]))
+    turned = replace(STAGE, blocks=[replace(STAGE.blocks[0], contrasts=[("baseline", "dbt")])])
+    cells = [cell.strip() for cell in effects.contrast_table(turned, scores).splitlines()[-1].split("|")]
+    assert cells[2:5] == ["`baseline`", "`dbt`", "2 of 4"]
+    assert [cell.split()[0] for cell in cells[5:7]] == ["-3.00", "-18.00"]
+
+
+def test_a_screen_shows_each_seed_and_no_finding(tmp_path):
+    scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.59, 0.7]))
+    *_, first, second = effects.accuracy_table(replace(STAGE, screens=True), scores).splitlines()
+    cells = [row.split("|")[2].strip() for row in (first, second)]
+    assert cells == ["60.0 (50.0, 60.0, 70.0)", "+0.5 (+2.0, -1.0)"]
+
+
+def test_the_claims_are_gains_in_accuracy_whether_the_paper_prints_that_or_the_error():
+    assert plot.claim("cifar10") == pytest.approx(8.20 - 6.86)
+    assert plot.claim("faces") == pytest.approx(99.12 - 98.46)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda line: line[:-9], "line 1: damaged"),
+        (lambda line: line + line, "line 2: repeats the run"),
+        (lambda line: line.replace("0.25", "25"), "scores from 0 to 1"),
+        (lambda line: line.replace('"format": 1', '"format": 2'), "by a newer dbt-tf"),
+        (lambda line: line.replace('"recipe": "', '"recipe": "0'), "other settings than the plan's"),
+        (lambda line: line.replace("test/accuracy", "accuracy"), "lacks test/accuracy"),
+    ],
+)
+def test_a_wrong_ledger_is_refused(tmp_path, change, said):
+    path = entered(tmp_path / "s.jsonl", [0.25])
+    path.write_text(change(path.read_text()))
+    with pytest.raises(InputError, match=f"s.jsonl.*{said}"):
+        effects.accuracy_table(STAGE, Ledger.read(path))
+
+
+def test_the_page_leaves_no_run_out(tmp_path):
+    with pytest.raises(InputError, match="trial/cifar10/baseline/seed-0, which the plan lacks"):
+        page.with_tables(PAGE, Ledger.read(entered(tmp_path / "s.jsonl", [0.25])))
+
+
+@pytest.mark.slow
+def test_a_stage_makes_the_runs_that_nobody_has_and_keeps_only_its_splits(tmp_path, monkeypatch, capsys):
+    (tmp_path / "faces").mkdir()
+    made_up.write_faces(tmp_path / "faces")
+    for number in range(4):
+        made_up.save(tmp_path / "photos" / f"{number}.png", made_up.texture([3, number], 64, 64))
+    settings = ("steps=2", "batch_size=4", "image_size=16")
+    problem = replace(
+        plan.FACES, data="faces", settings=settings, inside="", outside={"validation": ["photos"]}
+    )
+    stage = Stage("trial", ("validation",), [Block(problem, ARMS, range(2))])
+    monkeypatch.setitem(plan.STAGES, "trial", stage)
+    monkeypatch.setattr(plan, "NOISE_SOURCES", ["photos"])
+    monkeypatch.setattr(plan, "NOISE_COUNT", 4)
+    done, wanted, *_ = stage.trials()
+    ledger.append(scores := tmp_path / "s.jsonl", done, {"validation/accuracy": 0.25})
+    out = tmp_path / "out"
+    flags = ["--samples", tmp_path, "--out", out, "--scores", scores, "--only", "*/seed-0"]
+    with filelock.FileLock(out / f"{wanted.name}.lock"):
+        study.main(["trial", *map(str, flags)])
+    assert "another process is making it" in capsys.readouterr().err
+    study.main(["trial", *map(str, flags)])
+
+    found = Ledger.read(scores)
+    assert list(found.lines) == [done.name, wanted.name]
+    accuracy = json.loads((out / wanted.name / "results.json").read_text())["metrics"]["validation/accuracy"]
+    names = {f"validation/{name}" for name in ("accuracy", "detector_auroc", "softmax_auroc")}
+    assert found.scores(wanted).keys() == names
+    assert np.isclose(found.scores(wanted)["validation/accuracy"], accuracy)
+    assert f"{100 * accuracy - 25:+.2f}" in capsys.readouterr().out

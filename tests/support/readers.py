@@ -1,0 +1,106 @@
+"""Each reader that we wrote, with a sound file to damage. It may refuse that only in one line."""
+
+import json
+import pickle
+
+import numpy as np
+from made_up import TINY, chunk, encoded, record, save, texture, write_chunks, write_ijb, write_ytf
+
+from dbt_tf.cli.jobs import resolve_recipe
+from dbt_tf.data.datasets.faces.ijb import IJB
+from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
+from dbt_tf.data.datasets.faces.pairs import read_bin
+from dbt_tf.data.datasets.faces.people import open_people
+from dbt_tf.data.datasets.faces.ytf import open_videos
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.datasets.layouts.table import list_table
+from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.utils.errors import InputError
+
+IMAGE = encoded(texture(0, 2, 2))
+
+
+def pack(root, suffix=".rec"):
+    records = {0: record([5, 7]), **{1 + n: record(n // 2, IMAGE) for n in range(4)}, 5: record([1, 3])}
+    path = write_chunks(root / "train.rec", {key: chunk(data) for key, data in records.items()})
+
+    def read():
+        images = open_people(root).rows
+        images.load(range(len(images)), 8)
+
+    return path.with_suffix(suffix), read
+
+
+def verification(root, arrays=False):
+    images, same = [bytes(bytearray(IMAGE))] * 20, [True, False] * 5
+    content = ([np.frombuffer(IMAGE, np.uint8).copy()] * 20, np.array(same)) if arrays else (images, same)
+    (path := root / "lfw.bin").write_bytes(pickle.dumps(content, 2 if arrays else 4))
+    return path, lambda: read_bin(path)
+
+
+def pair_list(root):
+    for name in ("a/a_0001", "a/a_0002", "b/b_0001"):
+        save(root / f"photos/{name}.png", texture(0))
+    (path := root / "pairs.txt").write_text("10\t1\n" + "a\t1\t2\na\t1\tb\t1\n" * 10)
+    photos = ImageFolder(root / "photos")
+    return path, lambda: read_pair_list(path, photos)
+
+
+def ijb(root, name):
+    write_ijb(root, people=2)
+    return root / f"meta/ijbb_{name}.txt", lambda: IJB(root).pairs()
+
+
+def ytf(root):
+    return (path := write_ytf(root) / "splits.txt"), lambda: open_videos(root, path)
+
+
+def table(root):
+    (path := root / "list.csv").write_text('path,label,split\na/1.jpg,cat,train\n"b/2 2.png",dog,val\n')
+    return path, lambda: list_table(path)
+
+
+def noise_manifest(root):
+    write_chunks(root / "shards/00000.rec", {0: chunk(record(40, IMAGE))})
+    (path := root / "noise.json").write_text('{"format": 1, "kind": "image", "finished": true, "shards": 1}')
+    return path, lambda: open_noise(root)
+
+
+def recipe(root):
+    (root / "results.json").touch()
+    content = {"format": 1, "recipe": TINY.as_json(), "examples": 56, "fingerprints": {"data": "0"}}
+    (path := root / "recipe.json").write_text(json.dumps(content))
+    return path, lambda: resolve_recipe(TINY, {}, 56, root)
+
+
+READERS = {
+    "rec": pack,
+    "idx": lambda root: pack(root, ".idx"),
+    "bin": verification,
+    "bin_of_arrays": lambda root: verification(root, arrays=True),
+    "pairs": pair_list,
+    "ijb_templates": lambda root: ijb(root, "face_tid_mid"),
+    "ijb_landmarks": lambda root: ijb(root, "name_5pts_score"),
+    "ijb_pairs": lambda root: ijb(root, "template_pair_label"),
+    "ytf": ytf,
+    "csv": table,
+    "noise": noise_manifest,
+    "recipe": recipe,
+}
+
+
+def refusal(path, read, content):
+    """The message, or None if `content` was taken."""
+    path.write_bytes(content)
+    try:
+        read()
+    except InputError as error:
+        message = str(error)
+    except FileNotFoundError as error:  # commands show this as one line too
+        message = error.filename
+    else:
+        return None
+    assert "\n" not in message, message
+    assert len(message) < 2000, message
+    assert str(path.parent.parent if path.parent.name == "meta" else path.parent) in message, message
+    return message
