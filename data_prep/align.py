@@ -8,8 +8,6 @@ Crops keep their photos' relative paths. Of several faces, the central one is
 taken, or in YTF's frames the labelled one. The same command resumes.
 """
 
-from __future__ import annotations
-
 import argparse
 from dataclasses import replace
 from pathlib import Path

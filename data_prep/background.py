@@ -6,8 +6,6 @@ Look at contact_sheet.png before you train. The same command resumes, and a
 higher --count adds to the set.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Unlike the package, it thins overlapping boxes hard before the costly networks s
 each box: its photo, left, top, right, bottom and score.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -6,8 +6,6 @@ It needs no download, and writes train/, test/ and noise/ as PNG files. The digi
 are UCI's "Optical Recognition of Handwritten Digits" (Alpaydin and Kaynak).
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors

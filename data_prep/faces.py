@@ -1,7 +1,5 @@
 """Finds faces with MTCNN."""
 
-from __future__ import annotations
-
 import os
 from collections import ChainMap, defaultdict
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """The mtcnn package's three networks as traced functions of uint8 photos, arranged for speed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from importlib.resources import files
 from typing import Any

@@ -1,7 +1,5 @@
 """Photos at a size that MTCNN can take, from a `tf.data` pipeline."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any

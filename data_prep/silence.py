@@ -6,8 +6,6 @@ SOURCE is a corpus that experiments.speaker takes. Only its training audio is
 read. The set is clips of 4 s, each of several pauses end to end.
 """
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

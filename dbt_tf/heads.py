@@ -1,7 +1,5 @@
 """Layers that exist only during training: the detection head (ABC) and the class matrix of margin losses."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

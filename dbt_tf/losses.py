@@ -1,7 +1,5 @@
 """ArcFace and CosFace for L_MC, Eq. 3 for L_ABC, and the loss of outlier exposure."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,13 +1,19 @@
 import dataclasses
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from made_up import write_classes
 
 from dbt_tf import backbones
 from dbt_tf.recipes.recipe import (
     KINDS,
 )
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.runs.measurements import read_report_data
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,3 +58,19 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(target).lower().replace("`", ""), re.MULTILINE)
             assert anchor in [heading.replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.slow
+def test_the_architectures_example_adds_a_method_with_one_file_and_one_line(tmp_path):
+    source, line = re.findall(r"```python\n(.*?)```", text("docs/architecture.md"), re.DOTALL)
+    package = shutil.copytree(ROOT / "dbt_tf", tmp_path / "dbt_tf")
+    (package / "modeling/quiet.py").write_text(source)
+    table = package / "recipes/methods.py"
+    table.write_text(table.read_text().replace("METHODS = {\n", "METHODS = {\n" + line))
+    write_classes(tmp_path / "photos")
+    flags = "train photos --out run --method quiet --set steps=2 batch_size=4"
+    subprocess.run([sys.executable, "-m", "dbt_tf", *flags.split()], cwd=tmp_path, check=True)
+
+    curves = read_report_data(RunFolder(tmp_path / "run"))["curves"]
+    total, *parts = (curves[f"train/{name}loss"][0][1] for name in ("", "detection_", "classification_"))
+    assert total - sum(parts) > 0.1  # the new term, which is 0 in DBT

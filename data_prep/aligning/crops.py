@@ -1,7 +1,5 @@
 """Writes an aligned crop for each photo, at the same relative path. A kill loses one chunk of photos."""
 
-from __future__ import annotations
-
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -10,8 +8,8 @@ from data_prep.faces import FaceFinder
 from data_prep.photos import Photo, read_photos
 from dbt_tf.data.datasets.faces.alignment import SIDE, similarity, warp
 from dbt_tf.data.datasets.faces.ytf import labelled_centres
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.data.formats.images import Images, encode, resize
+from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
+from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.utils.errors import InputError
@@ -23,12 +21,12 @@ from dbt_tf.utils.storage import read_json, write_json
 _MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW photo
 
 
-class Crops(Images):
+class Crops(ImageFiles):
     """The crops of `photos`, by the photos' numbers. `landmarks` are NaN where no face was found."""
 
     def __init__(self, photos: ImageFolder, out: Path) -> None:
-        self.photos, self.out = photos, out
-        self.paths = [str(PurePosixPath(path).with_suffix(".jpg")) for path in photos.paths]
+        super().__init__(out, [str(PurePosixPath(path).with_suffix(".jpg")) for path in photos.paths])
+        self.photos = photos
         first: dict[str, int] = {}
         for index, path in enumerate(self.paths):
             if (twin := first.setdefault(path, index)) != index:
@@ -48,18 +46,6 @@ class Crops(Images):
             self.landmarks = np.lib.format.open_memmap(out / "landmarks.npy", mode, "<f4", (len(self), 5, 2))
         except ValueError as error:
             raise InputError(f"{out / 'landmarks.npy'}: damaged. Choose a new --out") from error
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def read(self, index: int) -> bytes:
-        return (self.out / self.paths[index]).read_bytes()
-
-    def name(self, index: int) -> str:
-        return str(self.out / self.paths[index])
-
-    def fingerprint(self) -> str:
-        return self._source
 
     @property
     def missed(self) -> np.ndarray:
@@ -111,7 +97,7 @@ class Crops(Images):
 
     def _restore_deleted(self) -> None:
         aligned = np.flatnonzero(~self.missed[: self._done]).tolist()
-        if deleted := [index for index in aligned if not (self.out / self.paths[index]).exists()]:
+        if deleted := [index for index in aligned if not (self.root / self.paths[index]).exists()]:
             say(f"writing {len(deleted):,} deleted crop(s) again, such as {self.paths[deleted[0]]}")
         for index in deleted:
             self._write(index, _smooth_warp(self.photos.decode(index), self.landmarks[index]))
@@ -122,16 +108,16 @@ class Crops(Images):
         return self._centres[index] / shrunk_by
 
     def _write(self, index: int, pixels: np.ndarray) -> None:
-        (path := self.out / self.paths[index]).parent.mkdir(parents=True, exist_ok=True)
+        (path := self.root / self.paths[index]).parent.mkdir(parents=True, exist_ok=True)
         write_bytes(path, encode(pixels))
 
     def _save_state(self) -> None:
         state = {"source": self._source, "photos": self._done, "total": len(self)}
-        write_json(self.out / ALIGNED, ALIGNED_FORMAT, state)
+        write_json(self.root / ALIGNED, ALIGNED_FORMAT, state)
 
     def _write_manifest(self) -> None:
         root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula
-        with writing_csv(self.out / "landmarks.csv") as manifest:
+        with writing_csv(self.root / "landmarks.csv") as manifest:
             manifest.writerow(["photo", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy")])
             for path, points in zip(self.photos.paths, self.landmarks, strict=True):
                 manifest.writerow([root / path, *("" if np.isnan(x) else f"{x:.2f}" for x in points.flat)])

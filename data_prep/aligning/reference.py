@@ -1,7 +1,5 @@
 """Compares MTCNN's landmarks with published ones."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The mining loop: photos from a `tf.data` pipeline, through MTCNN, into shards."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Chooses the squares to cut from one photo. A square is (left, top, side)."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Contact sheets: a sample of a noise set to look at, each patch captioned with its photo's folder."""
 
-from __future__ import annotations
-
 import csv
 from pathlib import Path
 

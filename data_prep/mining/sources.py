@@ -1,7 +1,5 @@
 """The photos to mine, what is known about people in each, and the order in which to visit them."""
 
-from __future__ import annotations
-
 import enum
 from collections import Counter
 from fnmatch import fnmatchcase

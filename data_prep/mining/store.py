@@ -1,7 +1,5 @@
 """Writes a noise set a shard at a time. `noise.json` names only whole shards, so a kill loses at most one."""
 
-from __future__ import annotations
-
 import shutil
 from collections import Counter
 from dataclasses import dataclass

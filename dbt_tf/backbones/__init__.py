@@ -1,7 +1,5 @@
 """The paper's networks, as plain functional Keras models."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import partial

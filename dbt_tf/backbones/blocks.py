@@ -1,7 +1,5 @@
 """Layers with the settings of the reference networks, where Keras's defaults differ."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

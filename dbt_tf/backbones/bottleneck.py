@@ -1,7 +1,5 @@
 """Bottleneck networks: ResNet (He et al. 2016) and, with groups, ResNeXt (Xie et al. 2017)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

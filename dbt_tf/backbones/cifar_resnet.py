@@ -1,7 +1,5 @@
 """The CIFAR ResNets of He et al. (2016), of depth 6 * blocks + 2."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

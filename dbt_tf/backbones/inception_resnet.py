@@ -1,7 +1,5 @@
 """Inception-ResNet-v1 (Szegedy et al. 2017), in the form that FaceNet's TensorFlow port gave it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

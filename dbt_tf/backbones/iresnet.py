@@ -1,7 +1,5 @@
 """IResNet, the face network of ArcFace (Deng et al. 2019), which the paper calls ResNet-50 and ResNet-100."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

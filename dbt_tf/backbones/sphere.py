@@ -1,7 +1,5 @@
 """The residual network of SphereFace (Liu et al. 2017), which the paper calls ResNet-64. No batch norm."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

@@ -1,7 +1,5 @@
 """VGG-M for spectrograms, as in the VoxCeleb paper (Nagrani et al. 2017). It takes 65 frames or more."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

@@ -1,7 +1,5 @@
 """The command line that every experiment shares."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import pkgutil

@@ -1,7 +1,5 @@
 """Detection Booster Training on your own data: find out whether it helps, then ship it."""
 
-from __future__ import annotations
-
 import dbt_tf
 from dbt_tf.cli.commands import compare, doctor, evaluate, export, predict, report, train
 from dbt_tf.cli.startup import Parser, user_errors

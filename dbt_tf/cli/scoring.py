@@ -1,7 +1,5 @@
 """What the commands on finished runs share."""
 
-from __future__ import annotations
-
 import argparse
 from typing import Any
 

@@ -1,7 +1,5 @@
 """How every command starts and fails."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

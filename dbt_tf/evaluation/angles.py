@@ -1,7 +1,5 @@
 """The angle statistics of Table 7."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from dbt_tf.evaluation.features import centres, cosines, unit

@@ -1,7 +1,5 @@
 """One feature for a set of images: an IJB template, a video, or a person."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A score as a gate, which keeps the inputs at or above a threshold. Real inputs are the positives."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """1:N identification, with distractors in the gallery."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """1:1 verification by true accept rate at fixed false accept rates, as InsightFace computes it for IJB."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Face verification by LFW's ten-fold protocol, as InsightFace computes it."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from dbt_tf.evaluation.features import unit

@@ -1,7 +1,5 @@
 """Exports a run, and keeps the result only if it answers as the run does."""
 
-from __future__ import annotations
-
 import shutil
 import tempfile
 from pathlib import Path

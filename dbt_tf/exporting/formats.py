@@ -1,7 +1,5 @@
 """Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
 
-from __future__ import annotations
-
 import logging
 import tempfile
 from collections.abc import Callable

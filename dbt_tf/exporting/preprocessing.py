@@ -3,8 +3,6 @@
 Neither has OpenCV's area resize or a real Fourier transform of any length, so both are matrix products.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

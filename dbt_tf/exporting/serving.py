@@ -1,7 +1,5 @@
 """The function that is exported: preprocessing, the network, class names and, if asked for, the gate."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any

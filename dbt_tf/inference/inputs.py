@@ -1,7 +1,5 @@
 """Unlabelled inputs for a finished run: files, folders at any depth, packs and verification files."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +7,7 @@ from typing import Any
 
 from dbt_tf.data.datasets.faces.pairs import read_bin
 from dbt_tf.data.datasets.folders import ImageFiles
-from dbt_tf.data.datasets.listing import FORMATS, IMAGE, SOUND, kind_of, left_out
+from dbt_tf.data.datasets.listing import FORMATS, IMAGE, SOUND, SUFFIXES, kind_of, left_out
 from dbt_tf.data.datasets.screening import screen_images, screen_sounds
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.formats.images import Images
@@ -17,7 +15,7 @@ from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.noise.sets import INDEX, open_noise
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import is_hidden, walk
+from dbt_tf.utils.files import find_files
 from dbt_tf.utils.progress import say
 
 
@@ -66,12 +64,11 @@ def _files(paths: Sequence[Path], kind: str) -> list[str]:
                 raise InputError(f"{path}: this model takes {kind} files ({FORMATS[kind]})")
             files.append(str(path))
             continue
-        below = sorted(walk(path))
-        usable = [name for name in below if kind_of(name) == kind and not is_hidden(name)]
+        usable, rest = find_files(path, SUFFIXES[kind])
         if not usable:
             raise InputError(f"{path}: holds no {kind} files ({FORMATS[kind]}), which this model takes")
         files += [str(path / name) for name in usable]
-        others += [str(path / name) for name in sorted(set(below) - set(usable))]
+        others += [str(path / name) for name in rest]
     for note in left_out(others, f"that are hidden or not of the {kind} formats"):
         say(note)
     return files

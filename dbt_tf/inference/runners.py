@@ -1,7 +1,5 @@
 """Runs a model over a collection of images or sounds."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any

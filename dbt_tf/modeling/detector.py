@@ -1,7 +1,5 @@
 """The auxiliary binary classifier (ABC): a head on the PEF, and its loss L_ABC."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

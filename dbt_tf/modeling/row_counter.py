@@ -1,7 +1,5 @@
 """Counts the rows that `fit` sees, to warn of data on which DBT quietly does nothing."""
 
-from __future__ import annotations
-
 import warnings
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Cuts a Keras model into the paper's PEF (its first layers) and DDF (the rest)."""
 
-from __future__ import annotations
-
 import difflib
 import functools
 from collections import Counter

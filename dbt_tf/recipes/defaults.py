@@ -3,8 +3,6 @@
 It does not depend on the machine, so that a run resumes anywhere.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any, TypeVar
 

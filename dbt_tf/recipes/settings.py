@@ -1,7 +1,5 @@
 """Typed settings that check themselves, and can be read from and shown as `key=value`."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import json
@@ -56,7 +54,7 @@ class Settings:
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
         """Takes what `as_json` gave, or some of it."""
-        kinds = {field.name: _JSON_TYPES[str(field.type)] for field in dataclasses.fields(cls)}
+        kinds = {field.name: _TYPES[str(field.type)][0] for field in dataclasses.fields(cls)}
         for key, value in values.items():
             items = value if isinstance(value, list) else ()
             if not isinstance(value, kinds[key]) or not all(isinstance(item, int) for item in items):
@@ -89,7 +87,7 @@ class Settings:
             if key in changes:
                 raise InputError(f"--set {assignment}: {key} is set twice")
             try:
-                changes[key] = _PARSERS[str(fields[key].type)](text)
+                changes[key] = _TYPES[str(fields[key].type)][1](text)
             except (ValueError, KeyError, ZeroDivisionError) as error:
                 raise InputError(
                     f"--set {assignment}: expected {fields[key].metadata['expected']}"
@@ -102,23 +100,15 @@ def _fraction(text: str) -> float:
     return float(above) / float(below) if slash else float(text)
 
 
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    "bool": lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()],
-    "float": _fraction,
-    "int": int,
-    "int | str": lambda text: int(text) if text.removeprefix("-").isdecimal() else text,
-    "str": str.lower,
-    "Verbatim": str,
-    "tuple[int, ...]": lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split())),
-}
-_JSON_TYPES: dict[str, Any] = {
-    "bool": bool,
-    "float": float | int,
-    "int": int,
-    "int | str": int | str,
-    "str": str,
-    "Verbatim": str,
-    "tuple[int, ...]": list,
+# For each type of setting: its types in JSON, and how it is read from a text.
+_TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
+    "bool": (bool, lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()]),
+    "float": (float | int, _fraction),
+    "int": (int, int),
+    "int | str": (int | str, lambda text: int(text) if text.removeprefix("-").isdecimal() else text),
+    "str": (str, str.lower),
+    "Verbatim": (str, str),
+    "tuple[int, ...]": (list, lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split()))),
 }
 
 

@@ -1,7 +1,5 @@
 """The charts of `report.html`, as SVG."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Paired runs of several methods: their differences, and the verdict on DBT in plain words."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

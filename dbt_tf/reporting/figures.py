@@ -1,7 +1,5 @@
 """The pictures of the paper's experiments."""
 
-from __future__ import annotations
-
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure

@@ -1,7 +1,5 @@
 """How well each run's scores tell real inputs from others: held-out noise, and any outside data."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +54,7 @@ def gate_table(title: str, entries: Separations) -> Table:
 
 def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Separation]:
     found = {}
-    for evaluation in outcome.evaluations.values():
+    for evaluation in outcome.evaluations().values():
         for kind in GATE_SCORES:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))

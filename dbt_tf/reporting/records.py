@@ -1,7 +1,5 @@
 """Writes predictions as a table, JSON or CSV."""
 
-from __future__ import annotations
-
 import csv
 import json
 import re

@@ -1,7 +1,5 @@
 """`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,9 +16,8 @@ from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.reporting import charts, gates
 from dbt_tf.reporting.comparison import Comparison, Table, Verdict
 from dbt_tf.reporting.confusion import Confusion
-from dbt_tf.reporting.outcome import Outcome, read_outcome
+from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.runs.finished import OUTSIDE
-from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import duration
 
@@ -29,8 +26,8 @@ Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
 
 def refresh_report(run: Path) -> Outcome:
     """Writes a run's page from its folder, with all that has been scored since it finished."""
-    outcome = read_outcome(run)
-    write_report(RunFolder(run).report, outcome.title, [outcome])
+    outcome = Outcome(run)
+    write_report(outcome.folder.report, outcome.description["experiment"], [outcome])
     return outcome
 
 
@@ -42,7 +39,7 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
     featured = runs.get(DBT, outcomes)
     shown = featured[0]
     confusions = {
-        split: Confusion.summed(shown.class_names, [run.confusions[split] for run in featured])
+        split: Confusion.summed(shown.description["class_names"], [run.confusions[split] for run in featured])
         for split in shown.confusions
     }
     environment = jinja2.Environment(
@@ -117,7 +114,7 @@ def _later_scores(run: Outcome) -> list[Table]:
                 for name, value in evaluation.metrics.items()
             ],
         )
-        for key, evaluation in run.evaluations.items()
+        for key, evaluation in run.evaluations().items()
         if not key.startswith(f"{OUTSIDE}-")
     ]
 

@@ -1,12 +1,10 @@
 """Sums a comparison's folder up: as `results.json`, `report.html` and text for the terminal."""
 
-from __future__ import annotations
-
 import textwrap
 
 from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.reporting.gates import NOISE, gate_table, separations
-from dbt_tf.reporting.outcome import read_outcome
+from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.report import write_report
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.runs.comparison import ComparisonFolder
@@ -20,7 +18,7 @@ def summarise_comparison(folder: ComparisonFolder) -> str:
     seeds = [seed for seed in range(planned) if all(folder.run(x, seed).finished() for x in methods)]
     if not seeds:
         raise InputError(f"{folder.path}: no seed has finished yet. Run its command again to resume it")
-    runs = {method: [read_outcome(folder.run(method, seed).path) for seed in seeds] for method in methods}
+    runs = {method: [Outcome(folder.run(method, seed).path) for seed in seeds] for method in methods}
     if len(lengths := {run.recipe.steps for outcomes in runs.values() for run in outcomes}) > 1:
         raise InputError(
             f"{folder.path}: its runs are not paired, as they made {min(lengths):,} to {max(lengths):,} steps"

@@ -1,7 +1,5 @@
 """Checkpoints: one `.npz` of plain arrays for each saved step, so that loading one runs no code."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 from dataclasses import asdict, dataclass, field

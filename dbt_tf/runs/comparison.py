@@ -1,7 +1,5 @@
 """A comparison's folder: its plan, and a run for each method and seed. Imports no TensorFlow."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

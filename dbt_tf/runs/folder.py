@@ -1,7 +1,5 @@
 """A run's folder: what it holds, and whether a command may go on with it. Imports no TensorFlow."""
 
-from __future__ import annotations
-
 import platform
 from collections.abc import Sequence
 from importlib import import_module

@@ -1,7 +1,5 @@
 """What a run measures as it finishes and keeps for later: the scores of its gate, and its report's data."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 from typing import Any

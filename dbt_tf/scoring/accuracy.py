@@ -1,7 +1,5 @@
 """A finished classifier's accuracy on new labelled data."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from dbt_tf.data.datasets.listing import Listing

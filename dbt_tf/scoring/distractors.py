@@ -1,7 +1,5 @@
 """Rank-1 identification with distractors in the gallery (Table 2)."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass

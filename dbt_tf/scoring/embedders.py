@@ -1,7 +1,5 @@
 """Other people's embedding models, from `.keras` and ONNX files, fed as their makers fed them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple

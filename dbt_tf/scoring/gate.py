@@ -1,7 +1,5 @@
 """A run's gate: its calibration, and its score on outside data."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A finished run's answer for each input."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

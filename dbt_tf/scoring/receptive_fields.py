@@ -1,7 +1,5 @@
 """The parts of faces that most activate a layer (Fig. 3)."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import keras

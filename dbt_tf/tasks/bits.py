@@ -1,7 +1,5 @@
 """The toy problem of Fig. 7: three bits in white Gaussian noise, embedded on the unit circle."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +12,7 @@ import tensorflow as tf
 from dbt_tf.data.datasets.labelled import Labelled, LabelledData
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.parallel import parallel_map
-from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.evaluation.statistics import Score, share
 from dbt_tf.heads import CosineClassifier
@@ -53,15 +51,15 @@ class BitsTask(Task):
     def classification_loss(self) -> keras.Loss:
         return CombinedMargin(scale=self.recipe.scale, m2=0)
 
-    def batches(
-        self, pool: Any, labels: Any, steps: range, rows: int, shard: Shard = WHOLE
-    ) -> tf.data.Dataset:
+    def batches(self, pool: Any, labels: Any, stream: Stream) -> tf.data.Dataset:
+        steps, rows, own = stream.steps, stream.rows, stream.shard.of(stream.rows)
+
         def batch(step: Any) -> Any:
             if labels is None:
-                return self._gaussian(rows, self._seed(2, step))[shard.of(rows)]
+                return self._gaussian(rows, self._seed(2, step))[own]
             words = tf.random.stateless_uniform([rows], self._seed(0, step), 0, self.classes, tf.int32)
             inputs = tf.gather(WORDS, words) + self._gaussian(rows, self._seed(1, step))
-            return inputs[shard.of(rows)], words[shard.of(rows)]
+            return inputs[own], words[own]
 
         return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 

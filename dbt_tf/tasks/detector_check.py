@@ -4,8 +4,6 @@ Background patches are small and get enlarged, so sharpness alone can tell them 
 held-out noise cannot show that. Real inputs that were shrunk and enlarged in the same way can.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sized
 from dataclasses import dataclass
 

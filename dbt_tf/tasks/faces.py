@@ -1,7 +1,5 @@
 """Face recognition: a margin loss over people, scored by verification."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Classification of images: their batches, and the pixel scaling that ships with the network."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,8 +16,7 @@ from dbt_tf.data.formats.images import Images
 from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.data.pipeline.framing import centre_crop
-from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.data.pipeline.streams import training_batches
+from dbt_tf.data.pipeline.streams import Stream, training_batches
 from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
 from dbt_tf.tasks.detector_check import resampled_like
 from dbt_tf.tasks.task import Network, Task
@@ -78,22 +75,8 @@ class ImageTask(Task):
         pixels = images.load(chosen, size, centre_crop if self.recipe.crop else None)
         return pixels.mean(axis=0), np.array([max(pixels[..., c].var(), 1.0) for c in range(3)])
 
-    def batches(
-        self, pool: Images, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
-    ) -> tf.data.Dataset:
+    def batches(self, pool: Images, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
         recipe = self.recipe
         fill = tuple(self._statistics[0].mean(axis=(0, 1))) if recipe.shift_fill == "mean" else None
-        augmentation = Augmentation(
-            recipe.flip, recipe.shift, recipe.jitter, recipe.blur, recipe.lighting, fill
-        )
-        return training_batches(
-            pool,
-            labels,
-            steps=steps,
-            rows=rows,
-            size=recipe.image_size,
-            augmentation=augmentation,
-            seed=recipe.seed,
-            crop=recipe.crop,
-            shard=shard,
-        )
+        changes = Augmentation(recipe.flip, recipe.shift, recipe.jitter, recipe.blur, recipe.lighting, fill)
+        return training_batches(pool, labels, stream, recipe.image_size, changes, recipe.crop)

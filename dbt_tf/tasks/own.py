@@ -1,7 +1,5 @@
 """A classifier of a user's own images or sounds, on a backbone from any source, with noise of its own."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import replace

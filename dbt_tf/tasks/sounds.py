@@ -1,7 +1,5 @@
 """Classification of sounds: trained on crops of spectrograms, scored on whole sounds."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,8 +14,8 @@ from dbt_tf.data.formats.audio import MAX_SCORED_SECONDS, RATE, Sounds
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.noise.silence import sound_noise
-from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.spectrograms import Spectrogram, training_batches
+from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.tasks.task import Network, Task
 from dbt_tf.utils.errors import InputError
@@ -47,20 +45,8 @@ class SoundTask(Task):
             backbones.build(self.recipe.backbone, self._shape, classes, dropout=self.recipe.dropout)
         )
 
-    def batches(
-        self, pool: Sounds, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
-    ) -> tf.data.Dataset:
-        frames, spectrogram, seed = self.recipe.frames, Spectrogram.of(self.recipe), self.recipe.seed
-        return training_batches(
-            pool,
-            labels,
-            steps=steps,
-            rows=rows,
-            frames=frames,
-            spectrogram=spectrogram,
-            seed=seed,
-            shard=shard,
-        )
+    def batches(self, pool: Sounds, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
+        return training_batches(pool, labels, stream, self.recipe.frames, Spectrogram.of(self.recipe))
 
     def picture(self, row: np.ndarray) -> np.ndarray:
         """Dark for loud, with the first bin at the bottom."""

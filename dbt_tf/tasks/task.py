@@ -1,7 +1,5 @@
 """What the run loop needs from a kind of data. Unless it says otherwise, a task is a classifier's."""
 
-from __future__ import annotations
-
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,6 +14,7 @@ import tensorflow as tf
 from dbt_tf.data.datasets.labelled import LabelledData
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.evaluation.statistics import Score
 from dbt_tf.inference.runners import runners
@@ -76,19 +75,16 @@ class Task(ABC):
         return "binary_crossentropy"
 
     @abstractmethod
-    def batches(
-        self, pool: Any, labels: np.ndarray | None, steps: range, rows: int, shard: Shard = WHOLE
-    ) -> tf.data.Dataset:
-        """A shard of `rows` from `pool` for each of `steps`. They depend on the seed and the step alone."""
+    def batches(self, pool: Any, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
+        """Rows from `pool`, which depend on the seed and the step alone."""
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
-        return self.batches(
-            self.data.train.rows, self.data.train.labels, steps, self.recipe.batch_size, shard
-        )
+        stream = Stream(steps, self.recipe.batch_size, self.recipe.seed, shard)
+        return self.batches(self.data.train.rows, self.data.train.labels, stream)
 
     def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         assert self.noise is not None
-        return self.batches(self.noise.train, None, steps, rows, shard)
+        return self.batches(self.noise.train, None, Stream(steps, rows, self.recipe.seed, shard))
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
         """Scores under flat names, such as `lfw/accuracy`."""
@@ -143,7 +139,8 @@ class Task(ABC):
 
     def samples(self) -> dict[str, np.ndarray]:
         """Some rows as the network sees them in training, as RGB pictures."""
-        batches = {"Labelled": self.batches(self.data.train.rows, self.data.train.labels, range(1), _SAMPLES)}
+        train, stream = self.data.train, Stream(range(1), _SAMPLES, self.recipe.seed)
+        batches = {"Labelled": self.batches(train.rows, train.labels, stream)}
         if self.noise:
             batches["Noise"] = self.noise_batches(range(1), _SAMPLES)
         first = {name: tf.nest.flatten(next(iter(dataset)))[0].numpy() for name, dataset in batches.items()}

@@ -1,7 +1,5 @@
 """Builds the model and the batches that a recipe describes, for any method."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """This process's place among the hosts of `TF_CONFIG`. Imports no TensorFlow."""
 
-from __future__ import annotations
-
 import json
 import os
 

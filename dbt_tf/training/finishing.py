@@ -1,7 +1,5 @@
 """Scores a trained model, and saves all that outlasts its run. `results.json` comes last."""
 
-from __future__ import annotations
-
 from dbt_tf.inference.predictor import Predictor
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.runs.folder import RunFolder

@@ -4,8 +4,6 @@ Keras does both before that sum. Its clipping then depends on the number of GPUs
 miss an overflow on any replica but the first.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

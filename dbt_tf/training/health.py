@@ -1,7 +1,5 @@
 """Signs that training has gone wrong."""
 
-from __future__ import annotations
-
 import math
 from itertools import pairwise
 

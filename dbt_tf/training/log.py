@@ -1,7 +1,5 @@
 """Sends values to TensorBoard, and to the curves that checkpoints carry for the report."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The one run loop. Experiments differ in their task and recipe, never in a trainer of their own."""
 
-from __future__ import annotations
-
 import time
 from contextlib import nullcontext
 from pathlib import Path

@@ -3,8 +3,6 @@
 The sample is drawn with the batch, from the seed and the step, so that a run resumes exactly.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

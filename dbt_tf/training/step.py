@@ -1,7 +1,5 @@
 """One training step on all replicas, in one pass or with gradients accumulated over several."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any
 

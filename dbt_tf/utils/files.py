@@ -1,7 +1,5 @@
 """Checks of files and folders, and writes that leave the old file or the new one, never half of either."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterator
@@ -103,6 +101,15 @@ def walk(root: Path) -> Iterator[str]:
                 raise InputError(f"{here / name}: links to a folder that contains it")
         prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
         yield from (prefix + name for name in files)
+
+
+def find_files(root: Path, suffixes: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The sorted paths of the visible files below `root` that have such an ending, and those of the rest."""
+    require_folder(root)
+    found: dict[bool, list[str]] = {True: [], False: []}
+    for path in sorted(walk(root)):
+        found[path.lower().endswith(suffixes) and not is_hidden(path)].append(path)
+    return found[True], found[False]
 
 
 def require_folder(path: Path) -> None:

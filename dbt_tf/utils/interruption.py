@@ -1,7 +1,5 @@
 """Ctrl-C and SIGTERM: as one exception, which a run can put off until it has saved."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys

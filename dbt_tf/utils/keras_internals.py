@@ -4,8 +4,6 @@ Each use checks that its name still exists. Without that, a Keras that had renam
 give None, and train on with other gradients.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple

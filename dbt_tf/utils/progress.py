@@ -1,7 +1,5 @@
 """What commands tell the user while they work. Lines, not bars, so that a log of days stays readable."""
 
-from __future__ import annotations
-
 import os
 import sys
 import tempfile

@@ -1,7 +1,5 @@
 """Versioned JSON and arrays, in which all of our own formats are stored."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

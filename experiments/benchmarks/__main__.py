@@ -7,8 +7,6 @@ Run it on an idle machine. All of it takes about 20 minutes on two cores.
 Only mining needs real data. With GPUs, training is measured on them.
 """
 
-from __future__ import annotations
-
 import os
 import tempfile
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The paper's face batches, from a shuffled pack and a sharded noise set."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

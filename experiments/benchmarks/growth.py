@@ -1,11 +1,8 @@
 """Time and peak memory as the input grows. Each measurement is a process of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -58,17 +55,11 @@ def _write_copies(path: Path, image: bytes, count: int) -> None:
 def _read(scratch: Path, count: int) -> float:
     start_tensorflow()
     from dbt_tf.data.pipeline.augment import Augmentation
-    from dbt_tf.data.pipeline.streams import training_batches
+    from dbt_tf.data.pipeline.streams import Stream, training_batches
 
     _write_copies(path := scratch / f"{count}.rec", encode(np.zeros((8, 8, 3), np.uint8)), count)
-    options: dict[str, Any] = {
-        "steps": range(count // 256),
-        "rows": 256,
-        "size": 8,
-        "augmentation": Augmentation(flip=True),
-        "seed": 0,
-    }
-    return seconds(lambda: sum(1 for _ in training_batches(Pack(path), None, **options)))
+    options = Stream(range(count // 256), rows=256, seed=0), 8, Augmentation(flip=True)
+    return seconds(lambda: sum(1 for _ in training_batches(Pack(path), None, *options)))
 
 
 def _score(crops: int) -> float:

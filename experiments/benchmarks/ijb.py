@@ -1,7 +1,5 @@
 """IJB-C's 1:1 protocol from embeddings, at its real size, on made-up values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

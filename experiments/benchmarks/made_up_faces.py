@@ -1,7 +1,5 @@
 """A face task of any number of people that needs no files."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

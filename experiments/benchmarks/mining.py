@@ -1,7 +1,5 @@
 """The miner against the mtcnn package in its batch mode, with its default thresholds."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress

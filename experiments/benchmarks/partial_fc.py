@@ -6,8 +6,6 @@ The backbone is tiny and the images are made up, so the cost is that of the clas
 512 weights for each class, and a batch of 256. Each row is a process of its own.
 """
 
-from __future__ import annotations
-
 import statistics
 import time
 

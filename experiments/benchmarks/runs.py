@@ -1,7 +1,5 @@
 """Whole runs from files. Their periodic evaluation gives way to a measurement."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Data in users' formats, cut from the two photos that come with scikit-learn. Its labels mean nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """How soon every command answers `--help` and a wrong argument."""
 
-from __future__ import annotations
-
 import pkgutil
 import statistics
 import subprocess

@@ -1,7 +1,5 @@
 """Training steps on one cached batch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from typing import Any

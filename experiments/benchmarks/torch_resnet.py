@@ -1,7 +1,5 @@
 """The network of `backbones.cifar_resnet` in PyTorch, as a peer."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any

@@ -7,8 +7,6 @@ Several copies of it can work side by side, as on a core or a GPU each. Without
 --samples, it prints the scores so far.
 """
 
-from __future__ import annotations
-
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors

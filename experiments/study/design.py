@@ -1,7 +1,5 @@
 """What a study is made of: stages, in which arms are tried on problems, with paired seeds."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """From a ledger to paired differences, and to tables of them. All figures are in percent."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args

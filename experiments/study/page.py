@@ -6,8 +6,6 @@ The scores are read from beside the page, as results.jsonl, and the plot goes to
 results.svg. A table replaces the text between <!-- NAME --> and <!-- end -->.
 """
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path

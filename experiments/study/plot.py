@@ -1,7 +1,5 @@
 """Our effects with their intervals, beside the gains that the paper reports."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Makes the runs that a ledger lacks, and enters their scores."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What a table is made of: cells, each a score of one run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from dbt_tf.cli.experiment import Experiment

@@ -1,7 +1,5 @@
 """The paper's tables: the run behind each cell, and the figure that the paper prints there."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The runs behind a table: where each goes, whether its data was given, and making them."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """A table in Markdown: the paper's figures beside whatever the run folders hold."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from dbt_tf.evaluation.statistics import plus_minus

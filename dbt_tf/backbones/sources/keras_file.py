@@ -1,7 +1,5 @@
 """A network in a `.keras` file, as a feature extractor."""
 
-from __future__ import annotations
-
 import hashlib
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What `--backbone` needs from a source of networks, and what the sources share."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any
 

@@ -7,8 +7,6 @@ and a control that gets DBT's noise without its detection loss. Without --out,
 the results go to runs/compare-NAME.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 from dataclasses import replace

@@ -5,8 +5,6 @@
 The exit status is 1 if a step fails.
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 from typing import Any

@@ -6,8 +6,6 @@
 A run keeps its scores, and adds them to its report.
 """
 
-from __future__ import annotations
-
 import argparse
 from functools import partial
 from pathlib import Path

@@ -6,8 +6,6 @@ The file takes RGB bytes of any size, or mono samples at 16 kHz. It is kept only
 in its own runtime, it answers as the run does.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -8,8 +8,6 @@ is accepted if that reaches the gate's threshold. Unreadable files are named and
 left out, and the exit status is then 1.
 """
 
-from __future__ import annotations
-
 import argparse
 import sys
 from pathlib import Path

@@ -5,8 +5,6 @@
 An unfinished comparison gets a page on the seeds that it has so far.
 """
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 

@@ -5,8 +5,6 @@
 The run can then predict, be evaluated and be exported.
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 from dataclasses import replace

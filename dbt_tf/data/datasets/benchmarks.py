@@ -1,7 +1,5 @@
 """A published image set, such as CIFAR or ImageNet, with its own test split."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

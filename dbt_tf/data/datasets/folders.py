@@ -1,7 +1,5 @@
 """Folders of image files, with or without a subfolder per class."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +11,7 @@ from dbt_tf.data.datasets.labelled import Labelled
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, IMAGE_SUFFIXES, MAX_PIXELS, SPLIT_NAMES
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import is_hidden, require_folder, walk
+from dbt_tf.utils.files import find_files
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import read_json
@@ -57,17 +55,11 @@ class ImageFolder(ImageFiles):
     def __init__(
         self, root: Path, skip: Callable[[str], bool] = lambda _: False, whole: bool = False
     ) -> None:
-        require_folder(root)
-        candidates: list[str] = []
-        others: list[str] = []
-        self.skipped: list[str] = []
-        for path in sorted(walk(root)):
-            if skip(path):
-                self.skipped.append(path)
-            elif path.lower().endswith(IMAGE_SUFFIXES) and not is_hidden(path):
-                candidates.append(path)
-            else:
-                others.append(path)
+        candidates, others = find_files(root, IMAGE_SUFFIXES)
+        self.skipped = sorted(skipped := set(filter(skip, candidates + others)))
+        candidates, others = (
+            [path for path in paths if path not in skipped] for paths in (candidates, others)
+        )
         if not candidates:
             raise InputError(f"{root}: {_no_images(others)}")
         if others:

@@ -1,7 +1,5 @@
 """Numbers the classes of a user's data, and sets a validation split aside if it has none."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any

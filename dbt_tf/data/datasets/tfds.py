@@ -1,7 +1,5 @@
 """Image sets of tensorflow-datasets, read in any order straight from their TFRecord files."""
 
-from __future__ import annotations
-
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path

@@ -15,7 +15,7 @@ import soundfile
 from scipy.signal import resample_poly
 
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import is_hidden, require_folder, walk
+from dbt_tf.utils.files import find_files
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say, with_progress
 
@@ -101,11 +101,7 @@ class Clips(Sounds):
 
 def list_sounds(root: Path) -> tuple[list[str], list[str]]:
     """The sorted paths of the WAV and FLAC files at any depth below `root`, and those of all other files."""
-    require_folder(root)
-    sounds: list[str] = []
-    others: list[str] = []
-    for path in sorted(walk(root)):
-        (sounds if path.lower().endswith(_SUFFIXES) and not is_hidden(path) else others).append(path)
+    sounds, others = find_files(root, _SUFFIXES)
     if not sounds:
         rest = f", only other files such as {others[0]}" if others else ""
         raise InputError(f"{root}: holds no WAV or FLAC files{rest}, but this model takes sound")

@@ -1,7 +1,5 @@
 """Protocol lists: text files of rows, however a user's editor or spreadsheet has saved them."""
 
-from __future__ import annotations
-
 import re
 import warnings
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Reads the pickle in a verification file without running its code, in memory bounded by its size."""
 
-from __future__ import annotations
-
 import functools
 import io
 import pickle

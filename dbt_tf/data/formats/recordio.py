@@ -4,8 +4,6 @@ A record is one or more chunks: a magic word, a word with a continuation flag an
 padded to four bytes. The data starts with a label header; the encoded image follows.
 """
 
-from __future__ import annotations
-
 import struct
 import warnings
 from collections.abc import Iterable

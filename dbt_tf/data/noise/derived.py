@@ -4,8 +4,6 @@ It only moves pixels about, so it has the colours, sharpness and compression of 
 detector has no shortcut to learn there.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What `--noise` takes: a set made by `data_prep.background`, or any folder of images."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Noise for speakers: the silences that an energy detector finds in speech, plus Gaussian noise."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Image augmentation as a pure function of a batch and a seed. Noise and labelled rows get the same kind."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -4,8 +4,6 @@ Aligned faces and mined noise are JPEGs at the model's size, which TensorFlow de
 images go through `Images.load`, and only once if they all fit in memory.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import struct

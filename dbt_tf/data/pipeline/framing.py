@@ -1,7 +1,5 @@
 """ImageNet's crops: of a random area for training (Szegedy et al. 2015), and of the centre for testing."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

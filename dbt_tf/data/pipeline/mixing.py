@@ -1,7 +1,5 @@
 """Adds noise to labelled batches."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

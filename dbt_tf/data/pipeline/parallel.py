@@ -4,8 +4,6 @@ That settles on too few threads. Worse, an iterator that reaches its end waits f
 which takes up to as long as it has run, or a minute.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from typing import Any

@@ -3,8 +3,6 @@
 TensorFlow keeps only an exception's text. So the exception waits here, and a ticket for it makes the journey.
 """
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

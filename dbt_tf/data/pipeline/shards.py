@@ -1,7 +1,5 @@
 """The part of each batch that one host reads."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 

@@ -14,8 +14,7 @@ from scipy.fft import rfft
 from dbt_tf.data.formats.audio import MAX_SCORED_SECONDS, RATE, Sounds
 from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.python_calls import call_reader
-from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.data.pipeline.streams import Shuffle
+from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms
@@ -71,38 +70,25 @@ def samples_for(frames: int) -> int:
 
 
 def training_batches(
-    sounds: Sounds,
-    labels: np.ndarray | None,
-    *,
-    steps: range,
-    rows: int,
-    frames: int,
-    spectrogram: Spectrogram,
-    seed: int,
-    shard: Shard = WHOLE,
+    sounds: Sounds, labels: np.ndarray | None, stream: Stream, frames: int, spectrogram: Spectrogram
 ) -> tf.data.Dataset:
-    """A batch of random crops for each of `steps`, with labels unless this is noise. Short sounds repeat."""
-    stream, length = int(labels is None), samples_for(frames)
-    order, own_rows = Shuffle(len(sounds), (seed, stream)), rows // shard.hosts
+    """Random crops, with labels unless this is noise. Short sounds repeat."""
+    length, own = samples_for(frames), stream.shard.of(stream.rows)
     moments = functools.cache(functools.partial(spectrogram.moments, sounds))
 
     def crop(index: int, start: int) -> np.ndarray:
         return spectrogram(np.resize(sounds.read(index, start, length), length), moments(index))
 
-    def read(step: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = order.take(int(step) * rows, rows)
+    def read(step: int, chosen: np.ndarray) -> np.ndarray:
         room = np.maximum(sounds.lengths[chosen] - length, 0)
-        starts = np.random.default_rng([seed, stream, step, 1]).integers(room + 1)
-        chosen, starts = chosen[shard.of(rows)], starts[shard.of(rows)]
-        crops = np.array(list(map(crop, chosen.tolist(), starts.tolist())))
-        return crops, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
+        starts = np.random.default_rng([stream.seed, int(labels is None), step, 1]).integers(room + 1)
+        return np.array(list(map(crop, chosen[own].tolist(), starts[own].tolist())))
 
-    def batch(step: Any) -> Any:
-        crops, classes = call_reader(read, [step], [tf.float32, tf.int32])
-        crops = tf.ensure_shape(crops, [own_rows, spectrogram.bins, frames, 1])
-        return crops if labels is None else (crops, tf.ensure_shape(classes, [own_rows]))
+    def load(step: Any, chosen: Any) -> Any:
+        crops = call_reader(read, [step, chosen], tf.float32)
+        return tf.ensure_shape(crops, [stream.own_rows, spectrogram.bins, frames, 1])
 
-    return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
+    return stream.batches(len(sounds), labels, load)
 
 
 def whole_sounds(sounds: Sounds, spectrogram: Spectrogram) -> tf.data.Dataset:

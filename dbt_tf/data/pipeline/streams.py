@@ -4,11 +4,10 @@ A training batch is a function of the seed and the step alone. So a run resumes 
 and methods that share a seed see the same labelled rows, whatever else they read.
 """
 
-from __future__ import annotations
-
 import functools
 import threading
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,41 +41,62 @@ class Shuffle:
             return np.concatenate([self._permutation(int(e))[places[epochs == e]] for e in np.unique(epochs)])
 
 
+@dataclass(frozen=True)
+class Stream:
+    """Which rows make up each of `steps`: `rows` of them, of which this host reads its `shard`."""
+
+    steps: range
+    rows: int
+    seed: int
+    shard: Shard = WHOLE
+
+    @property
+    def own_rows(self) -> int:
+        return self.rows // self.shard.hosts
+
+    def batches(
+        self, count: int, labels: np.ndarray | None, load: Callable[[Any, Any], Any]
+    ) -> tf.data.Dataset:
+        """`load` gives the shard's inputs from the step and all its indices. Noise has no labels."""
+        order = Shuffle(count, (self.seed, int(labels is None)))
+
+        def choose(step: int) -> tuple[np.ndarray, np.ndarray]:
+            chosen = order.take(int(step) * self.rows, self.rows)
+            return chosen, np.zeros(self.rows, np.int32) if labels is None else labels[chosen]
+
+        def batch(step: Any) -> Any:
+            chosen, classes = (
+                tf.ensure_shape(x, [self.rows]) for x in call_reader(choose, [step], [tf.int64, tf.int32])
+            )
+            inputs = load(step, chosen)
+            return inputs if labels is None else (inputs, classes[self.shard.of(self.rows)])
+
+        return parallel_map(tf.data.Dataset.range(self.steps.start, self.steps.stop), batch)
+
+
 def training_batches(
     images: Images,
     labels: np.ndarray | None,
-    *,
-    steps: range,
-    rows: int,
+    stream: Stream,
     size: int,
     augmentation: Augmentation,
-    seed: int,
     crop: bool = False,
-    shard: Shard = WHOLE,
 ) -> tf.data.Dataset:
-    """One batch for each of `steps`: RGB from 0 to 255, with its labels unless this is noise."""
-    stream = int(labels is None)
-    order = Shuffle(len(images), (seed, stream))
-    own_rows, augmentation = rows // shard.hosts, replace(augmentation, shard=shard)
-    decode = decoder(images, size)
-
-    def choose(step: int) -> tuple[np.ndarray, np.ndarray]:
-        chosen = order.take(int(step) * rows, rows)[shard.of(rows)]
-        return chosen, np.zeros(own_rows, np.int32) if labels is None else labels[chosen]
+    """RGB from 0 to 255, with labels unless this is noise."""
+    seed, shard, is_noise = stream.seed, stream.shard, int(labels is None)
+    decode, augmentation = decoder(images, size), replace(augmentation, shard=shard)
 
     def load_crops(step: int, chosen: np.ndarray) -> np.ndarray:
-        rng = np.random.default_rng([seed, stream, step, 1 + shard.number])
+        rng = np.random.default_rng([seed, is_noise, step, 1 + shard.number])
         return images.load(chosen, size, functools.partial(random_crop, rng=rng))
 
-    def batch(step: Any) -> Any:
-        chosen, classes = call_reader(choose, [step], [tf.int64, tf.int32])
+    def load(step: Any, chosen: Any) -> Any:
+        chosen = chosen[shard.of(stream.rows)]
         pixels = call_reader(load_crops, [step, chosen], tf.uint8) if crop else decode(chosen)
-        pixels = augmentation(
-            tf.ensure_shape(pixels, [own_rows, size, size, 3]), tf.stack([2 * seed + stream, step])
-        )
-        return pixels if labels is None else (pixels, tf.ensure_shape(classes, [own_rows]))
+        pixels = tf.ensure_shape(pixels, [stream.own_rows, size, size, 3])
+        return augmentation(pixels, tf.stack([2 * seed + is_noise, step]))
 
-    return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
+    return stream.batches(len(images), labels, load)
 
 
 def batches_in_order(images: Images, *, rows: int, size: int, crop: bool = False) -> tf.data.Dataset:

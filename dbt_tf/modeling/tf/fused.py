@@ -4,8 +4,6 @@ Keras spells it out in a dozen passes over the activations, which take a third o
 The layers stay as they are, so a model saves and loads as stock Keras.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

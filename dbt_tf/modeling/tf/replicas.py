@@ -1,7 +1,5 @@
 """Keeps a step exact when replicas hold unequal numbers of rows, or none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, TypeVar
 

@@ -1,7 +1,5 @@
 """Variants of the joint loss. They are made for one device, and for saving nothing but the backbone."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import keras

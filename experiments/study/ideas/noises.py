@@ -1,7 +1,5 @@
 """Noise that is harder to tell from the training images than background is."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

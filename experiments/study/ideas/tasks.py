@@ -1,7 +1,5 @@
 """The product's tasks with an arm's ideas added, so that those go through the one run loop."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +13,7 @@ from dbt_tf.cli.jobs import Job, Trainer
 from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.tasks.images import ImageTask
 from dbt_tf.tasks.task import Network
@@ -122,7 +121,8 @@ class TriedImageTask(ImageTask):
     def _material(self, change: Change, steps: range, number: int) -> tf.data.Dataset:
         pool, offset = self._pool(change), number * _STEPS_APART
         later = range(steps.start + offset, steps.stop + offset)
-        return self.batches(pool, np.arange(len(pool), dtype=np.int32), later, self.recipe.batch_size)
+        stream = Stream(later, self.recipe.batch_size, self.recipe.seed)
+        return self.batches(pool, np.arange(len(pool), dtype=np.int32), stream)
 
     def _pool(self, change: Change) -> Any:
         return self.background.train if change.material == "background" else self.data.train.rows

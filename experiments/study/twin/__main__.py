@@ -7,8 +7,6 @@ It keeps no checkpoint. Copies that work side by side each need their own --only
 With TensorFlow, `python -m experiments.study paper-size` makes these runs instead.
 """
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
 

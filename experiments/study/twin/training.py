@@ -1,7 +1,5 @@
 """The baseline and DBT as functional models, which `fit` trains on any backend."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

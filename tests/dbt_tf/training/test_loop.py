@@ -9,7 +9,7 @@ import pytest
 from made_up import TINY, face, write_noise
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dbt_tf.reporting.outcome import read_outcome
+from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.runs import checkpoints
 from dbt_tf.tasks.faces import FaceTask
@@ -130,7 +130,7 @@ def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, 
     options = {"method": "dbt+background-class", "devices": Devices(two_devices), "backbone": "sphere_small"}
     run(tmp_path, steps=2, **options)
     early = keras.saving.load_model(tmp_path / "inference.keras")
-    outcome = read_outcome(run(tmp_path, **options).path)
+    outcome = Outcome(run(tmp_path, **options).path)
     late = keras.saving.load_model(tmp_path / "inference.keras")
     assert last_checkpoint(tmp_path)["iterations"] == 4
     assert [step for step, _ in outcome.curves["train/loss"]] == [1, 2, 3, 4]

@@ -12,7 +12,7 @@ from made_up import TINY, write_speakers
 
 from dbt_tf.data.pipeline.shards import Shard
 from dbt_tf.recipes.recipe import SpeakerRecipe
-from dbt_tf.reporting.outcome import read_outcome
+from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.tasks.sounds import SoundTask
 from dbt_tf.training import assembly, loop
@@ -86,7 +86,7 @@ def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_pat
     options = {"precision": "mixed_float16", "method": "dbt+background-class", "class_sample": 0.5}
     options |= NO_BATCH_NORM
     loop.run("half", task(**options, steps=2), tmp_path)
-    outcome = read_outcome(loop.run("half", task(**options), tmp_path).path)
+    outcome = Outcome(loop.run("half", task(**options), tmp_path).path)
     scale, overflows = (dict(outcome.curves[f"train/{name}"]) for name in ("loss_scale", "overflows"))
     assert (scale[4], overflows[4]) == (2**26, 4)
     for name in ("inference.keras", "detector.keras"):

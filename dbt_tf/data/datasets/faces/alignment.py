@@ -1,7 +1,5 @@
 """The five-point warp to ArcFace's 112x112 template."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import cv2

@@ -1,7 +1,5 @@
 """IJB-B and IJB-C, in the layout that InsightFace distributes: `loose_crop/` and `meta/`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Text lists of photo pairs: LFW's `pairs.txt`, CPLFW's two lines to a pair, or two paths and a label."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path, PurePosixPath
 

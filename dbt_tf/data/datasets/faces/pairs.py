@@ -1,7 +1,5 @@
 """Pairs of faces for verification: InsightFace's `.bin` files, and pairs drawn from held-out people."""
 
-from __future__ import annotations
-
 import pickle
 from dataclasses import dataclass
 from pathlib import Path

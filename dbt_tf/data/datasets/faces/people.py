@@ -1,7 +1,5 @@
 """Faces with their people: an InsightFace pack, or a folder per person."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from pathlib import Path
 

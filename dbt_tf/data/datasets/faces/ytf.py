@@ -1,7 +1,5 @@
 """YouTube Faces: `splits.txt` over a folder of Name/video/frame, and the labelled boxes of the raw frames."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

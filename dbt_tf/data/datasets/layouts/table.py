@@ -1,7 +1,5 @@
 """Lists a CSV of paths and labels, however a spreadsheet has saved it."""
 
-from __future__ import annotations
-
 import csv
 import io
 import os

@@ -1,7 +1,5 @@
 """Lists an image set of tensorflow-datasets."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Lists a tree of `[split/]class/.../file`, below whatever folders all its files share."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import takewhile

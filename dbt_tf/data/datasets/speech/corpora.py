@@ -1,7 +1,5 @@
 """Recognises a speech corpus from its paths, and says who speaks in each file."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass, replace
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """A speech corpus, split for identification: every speaker is on every side, and no utterance is."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path

@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from dbt_tf.data.formats.audio import Clips
 from dbt_tf.data.pipeline.spectrograms import Spectrogram, training_batches, whole_sounds
+from dbt_tf.data.pipeline.streams import Stream
 
 SOUND = (32768 * voice(0, 0, seconds=3.015)).astype(np.float32)
 
@@ -24,8 +25,8 @@ def test_the_papers_spectrogram_against_tensorflows_fft():
 
 def test_a_crop_is_standardised_as_its_whole_utterance_is():
     sound = np.tile(SOUND[:160], 300) * np.linspace(1, 3, 300).repeat(160)
-    options = {"steps": range(1), "rows": 4, "frames": 65, "spectrogram": Spectrogram(), "seed": 0}
-    crops, _ = next(training_batches(Clips([sound]), np.zeros(1, np.int32), **options).as_numpy_iterator())
+    options = Stream(range(1), rows=4, seed=0), 65, Spectrogram()
+    crops, _ = next(training_batches(Clips([sound]), np.zeros(1, np.int32), *options).as_numpy_iterator())
     levels = sliding_window_view(whole(sound, Spectrogram())[10], 65).mean(axis=1)
     assert np.ptp(crops[:, 10].mean(axis=(1, 2))) > 0.5  # by its own moments, each would have a mean of 0
     assert all(np.abs(levels - crop[10].mean()).min() < 0.05 for crop in crops)

@@ -11,7 +11,7 @@ from dbt_tf.data.datasets.folders import ImageFolder
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.data.pipeline.python_calls import call_reader, reader_errors
-from dbt_tf.data.pipeline.streams import Shuffle, batches_in_order, training_batches
+from dbt_tf.data.pipeline.streams import Shuffle, Stream, batches_in_order, training_batches
 from dbt_tf.utils.errors import InputError
 
 
@@ -33,8 +33,7 @@ def test_one_batch_draws_from_the_whole_of_ms1mv2_and_the_next_epoch_differs():
 def batches(faces, steps, augmentation, seed=0):
     pack = Pack(faces / "train.rec")
     labels = pack.labels.astype(np.int32)
-    options = {"rows": 8, "size": 16, "augmentation": augmentation, "seed": seed}
-    return list(training_batches(pack, labels, steps=steps, **options).as_numpy_iterator())
+    return list(training_batches(pack, labels, Stream(steps, 8, seed), 16, augmentation).as_numpy_iterator())
 
 
 def test_rows_keep_their_labels(faces):
