@@ -140,7 +140,9 @@ def test_a_stage_makes_the_runs_that_nobody_has_and_keeps_only_its_splits(tmp_pa
     monkeypatch.setattr(plan, "NOISE_SOURCES", ["photos"])
     monkeypatch.setattr(plan, "NOISE_COUNT", 4)
     done, wanted, *_ = stage.trials()
-    ledger.append(scores := tmp_path / "s.jsonl", done, {"validation/accuracy": 0.25})
+    ledger.append(
+        scores := tmp_path / "s.jsonl", done, {"validation/accuracy": 0.25, "validation/softmax_auroc": 0.5}
+    )
     out = tmp_path / "out"
     flags = ["--samples", tmp_path, "--out", out, "--scores", scores, "--only", "*/seed-0"]
     with filelock.FileLock(out / f"{wanted.name}.lock"):
