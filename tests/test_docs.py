@@ -9,10 +9,7 @@ import pytest
 from made_up import write_classes
 
 from dbt_tf import backbones
-from dbt_tf.recipes.recipe import (
-    KINDS,
-)
-from dbt_tf.runs.folder import RunFolder
+from dbt_tf.runs.folder import KINDS, RunFolder
 from dbt_tf.runs.measurements import read_report_data
 
 ROOT = Path(__file__).parents[1]

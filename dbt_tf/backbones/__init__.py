@@ -1,4 +1,4 @@
-"""The paper's networks, as plain functional Keras models."""
+"""The paper's networks and pretrained transformers, as plain functional Keras models."""
 
 import inspect
 from collections.abc import Callable
@@ -7,12 +7,14 @@ from typing import Any
 
 import keras
 
+from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.bottleneck import bottleneck_net
 from dbt_tf.backbones.cifar_resnet import cifar_resnet
 from dbt_tf.backbones.inception_resnet import inception_resnet
 from dbt_tf.backbones.iresnet import iresnet
 from dbt_tf.backbones.sphere import sphere
 from dbt_tf.backbones.vggm import vggm
+from dbt_tf.recipes.defaults import is_hub
 from dbt_tf.utils.errors import InputError
 
 __all__ = ["build", "names"]
@@ -53,17 +55,30 @@ def embeds(name: str) -> bool:
 def build(
     name: str, input_shape: tuple[int | None, ...], classes: int | None = None, **options: Any
 ) -> keras.Model:
-    """Builds a backbone with fresh weights. It does not rescale its inputs.
+    """Builds one of the paper's networks with fresh weights, or a pretrained one.
+
+    The paper's do not rescale their inputs. A pretrained one holds its own preprocessing: it takes RGB from 0
+    to 255, or samples from -1 to 1 at 16 kHz.
 
     Args:
-        name: One of `names()`.
-        input_shape: Height, width and channels. For VGG-M: frequency bins, frames or None, and 1.
-        classes: The number of logits. Face backbones take none: they end in the embedding.
-        **options: For face backbones, `embedding_size` and `dropout`. For VGG-M, `dropout`.
+        name: One of `names()`; or DINOv2, ViT or Whisper, as `hf://OWNER/NAME` or a folder of the same files.
+        input_shape: Height, width and channels. For VGG-M: frequency bins, frames or None, and 1. For
+            Whisper: samples or None.
+        classes: The number of logits. Face backbones take none: they end in the embedding. Without it, a
+            pretrained network ends in its features.
+        **options: For face backbones, `embedding_size` and `dropout`. For VGG-M, `dropout`. For `hf://`,
+            `revision`.
 
     Example:
         backbone = build("resnet20", input_shape=(32, 32, 3), classes=10)
     """
+    if name not in names() and is_hub(name):
+        from dbt_tf.backbones import hub
+
+        if unknown := options.keys() - {"revision"}:
+            raise InputError(f"backbone {name!r} takes no {', '.join(unknown)}")
+        base = hub.features(hub.open_checkpoint(name, **options), input_shape)
+        return base if classes is None else with_classes(base, classes)
     if name not in names():
         raise InputError(f"unknown backbone {name!r}. Choose from: {', '.join(names())}")
     if name in _CLASSIFIERS and classes is None:

@@ -39,3 +39,12 @@ def _as_dense(inputs: Any, kernel: Any, groups: int, **options: Any) -> Any:
     blocks = ops.repeat(ops.eye(groups, dtype=inputs.dtype), inputs_per_group, axis=0)
     mask = ops.repeat(blocks, filters // groups, axis=1)
     return ops.conv(inputs, ops.tile(kernel, (1, 1, groups, 1)) * mask, **options)
+
+
+def with_classes(base: keras.Model, classes: int) -> keras.Model:
+    """Pools `base`'s output if it is a map or a sequence, and adds a dense layer of logits."""
+    inputs = keras.Input(base.inputs[0].shape[1:])
+    x = base(inputs)
+    if len(x.shape) > 2:
+        x = (layers.GlobalAveragePooling2D if len(x.shape) == 4 else layers.GlobalAveragePooling1D)()(x)
+    return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="class_logits")(x), name="network")

@@ -14,7 +14,7 @@ from dbt_tf.training import cluster
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within, require_unlocked
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import duration, say
 
 
 @dataclass(frozen=True)
@@ -62,18 +62,30 @@ class Trainer(ABC):
     def open(self, job: Job) -> Any:
         """Reads the data, resolves the recipe for it, and returns the `Task`."""
 
-    def dry_run(self, job: Job) -> dict[str, Any]:
-        """Makes every check that needs no training, and returns the recipe with the counts."""
+    def dry_run(self, job: Job, runs_to_time: int = 0) -> dict[str, Any]:
+        """Makes every check that needs no training, and returns the recipe with the counts.
+
+        Args:
+            runs_to_time: Says how long so many runs like this one will take.
+        """
         cluster.place()
         task = self.open(job)
         from dbt_tf.data.pipeline.python_calls import reader_errors
         from dbt_tf.training import assembly, loop
         from dbt_tf.training.devices import Devices
+        from dbt_tf.training.estimate import estimate_seconds
 
-        loop.prepare(task, job.out, Devices.local())
+        model = loop.prepare(task, job.out, devices := Devices.local())
         with reader_errors():
             next(iter(assembly.replica_batches(task, range(1), replicas=1)))
-        return {**task.recipe.as_json(), **task.counts()}
+            if runs_to_time:
+                seconds = estimate_seconds(task, model, devices)
+                say(
+                    f"{runs_to_time} run(s) of about {duration(seconds)} each: expect about "
+                    f"{duration(runs_to_time * seconds)} in all, on {devices}"
+                )
+        unused = task.recipe.unused()
+        return {key: x for key, x in task.recipe.as_json().items() if key not in unused} | task.counts()
 
     def run(self, job: Job) -> Any:
         """Trains, and writes the report. Returns the `Outcome`, or None on a host that is no chief."""

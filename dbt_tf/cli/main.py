@@ -1,4 +1,9 @@
-"""Detection Booster Training on your own data: find out whether it helps, then ship it."""
+"""Train a classifier that refuses what it does not know, and test whether DBT helps it.
+
+    dbt-tf train photos --out run --preset pretrained
+
+DBT is Detection Booster Training.
+"""
 
 import dbt_tf
 from dbt_tf.cli.commands import compare, doctor, evaluate, export, predict, report, train
@@ -9,7 +14,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = Parser(prog="dbt-tf", description=__doc__, epilog="dbt-tf COMMAND --help explains each.")
     parser.add_argument("--version", action="version", version=f"dbt-tf {dbt_tf.__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in (compare, train, evaluate, predict, export, report, doctor):
+    for command in (train, predict, compare, evaluate, export, report, doctor):
         name, about = command.__name__.rpartition(".")[2], command.__doc__ or ""
         own = commands.add_parser(name, help=about.partition("\n")[0], description=about)
         command.add_flags(own)

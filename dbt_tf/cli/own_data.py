@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import argparse
 import functools
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dbt_tf.cli.experiment import list_settings
 from dbt_tf.cli.jobs import Job, Trainer, check_noise, resolve_recipe
+from dbt_tf.cli.scoring import add_score_flag
 from dbt_tf.cli.startup import Existing
 from dbt_tf.data.datasets.layouts import find_layout, list_data
 from dbt_tf.data.names import TFDS
 from dbt_tf.recipes import defaults
-from dbt_tf.recipes.recipe import OwnSoundRecipe, Recipe
+from dbt_tf.recipes.methods import BASELINE, DBT
+from dbt_tf.recipes.own import OwnSoundRecipe
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.finished import Evaluation, Run
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
@@ -23,8 +27,9 @@ from dbt_tf.utils.progress import say
 
 DATA_HELP = """
 DATA is a folder per class of images or sounds; train/, val/ and test/ folders of
-those; a CSV of path and label; or tfds:NAME. Without --noise, the noise is made
-from the training files: scrambled images, or the pauses in sound."""
+those; a CSV of path and label; or tfds:NAME. `pretrained` needs no noise. Without
+--noise, the other presets make it from the training files: scrambled images, or the
+pauses in sound."""
 
 
 def add_own_flags(parser: argparse.ArgumentParser) -> None:
@@ -34,28 +39,42 @@ def add_own_flags(parser: argparse.ArgumentParser) -> None:
     about = "unlabelled files of no class, or a set made by data_prep; may be repeated"
     add("--noise", type=Path, action="append", default=[], metavar="DIR", help=about)
     add("--outside", action=Existing, help="files of no class, from another source, to test the gate on")
-    add("--backbone", metavar="NAME", help="one of ours, one of keras.applications, or a .keras file")
-    about = "small (default) is meant for a CPU, large for a GPU"
-    add("--preset", type=str.lower, choices=defaults.PRESETS, default="small", help=about)
-    add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
-    kinds = {"images": defaults.IMAGES, "sound": defaults.SOUNDS}
-    parser.epilog = (
-        f"{list_settings(kinds)}\n\nSizes and lengths are fitted to the data: --dry-run shows them."
+    about = "hf://OWNER/NAME or its folder (DINOv2, ViT, Whisper), one of ours or Keras's, or a .keras file"
+    add("--backbone", metavar="NAME", help=about)
+    about = (
+        "pretrained keeps a public network frozen, and finetune then trains it. From scratch, small (the "
+        "default) is for a CPU and large for a GPU"
     )
+    add("--preset", type=str.lower, choices=defaults.PRESETS, help=about)
+    add_score_flag(
+        parser, "default: mahalanobis with a pretrained or finetune preset, else detector or softmax"
+    )
+    add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
+    kinds = {
+        f"{preset}, for {kind}": defaults.preset_for(preset, kind == "sound")
+        for preset in (defaults.PRETRAINED, "small")
+        for kind in ("images", "sound")
+    }
+    parser.epilog = f"{list_settings(kinds)}\n\nThe data and the backbone change some: --dry-run shows them."
 
 
 class OwnTrainer(Trainer):
     """Reads the data once, for any number of jobs that differ in their method, seed and folder."""
 
-    def __init__(self, args: argparse.Namespace) -> None:
-        settings = (*args.set, *([f"backbone={args.backbone}"] if args.backbone else []))
-        self.job = job = Job(args.data, tuple(args.noise), args.out, preset=args.preset, settings=settings)
+    def __init__(self, args: argparse.Namespace, preset_for_hub: str) -> None:
+        """Without `--preset`, a hub's backbone gets `preset_for_hub`, and others `small` with a hint."""
+        flags = {"backbone": args.backbone, "gate_score": args.gate_score}
+        settings = (*args.set, *(f"{key}={value}" for key, value in flags.items() if value))
+        preset = args.preset or (preset_for_hub if defaults.is_hub(args.backbone or "") else "small")
+        self.job = job = Job(args.data, tuple(args.noise), args.out, preset=preset, settings=settings)
         self.name = str(args.data) if str(args.data).startswith(TFDS) else args.data.resolve().name
         _check_paths(job, args.outside)
         if args.out is None and not args.dry_run:
             raise InputError("--out is required, unless this is a --dry-run")
         self._outside_path: Path | None = args.outside
         self._say_once = functools.cache(say)
+        hint = f"--preset {preset} is the default. --preset {preset_for_hub} is usually far more accurate"
+        self._hints = [] if args.preset or preset == preset_for_hub else [hint]
 
     def check(self, job: Job) -> None:
         """Refuses a stored run that differs, even in length, from a new one of `job`."""
@@ -89,7 +108,7 @@ class OwnTrainer(Trainer):
     def _reading(self) -> _Reading:
         job = self.job
         listing = list_data(job.data, *filter(None, (*job.noise, job.out, self._outside_path)))
-        for note in listing.notes:
+        for note in (*self._hints, *listing.notes):
             self._say_once(note)
         settings, chosen = _fitted_settings(listing, job)
         from dbt_tf.data.datasets.splits import split_up
@@ -128,20 +147,36 @@ class _Reading(NamedTuple):
 
 
 def _fitted_settings(listing: Any, job: Job) -> tuple[Recipe, dict[str, Any]]:
-    """The settings for these files and this backbone, and those of them that the user chose."""
-    settings: Recipe = defaults.for_sounds(job.preset) if listing.is_sound else defaults.IMAGES
-    settings.changed(chosen := settings.parse(list(job.settings)))  # refuses a wrong value at once
+    """The settings for these files and this backbone, and those of them that are no longer open."""
+    settings = defaults.preset_for(job.preset, listing.is_sound)
+    typed = settings.parse(list(job.settings))
+    method = BASELINE if settings.frozen and not job.noise else DBT
+    _refuse_unused(replace(settings, method=method), typed)
+    settings.changed(typed | {"method": method})  # refuses a wrong value at once
     start_tensorflow()
     from dbt_tf.backbones.sources import find_source
 
-    source, name = find_source(chosen.get("backbone", settings.backbone))
-    if "backbone" in chosen:
-        chosen["backbone"] = name
-    if not listing.is_sound:
-        chosen = source.image_settings(name, chosen) | chosen
-        settings = defaults.for_images(job.preset, listing.typical_side(), source.pretrained, chosen)
+    source, name = find_source(typed.get("backbone", settings.backbone))
+    if settings.fits_probe and not source.pretrained:
+        raise InputError(
+            f"--backbone {name}: has no trained weights for --preset {job.preset}. Try --preset small"
+        )
+    if typed.get("revision") and not defaults.is_hub(name):
+        raise InputError(f"revision={typed['revision']}: applies to {defaults.HUB} names, not to {name}")
+    side = None if listing.is_sound else listing.typical_side()
+    chosen = source.settings(name, typed | ({"backbone": name} if "backbone" in typed else {}), side)
+    if side is not None:
+        settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     share = 0.0 if "validation" in listing.splits else defaults.validation_share(len(listing.labels))
-    return settings.changed({"validation_share": share, **chosen}), chosen
+    settings = settings.changed({"validation_share": share, **chosen})
+    _refuse_unused(settings, typed.keys() - {"steps"})
+    return settings, chosen
+
+
+def _refuse_unused(settings: Recipe, typed: Collection[str]) -> None:
+    for key, why in settings.unused().items():
+        if key in typed:
+            raise InputError(f"--set {key}: would have no effect, as {why}")
 
 
 def _check_paths(job: Job, outside: Path | None) -> None:

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from dbt_tf.cli.startup import Existing
+from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.runs.finished import Evaluation, Run
 
 
@@ -13,7 +14,13 @@ def print_evaluation(evaluation: Evaluation, indent: str = "  ") -> None:
         print(f"{indent}{name} {value:.4f}" + (f" ({note})" if note else ""))
 
 
+def add_score_flag(parser: argparse.ArgumentParser, default: str) -> None:
+    about = f"what the gate judges by: {', '.join(GATE_SCORES)} ({default})"
+    parser.add_argument("--gate-score", type=str.lower, choices=GATE_SCORES, metavar="NAME", help=about)
+
+
 def add_gate_flags(parser: argparse.ArgumentParser) -> None:
+    add_score_flag(parser, "default: the run's own")
     about = "of real inputs that the gate lets through (default: 0.95)"
     parser.add_argument("--keep", type=_share, metavar="SHARE", help=about)
     about = "real inputs that the run never trained on, to calibrate the gate (default: its validation split)"
@@ -26,7 +33,8 @@ def calibration_of(args: argparse.Namespace, run: Run) -> Any:
     from dbt_tf.inference.inputs import open_inputs
     from dbt_tf.scoring.gate import Calibration
 
-    return Calibration(args.keep or KEEP, args.calibration and open_inputs([args.calibration], run.recipe))
+    inputs = args.calibration and open_inputs([args.calibration], run.recipe)
+    return Calibration(args.keep or KEEP, inputs, args.gate_score)
 
 
 def _share(text: str) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.pipeline.framing import centre_crop
-from dbt_tf.data.pipeline.spectrograms import Spectrogram, whole_sounds
+from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
 from dbt_tf.exporting.formats import FORMATS
 from dbt_tf.exporting.serving import Serving
 from dbt_tf.recipes.recipe import ImageRecipe
@@ -60,5 +60,5 @@ def _trial(serving: Serving) -> tuple[np.ndarray, np.ndarray]:
         pixels = resize(centre_crop(image) if recipe.crop else image, recipe.image_size, recipe.image_size)
         return image[None], pixels[None].astype(np.float32)
     waveform = rng.normal(0, np.geomspace(1e-3, 0.1, 2 * RATE)).astype(np.float32)
-    (spectrogram,) = whole_sounds(Clips([waveform * FULL_SCALE]), Spectrogram.of(recipe))
+    (spectrogram,) = whole_sounds(Clips([waveform * FULL_SCALE]), front_end(recipe))
     return waveform[None], spectrogram.numpy()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.formats.audio import FULL_SCALE, MAX_SCORED_SECONDS, RATE
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE
 from dbt_tf.data.pipeline import spectrograms
 from dbt_tf.data.pipeline.framing import CENTRE_SHARE
-from dbt_tf.data.pipeline.spectrograms import HOP, POINTS, WINDOW, Spectrogram
+from dbt_tf.data.pipeline.spectrograms import HOP, POINTS, WINDOW, FrontEnd, Spectrogram, Waveform
 
 
 def resized(images: Any, size: int, crop: bool) -> Any:
@@ -51,14 +51,17 @@ def _either(condition: Any, then: Any, otherwise: Any) -> Any:
     return weight * then + (1 - weight) * otherwise
 
 
-def spectrogram(waveforms: Any, settings: Spectrogram) -> Any:
-    """As `whole_sounds`: (batch, bins, frames, 1) from mono samples between -1 and 1, at 16 kHz."""
-    samples = waveforms[:, : MAX_SCORED_SECONDS * RATE] * FULL_SCALE
+def whole_sound(waveforms: Any, settings: FrontEnd) -> Any:
+    """As `whole_sounds`, from mono samples between -1 and 1, at 16 kHz."""
+    samples = waveforms[:, : settings.longest_seconds * RATE]
+    if isinstance(settings, Waveform):
+        return tf.pad(samples, [[0, 0], [0, tf.maximum(settings.least_samples - tf.shape(samples)[1], 0)]])
+    samples *= FULL_SCALE
     opening = _magnitudes(samples[:, : spectrograms.SECONDS_FOR_MOMENTS * RATE], WINDOW, settings)
     axes = [1] if settings.standardize == "bins" else [1, 2]
     mean = tf.reduce_mean(opening, axes, keepdims=True)
     deviation = tf.sqrt(tf.reduce_mean(tf.square(opening - mean), axes, keepdims=True))
-    values = _magnitudes(samples, spectrograms.samples_for(spectrograms.LEAST_FRAMES), settings)
+    values = _magnitudes(samples, settings.least_samples, settings)
     values = (values - mean) / (deviation + spectrograms.LEAST_DEVIATION)
     if settings.spectrum == "two_sided":
         values = tf.gather(

@@ -41,7 +41,7 @@ def open_inputs(paths: Sequence[Path], recipe: Recipe, tolerant: bool = False) -
         screened: Any = screen_images(images, recipe.cached_size, source, tolerant)
     else:
         screened = screen_sounds(Path(), _files(paths, SOUND), source, tolerant)
-        for note in long_sounds(screened.rows):
+        for note in long_sounds(screened.rows, recipe.longest_seconds):
             say(note)
     return Inputs(source, screened.rows, len(screened.unreadable))
 

@@ -1,63 +1,93 @@
 """A trained network's answers. Predictions, scores and exports all come from here, and so agree."""
 
-from __future__ import annotations
-
 import functools
-from collections.abc import Callable
-from dataclasses import dataclass
-from pkgutil import resolve_name
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 
-from dbt_tf.inference.gate_scores import GATE_SCORES, gate_for, scores_for
+from dbt_tf.heads import cosines
+from dbt_tf.inference.runners import Runner, joined, runner
+from dbt_tf.modeling.graph import flatten
+from dbt_tf.modeling.split import functional_graph
+from dbt_tf.recipes.gate_scores import GATE_SCORES
+from dbt_tf.recipes.recipe import FaceRecipe
+
+Arrays = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Predictor:
-    """Call it on inputs.
+    """An input gives activations, and those give the answers: `outputs`, and gate scores by their names.
 
     Args:
-        class_weights: Gives those of a face run's classifier: its class vectors, or a kernel and a bias.
-        feed: Gives for a model the function that runs it on inputs: on files, or in an export on tensors.
+        classes: Any further outputs, such as a background class, are ignored.
+        class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
+        fitted: For each fitted gate score, what its `fit` gave.
     """
 
     recipe: Any
     classes: int
     backbone: keras.Model
-    detector: keras.Model | None
-    class_weights: Callable[[], list[np.ndarray]]
-    feed: Callable[[keras.Model], Callable[[Any], Any]]
+    detector: keras.Model | None = None
+    class_weights: list[Any] = field(default_factory=list)
+    fitted: dict[str, Arrays] = field(default_factory=dict)
 
-    @property
-    def gate(self) -> str | None:
-        return gate_for(self.detector is not None)
+    def __post_init__(self) -> None:
+        self.class_weights, self.fitted = tf.nest.map_structure(
+            tf.constant, (self.class_weights, self.fitted)
+        )
+        graph = flatten(functional_graph(self.backbone))
+        top = None if isinstance(self.recipe, FaceRecipe) else graph.last_dense()
+        features = top.inputs[0] if top else graph.outputs
+        self.feature_size: Any = features.shape[-1]
+        self._network = graph.until({"outputs": graph.outputs, "features": features})
 
-    def __call__(self, inputs: Any) -> Answers:
-        return Answers(self, inputs)
+    def __call__(
+        self, rows: Any, scores: Collection[str] = (), also: Collection[str] = ("outputs",)
+    ) -> Arrays:
+        """NumPy arrays for images or sounds: these `scores`, and these activations."""
+        answers = (
+            self.scores(seen, scores) | {name: seen[name] for name in also} for seen in self.seen_in(rows)
+        )
+        return joined([tf.nest.map_structure(np.asarray, batch) for batch in answers])
 
+    def fit_scores(self, features: np.ndarray, labels: np.ndarray) -> dict[str, Arrays]:
+        """Fits the gate scores that need it on these training rows, and returns their arrays."""
+        modules = {name: import_module(score.module) for name, score in GATE_SCORES.items() if score.fitted}
+        arrays = {name: module.fit(features, labels) for name, module in modules.items()}
+        self.fitted = tf.nest.map_structure(tf.constant, arrays)
+        return arrays
 
-@dataclass(frozen=True)
-class Answers:
-    """Nothing is computed until it is asked for, and the backbone runs once."""
+    def seen_in(self, rows: Any) -> Iterator[Arrays]:
+        """The activations, a batch at a time."""
+        return self._runner.batches(rows)
 
-    predictor: Predictor
-    inputs: Any
+    def activations(self, inputs: Any) -> Arrays:
+        """A batch's `outputs`, the `features` before them, and any `detection`."""
+        seen = self._network([inputs], training=False)
+        return seen | ({"detection": self.detector(inputs, training=False)[:, 0]} if self.detector else {})
 
-    @functools.cached_property
-    def outputs(self) -> Any:
-        """Logits, or embeddings."""
-        return self.predictor.feed(self.predictor.backbone)(self.inputs)
-
-    def gate_score(self) -> Any:
-        assert self.predictor.gate is not None
-        return self._score(self.predictor.gate)
-
-    def all_scores(self) -> dict[str, np.ndarray]:
+    def scores(self, seen: Arrays, names: Collection[str]) -> Arrays:
+        seen = tf.nest.map_structure(tf.convert_to_tensor, seen)
+        seen["logits"] = self._logits(seen["outputs"])[:, : self.classes]
         return {
-            name: np.asarray(self._score(name)) for name in scores_for(self.predictor.detector is not None)
+            name: import_module(GATE_SCORES[name].module).score(seen, **self.fitted.get(name, {}))
+            for name in names
         }
 
-    def _score(self, name: str) -> Any:
-        return resolve_name(GATE_SCORES[name].function)(self)
+    @functools.cached_property
+    def _runner(self) -> Runner:
+        return runner(self.recipe, self.activations)
+
+    def _logits(self, outputs: Any) -> Any:
+        match self.class_weights:
+            case [vectors]:
+                return self.recipe.scale * cosines(outputs, vectors)
+            case [kernel, bias]:
+                return outputs @ kernel + bias
+        return outputs

@@ -1,6 +1,5 @@
-"""Runs a model over a collection of images or sounds."""
+"""Runs a function of a batch over a collection of images or sounds, as a run does when it scores."""
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,55 +9,70 @@ import tensorflow as tf
 from dbt_tf.data.formats.audio import Sounds
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.data.pipeline.spectrograms import Spectrogram, whole_sounds
+from dbt_tf.data.pipeline.spectrograms import FrontEnd, front_end, whole_sounds
 from dbt_tf.data.pipeline.streams import batches_in_order
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.utils.progress import with_progress
 
 MOST_ROWS = 128
 
-
-def runners(recipe: Recipe) -> Callable[[Any], Any]:
-    """Gives for a model the function that feeds it as a run of `recipe` does. Each is traced once."""
-    if isinstance(recipe, ImageRecipe):
-        return functools.cache(
-            lambda model: ImageRunner(model, recipe.image_size, recipe.batch_size, recipe.crop)
-        )
-    if isinstance(recipe, SpeakerRecipe):
-        return functools.cache(lambda model: SoundRunner(model, Spectrogram.of(recipe)))
-    return lambda model: lambda rows: np.asarray(model(rows))
+Function = Callable[[Any], Any]
 
 
-class ImageRunner:
-    """A traced model. It runs on the first replica, whose batch statistics are the ones that ship."""
+class Runner:
+    """For rows in an array. The function may give a tensor, or a dictionary of them."""
 
-    def __init__(
-        self, model: Callable[[Any], Any], size: int, rows: int = MOST_ROWS, crop: bool = False
-    ) -> None:
-        self._function = tf.function(model, autograph=False, reduce_retracing=True)
+    def __init__(self, function: Function, shape: tuple[int | None, ...] | None = None) -> None:
+        traced = shape and tf.function(lambda x: function(x), [tf.TensorSpec(shape)], autograph=False)
+        self._function = traced or function
+
+    def __call__(self, rows: Any, **options: Any) -> Any:
+        return joined(list(self.batches(rows, **options)))
+
+    def batches(self, rows: Any) -> Iterator[Any]:
+        yield tf.nest.map_structure(np.asarray, self._function(rows))
+
+    def _over(self, batches: tf.data.Dataset, what: str) -> Iterator[Any]:
+        with reader_errors():
+            yield from with_progress(batches, len(batches), f"  scoring {what}", seconds=30)
+
+
+class ImageRunner(Runner):
+    """It runs on the first replica, whose batch statistics are the ones that ship."""
+
+    def __init__(self, function: Function, size: int, rows: int = MOST_ROWS, crop: bool = False) -> None:
+        super().__init__(function, (None, size, size, 3))
         self.size, self._rows, self._crop = size, min(rows, MOST_ROWS), crop
 
-    def __call__(self, images: Images, add_mirror: bool = False) -> np.ndarray:
-        return np.concatenate(list(self.batches(images, add_mirror)))
+    def batches(self, rows: Images, add_mirror: bool = False) -> Iterator[Any]:
+        batches = batches_in_order(rows, rows=self._rows, size=self.size, crop=self._crop)
+        for batch in self._over(batches, f"{len(rows):,} images"):
+            outputs = (
+                self._function(batch) + self._function(batch[:, :, ::-1])
+                if add_mirror
+                else self._function(batch)
+            )
+            yield tf.nest.map_structure(np.asarray, outputs)
 
-    def batches(self, images: Images, add_mirror: bool = False) -> Iterator[np.ndarray]:
-        batches = batches_in_order(images, rows=self._rows, size=self.size, crop=self._crop)
-        with reader_errors():
-            for batch in with_progress(batches, len(batches), f"  scoring {len(images):,} images", 30):
-                outputs = self._function(batch)
-                yield (outputs + self._function(batch[:, :, ::-1]) if add_mirror else outputs).numpy()
+
+class SoundRunner(Runner):
+    """It takes each sound whole."""
+
+    def __init__(self, function: Function, front: FrontEnd) -> None:
+        super().__init__(function, (1, *front.shape()))
+        self._front = front
+
+    def batches(self, rows: Sounds) -> Iterator[Any]:
+        for row in self._over(whole_sounds(rows, self._front), f"{len(rows):,} sounds"):
+            yield tf.nest.map_structure(np.asarray, self._function(row))
 
 
-class SoundRunner:
-    """A traced model that takes each sound whole."""
+def runner(recipe: Recipe, function: Function) -> Runner:
+    if isinstance(recipe, ImageRecipe):
+        return ImageRunner(function, recipe.image_size, recipe.batch_size, recipe.crop)
+    return SoundRunner(function, front_end(recipe)) if isinstance(recipe, SpeakerRecipe) else Runner(function)
 
-    def __init__(self, model: Callable[[Any], Any], spectrogram: Spectrogram) -> None:
-        signature = [tf.TensorSpec((1, spectrogram.bins, None, 1))]
-        self._function = tf.function(lambda row: model(row), signature, autograph=False)
-        self._spectrogram = spectrogram
 
-    def __call__(self, sounds: Sounds) -> np.ndarray:
-        rows = whole_sounds(sounds, self._spectrogram)
-        with reader_errors():
-            rows = with_progress(rows, len(sounds), f"  scoring {len(sounds):,} sounds", 30)
-            return np.concatenate([self._function(row).numpy() for row in rows])
+def joined(batches: list[Any]) -> Any:
+    """Arrays, or dictionaries of them, as one."""
+    return tf.nest.map_structure(lambda *parts: np.concatenate(parts), *batches)

@@ -4,6 +4,8 @@
 base has its first layers.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,6 +65,16 @@ class Graph:
                 outputs = call.operation(*args, **kwargs)
             tensors.update(zip(call.outputs, tree.flatten(outputs), strict=True))
         return fill(self.outputs)
+
+    def last_dense(self) -> Call | None:
+        """The call that gives the logits, unless the model ends otherwise."""
+        after = keras.layers.Activation | keras.layers.Softmax
+        last = next((call for call in self.calls[::-1] if not isinstance(call.operation, after)), None)
+        return last if last is not None and isinstance(last.operation, keras.layers.Dense) else None
+
+    def until(self, outputs: Any) -> Part:
+        """A layer from the inputs to a structure of this graph's values."""
+        return Part(Graph(self.inputs, self.calls_behind(tree.flatten(outputs)), outputs), "part")
 
     def calls_behind(self, values: Iterable[Value]) -> list[Call]:
         """The calls that `values` depend on."""

@@ -48,14 +48,7 @@ def split_model(backbone: keras.Model, split: int | str) -> Parts:
         split: A number of weight layers along the main path, or the name of the PEF's last layer.
     """
     graph = flatten(functional_graph(backbone))
-    cuts = _cuts_by_count(graph)
-    if isinstance(split, str):
-        ends = _outputs_named(graph, split, cuts)
-    elif isinstance(split, int) and not isinstance(split, bool) and 1 <= split <= len(cuts):
-        ends = cuts[split - 1].outputs
-    else:
-        raise _wrong_split(split, "is not a place where this backbone can be cut", cuts)
-
+    ends, cuts = cut_at(graph, split), _cuts_by_count(graph)
     early = graph.calls_behind(ends)
     taken = set(early)
     late = [call for call in graph.calls if call not in taken]
@@ -78,6 +71,16 @@ def split_model(backbone: keras.Model, split: int | str) -> Parts:
         Part(Graph(graph.inputs, early, crossing), name="pef"),
         Part(Graph(crossing, late, graph.outputs), name="ddf"),
     )
+
+
+def cut_at(graph: Graph, split: int | str) -> list[Value]:
+    """The outputs of the PEF's last layer."""
+    cuts = _cuts_by_count(graph)
+    if isinstance(split, str):
+        return _outputs_named(graph, split, cuts)
+    if isinstance(split, int) and not isinstance(split, bool) and 1 <= split <= len(cuts):
+        return cuts[split - 1].outputs
+    raise _wrong_split(split, "is not a place where this backbone can be cut", cuts)
 
 
 def functional_graph(backbone: keras.Model) -> keras.Model:

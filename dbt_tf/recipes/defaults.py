@@ -4,11 +4,15 @@ It does not depend on the machine, so that a run resumes anywhere.
 """
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
-from dbt_tf.recipes.recipe import OwnImageRecipe, OwnSoundRecipe, Recipe
+from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
+from dbt_tf.recipes.recipe import Recipe
 
-PRESETS = ("small", "large")
+HUB = "hf://"
+PRETRAINED, FINETUNE = "pretrained", "finetune"
+PRESETS = (PRETRAINED, FINETUNE, "small", "large")
 
 IMAGES = OwnImageRecipe(
     optimizer="nesterov", batch_size=32, learning_rate=0.05, weight_decay=1e-3, centre="channels", jitter=0.2
@@ -23,39 +27,59 @@ SOUNDS = OwnSoundRecipe(
     batch_size=32,
     learning_rate=0.001,
 )
-_LARGE_SOUNDS = replace(SOUNDS, backbone="vggm", frames=300, batch_size=64)
+
+_PROBE: dict[str, Any] = {"start": "probe", "gate_score": "mahalanobis"}
+_FROZEN: dict[str, Any] = {**_PROBE, "steps": 0}
+_TUNED: dict[str, Any] = {
+    **_PROBE,
+    "optimizer": "adam",
+    "learning_rate": 3e-6,
+    "weight_decay": 0.0,
+    "clip_norm": 1.0,
+}
+_DINOV2, _WHISPER = f"{HUB}facebook/dinov2-small", f"{HUB}openai/whisper-tiny"
+_IMAGE_PRESETS = {
+    PRETRAINED: replace(IMAGES, backbone=_DINOV2, flip=False, jitter=0.0, **_FROZEN),
+    FINETUNE: replace(IMAGES, backbone=_DINOV2, **_TUNED),
+    "small": IMAGES,
+    "large": replace(IMAGES, batch_size=128),
+}
+_SOUND_PRESETS = {
+    PRETRAINED: replace(SOUNDS, backbone=_WHISPER, **_FROZEN),
+    FINETUNE: replace(SOUNDS, backbone=_WHISPER, **_TUNED),
+    "small": SOUNDS,
+    "large": replace(SOUNDS, backbone="vggm", frames=300, batch_size=64),
+}
 
 _LARGEST_SIDE = {"small": 64, "large": 224}
-_LARGEST_PRETRAINED_SIDE = {"small": 128, "large": 224}
 _LEAST_PRETRAINED_SIDE = 96  # these networks shrink their input 32 times
-_EPOCHS = {"small": 40, "large": 120}
-_STEPS = {"small": (600, 6_000), "large": (3_000, 200_000)}
+_EPOCHS = {"small": 40, "large": 120, FINETUNE: 8}
+_STEPS = {"small": (600, 6_000, 200), "large": (3_000, 200_000, 200), FINETUNE: (100, 5_000, 50)}  # and unit
 _LEAST_INTERVAL = 20
 
 R = TypeVar("R", bound=Recipe)
 
 
-def for_sounds(preset: str) -> OwnSoundRecipe:
-    return SOUNDS if preset == "small" else _LARGE_SOUNDS
+def preset_for(name: str, is_sound: bool) -> OwnRecipe:
+    return (_SOUND_PRESETS if is_sound else _IMAGE_PRESETS)[name]
 
 
 def for_images(preset: str, side: int, pretrained: bool, chosen: dict[str, Any]) -> OwnImageRecipe:
     """`side` is the images' own. `chosen` has the settings that are already decided, which others follow."""
-    least, most = (
-        (_LEAST_PRETRAINED_SIDE, _LARGEST_PRETRAINED_SIDE[preset])
-        if pretrained
-        else (16, _LARGEST_SIDE[preset])
-    )
+    recipe = _IMAGE_PRESETS[preset]
+    if pretrained:
+        least, most = _LEAST_PRETRAINED_SIDE, 128 if preset == "small" else 224
+    else:
+        least, most = 16, _LARGEST_SIDE[preset]
     size = chosen.get("image_size", min(max(side // 4 * 4, least), most))
-    narrow, wide = ("resnet8", "resnet_small") if preset == "small" else ("resnet20", "resnet50")
-    recipe = replace(
-        IMAGES, image_size=size, shift=max(1, size // 10), backbone=narrow if size <= 48 else wide
-    )
-    recipe = replace(recipe, batch_size=128) if preset == "large" else recipe
+    recipe = replace(recipe, image_size=size, shift=0 if recipe.frozen else max(1, size // 10))
+    if recipe.fits_probe:
+        return recipe
     if pretrained:
         rate = 1e-3 if chosen.get("weights", "").lower() == "none" else 3e-4
-        recipe = replace(recipe, optimizer="adam", learning_rate=rate, weight_decay=0.0)
-    return recipe
+        return replace(recipe, optimizer="adam", learning_rate=rate, weight_decay=0.0)
+    narrow, wide = ("resnet8", "resnet_small") if preset == "small" else ("resnet20", "resnet50")
+    return replace(recipe, backbone=narrow if size <= 48 else wide)
 
 
 def validation_share(files: int) -> float:
@@ -64,8 +88,10 @@ def validation_share(files: int) -> float:
 
 def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any]) -> R:
     """Adds a length for this many training examples, unless `chosen` has one, and a schedule to suit."""
-    least, most = _STEPS[preset]
-    usual = min(max(round(_EPOCHS[preset] * examples / settings.batch_size / 200) * 200, least), most)
+    if settings.frozen:
+        return settings
+    least, most, unit = _STEPS[preset]
+    usual = min(max(round(_EPOCHS[preset] * examples / settings.batch_size / unit) * unit, least), most)
     steps = replace(settings, steps=chosen.get("steps", usual)).length(examples)
     fifth = max(steps // 5, _LEAST_INTERVAL)
     return replace(
@@ -77,3 +103,8 @@ def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any])
         evaluate_every=fifth,
         checkpoint_every=min(fifth, 1000),
     )
+
+
+def is_hub(backbone: str) -> bool:
+    """True for `hf://OWNER/NAME`, and for a folder of the same files."""
+    return backbone.lower().startswith(HUB) or Path(backbone, "config.json").is_file()

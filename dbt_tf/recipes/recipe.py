@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.recipes.settings import Settings, Verbatim, choice, number, setting, switch, whole
+from dbt_tf.recipes.settings import Settings, choice, number, setting, switch, whole
 from dbt_tf.utils.errors import InputError
 
 SCHEDULE = ("decay_at", "warmup_steps")
@@ -57,9 +58,15 @@ class Recipe(Settings):
     sync_batch_norm: bool = switch(False)
 
     validation_share: float = number(0.0, below=1)
+    gate_score: str = choice("auto", *GATE_SCORES)
     log_every: int = whole(100, least=1)
     evaluate_every: int = whole(1000, least=1)
     checkpoint_every: int = whole(1000, least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gate_score == DETECTOR and not self.detects:
+            raise InputError(f"gate_score={DETECTOR}: the method {self.method} has no detector")
 
     @property
     def detects(self) -> bool:
@@ -68,6 +75,20 @@ class Recipe(Settings):
     @property
     def uses_noise(self) -> bool:
         return METHODS[self.method].uses_noise
+
+    @property
+    def gate(self) -> str:
+        """The score by which the run accepts or refuses an input."""
+        return (DETECTOR if self.detects else SOFTMAX) if self.gate_score == "auto" else self.gate_score
+
+    @property
+    def fits_probe(self) -> bool:
+        """Whether linear heads are fitted on the frozen backbone, before any step."""
+        return False
+
+    @property
+    def frozen(self) -> bool:
+        return self.steps == 0
 
     @property
     def samples_classes(self) -> bool:
@@ -93,7 +114,7 @@ class Recipe(Settings):
         wanted = self.changed(changes)
         steps = wanted.length(examples)
         if earlier is None:
-            factor = steps / self.steps
+            factor = steps / max(self.steps, 1)
             decay_at = tuple(max(1, round(step * factor)) for step in self.decay_at)
             earlier = dataclasses.replace(
                 self, decay_at=decay_at, warmup_steps=round(self.warmup_steps * factor)
@@ -167,10 +188,15 @@ class SpeakerRecipe(Recipe):
 
     dropout: float = number(0.2, below=1)
     frames: int = setting(300, "a whole number from 65 to 3000", lambda value: 65 <= value <= 3000)
-    spectrum: str = choice("two_sided", "one_sided")
+    spectrum: str = choice("two_sided", "one_sided", "waveform")
     magnitude: str = choice("linear", "log")
     standardize: str = choice("bins", "whole")
     gaussian_variance: float = number(1.0)
+
+    @property
+    def longest_seconds(self) -> int:
+        """Of a sound, only so much is scored."""
+        return 30 if self.spectrum == "waveform" else 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,27 +211,3 @@ class ToyRecipe(Recipe):
     hidden_size: int = whole(32, least=1)
     scale: float = number(8.0, zero=False)
     deviation: float = number(0.3, zero=False)
-
-
-@dataclass(frozen=True, kw_only=True)
-class OwnImageRecipe(ImageRecipe):
-    """For `dbt-tf train`, whose backbone may be another's and whose noise may be made from the data."""
-
-    kind = "own_image"
-
-    backbone: Verbatim = setting("resnet8", "a backbone's name, or a .keras file")
-    weights: Verbatim = setting("default", "default, none, or a file of weights")
-    derived_noise: str = choice("both", "tiles", "turns")
-
-
-@dataclass(frozen=True, kw_only=True)
-class OwnSoundRecipe(SpeakerRecipe):
-    kind = "own_sound"
-
-    backbone: Verbatim = setting("vggm_small", "a backbone's name, or a .keras file")
-
-
-KINDS: dict[str, type[Recipe]] = {
-    recipe.kind: recipe
-    for recipe in (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe, OwnImageRecipe, OwnSoundRecipe)
-}

@@ -63,9 +63,14 @@ class Settings:
 
     def settings(self) -> Iterator[str]:
         """What `--set` can change, as it would be typed."""
+        hidden = {*_FLAGS, *self.unused()}
         return (
-            f"{key}={_show(value)}" for key, value in dataclasses.asdict(self).items() if key not in _FLAGS
+            f"{key}={_show(value)}" for key, value in dataclasses.asdict(self).items() if key not in hidden
         )
+
+    def unused(self) -> dict[str, str]:
+        """The settings that have no effect beside the others, each with the reason."""
+        return {}
 
     def parse(self, assignments: list[str]) -> dict[str, Any]:
         """Turns `key=value` texts into values of the settings' types."""

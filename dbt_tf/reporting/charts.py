@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation.statistics import mean_of
-from dbt_tf.inference.gate_scores import GATE_SCORES
 from dbt_tf.recipes.methods import METHODS
 
 _PROBE_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
@@ -50,19 +49,14 @@ def differences(gains: dict[str, np.ndarray]) -> bytes:
     return saved(figure, "svg")
 
 
-def roc(lines: dict[str, tuple[str, str, np.ndarray, np.ndarray]]) -> bytes:
-    """By label: the method, the kind of score, and that score on real inputs and on others."""
+def roc(lines: dict[str, tuple[str, bool, np.ndarray, np.ndarray]]) -> bytes:
+    """By label: a colour, whether the score is a run's gate, and that score on real inputs and on others."""
     figure, axes = _chart("ROC", "share of the others let through", height=3)
     axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=1)
-    for name, (method, kind, real, others) in lines.items():
+    for name, (colour, is_gate, real, others) in lines.items():
         truth = np.arange(len(real) + len(others)) < len(real)
-        style = {"linewidth": 2} if GATE_SCORES[kind].refuses else {"linewidth": 1.1, "linestyle": "--"}
-        axes.plot(
-            *roc_curve(truth, np.concatenate([real, others]))[:2],
-            color=METHODS[method].colour,
-            label=name,
-            **style,
-        )
+        style = {"linewidth": 2} if is_gate else {"linewidth": 1.1, "linestyle": "--"}
+        axes.plot(*roc_curve(truth, np.concatenate([real, others]))[:2], color=colour, label=name, **style)
     axes.set_ylabel("share of real inputs kept", fontsize=8)
     axes.legend(fontsize=6.5, loc="lower right", edgecolor="none")
     return saved(figure, "svg")

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbt_tf.evaluation.gate import fpr_at_95_tpr
 from dbt_tf.evaluation.statistics import auroc, plus_minus
-from dbt_tf.inference.gate_scores import GATE_SCORES
+from dbt_tf.recipes.gate_scores import GATE_SCORES, SOFTMAX
 from dbt_tf.reporting.comparison import Table
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.runs.finished import OUTSIDE
@@ -25,12 +25,16 @@ Separations = dict[tuple[str, str], list[Separation]]  # by method and kind of s
 
 
 def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
-    """By what the others are, outside data first. A method counts only if all its seeds were scored."""
+    """By what the others are, outside data first. A method counts only if all its seeds were scored.
+
+    Of several methods, only each one's own gate and its softmax are shown.
+    """
     found: dict[str, Separations] = {}
     for method, outcomes in runs.items():
         seeds = list(map(_of_one_run, outcomes))
         for title, kind in seeds[0]:
-            if all((title, kind) in seed for seed in seeds):
+            shown = len(runs) == 1 or kind in (outcomes[0].recipe.gate, SOFTMAX)
+            if shown and all((title, kind) in seed for seed in seeds):
                 found.setdefault(title, {})[method, kind] = [seed[title, kind] for seed in seeds]
     return dict(sorted(found.items(), key=lambda item: item[0] == NOISE))
 
@@ -54,7 +58,7 @@ def gate_table(title: str, entries: Separations) -> Table:
 
 def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Separation]:
     found = {}
-    for evaluation in outcome.evaluations().values():
+    for evaluation in outcome.outside:
         for kind in GATE_SCORES:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))

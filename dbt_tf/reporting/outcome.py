@@ -1,9 +1,10 @@
 """What a finished run has to show, read from its folder alone. Imports no TensorFlow."""
 
+import functools
 from pathlib import Path
 
 from dbt_tf.evaluation.statistics import Score
-from dbt_tf.runs.finished import Run
+from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
 from dbt_tf.runs.measurements import read_gate, read_report_data
 
 
@@ -15,11 +16,18 @@ class Outcome(Run):
         content, intervals = read_report_data(self.folder), self.results["intervals"]
         self.counts, self.notes, self.samples = content["counts"], content["notes"], content["samples"]
         self.confusions, self.curves = content["confusions"], content["curves"]
+        self.mistakes = content.get("mistakes", [])
         self.probes = read_gate(self.folder)[0]
         self.scores = {
             name: Score(value, intervals.get(name)) for name, value in self.results["metrics"].items()
         }
         self.warnings, self.seconds = self.results["warnings"], self.results["training_seconds"]
+
+    @functools.cached_property
+    def outside(self) -> list[Evaluation]:
+        """The gate's tests. Of those on the same data, the latest."""
+        tests = (x for key, x in self.evaluations().items() if key.startswith(f"{OUTSIDE}-"))
+        return list({evaluation.title: evaluation for evaluation in tests}.values())
 
     @property
     def headlines(self) -> list[str]:

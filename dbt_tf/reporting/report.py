@@ -11,8 +11,8 @@ import numpy as np
 from dbt_tf.data.formats.images import encode, grid
 from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.evaluation.statistics import Score
-from dbt_tf.inference.gate_scores import GATE_SCORES, gate_for
-from dbt_tf.recipes.methods import BASELINE, DBT
+from dbt_tf.recipes.gate_scores import GATE_SCORES
+from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
 from dbt_tf.reporting import charts, gates
 from dbt_tf.reporting.comparison import Comparison, Table, Verdict
 from dbt_tf.reporting.confusion import Confusion
@@ -53,7 +53,7 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
         shown=shown,
         seeds=len(featured),
         warnings=[*warnings, *_warnings(outcomes)],
-        curves=_curves(runs, shown),
+        curves={} if shown.recipe.frozen else _curves(runs, shown),
         gates=_gates(runs, shown),
         rejections=_score_table(
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
@@ -89,11 +89,12 @@ def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, Any]:
         sentences.append(
             f"Always answering with the largest class scores {confusions[split].largest_share():.1%}."
         )
-    sentences.append(
-        "One run cannot show whether DBT helps: that takes paired seeds, as from dbt-tf compare."
-    )
+    gate_headline, gate_sentence = _on_the_gate(run)
+    one_run = "One run cannot show whether DBT helps: that takes paired seeds, as from dbt-tf compare."
+    frozen = "The backbone is frozen, so this accuracy owes nothing to DBT."
+    sentences += [gate_sentence, frozen if run.recipe.frozen else one_run]
     return {
-        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data", sentences),
+        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data{gate_headline}", sentences),
         "tables": [_score_table("When training ended", run), *_later_scores(run)],
     }
 
@@ -155,24 +156,45 @@ def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
 
 
 def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
-    sections = []
+    sections, tests = [], {evaluation.title: evaluation for evaluation in shown.outside}
     for title, entries in gates.separations(runs).items():
-        lines = {gates.label(*key): (*key, *seeds[0]) for key, seeds in entries.items()}
+        details = tests[title].details if title in tests else {}
+        (gate,) = details.get("gate", [shown.recipe.gate])
+        lines = {
+            gates.label(method, kind): (
+                (METHODS[method] if len(runs) > 1 else GATE_SCORES[kind]).colour,
+                kind == (runs[method][0].recipe.gate if len(runs) > 1 else gate),
+                *seeds[0],
+            )
+            for (method, kind), seeds in entries.items()
+        }
         pictures = {"ROC curves": _svg(charts.roc(lines))}
-        if (gate := gate_for(shown.recipe.detects)) and (own := entries.get((shown.recipe.method, gate))):
+        if own := entries.get((shown.recipe.method, gate)):
             (real, others), name = own[0], f"the {GATE_SCORES[gate].title} score"
             scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
             if title == gates.NOISE and "blurred_real" in shown.probes:
                 scores["blurred real"] = shown.probes["blurred_real"][gate]
             pictures[name] = _svg(charts.histograms(scores, threshold(real, KEEP), name))
+        table, nearest = gates.gate_table(title, entries), details.get("nearest", [])
         sections.append(
-            {
-                "table": gates.gate_table(title, entries),
-                "pictures": pictures,
-                "is_noise": title == gates.NOISE,
-            }
+            {"table": table, "pictures": pictures, "is_noise": title == gates.NOISE, "nearest": nearest}
         )
     return sections
+
+
+def _on_the_gate(run: Outcome) -> tuple[str, str]:
+    """For the headline, and a sentence."""
+    if not (tests := [x for x in run.outside if f"{OUTSIDE}/gate_auroc" in x.metrics]):
+        advice = "dbt-tf evaluate RUN --outside DIR shows how well it refuses other inputs"
+        return (
+            "" if run.outside else "; gate not yet tested",
+            f"Its gate is the {GATE_SCORES[run.recipe.gate].title} score: {advice}.",
+        )
+    metrics, (gate,) = tests[-1].metrics, tests[-1].details["gate"]
+    sentence = f"The gate, by the {GATE_SCORES[gate].title} score, was tested on {tests[-1].title}"
+    if (accepted := metrics.get(f"{OUTSIDE}/accepted")) is not None:
+        sentence += f", and let {accepted:.1%} of the outside inputs pass"
+    return f"; gate AUROC {metrics[f'{OUTSIDE}/gate_auroc']:.1%} against outside data", f"{sentence}."
 
 
 def _interval(score: Score) -> str:

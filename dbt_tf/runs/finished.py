@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dbt_tf.inference.gate_scores import gate_for
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.recipes.recipe import FaceRecipe, Recipe
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError
@@ -71,25 +70,36 @@ class Run:
         except Exception as error:  # a damaged archive can raise anything
             raise InputError(f"{path}: missing or damaged. {HOW_TO_RESTORE}") from error
 
-    def predictor(self) -> Predictor:
-        from dbt_tf.inference.predictor import Predictor
-        from dbt_tf.inference.runners import runners
+    def gate_scores(self) -> list[str]:
+        """Those that the folder has the files for."""
+        stored = {DETECTOR: self.folder.detector_model}
+        stored |= {name: self.folder.gate_data for name, score in GATE_SCORES.items() if score.fitted}
+        return [name for name in GATE_SCORES if name not in stored or stored[name].exists()]
 
-        detector = self.load(self.folder.detector_model) if self.folder.detector_model.exists() else None
-        if detector is None and self.recipe.detects:
-            say(f"{self.folder.detector_model}: missing, so there is no in-domain score. {HOW_TO_RESTORE}")
-        weights = functools.cache(self._class_weights)
-        return Predictor(
-            self.recipe, self.description["classes"], self.load(), detector, weights, runners(self.recipe)
-        )
-
-    def require_gate(self, flag: str) -> None:
-        if gate_for(self.recipe.detects) is None:
+    def gate(self, chosen: str | None = None) -> str:
+        """The name of the `chosen` score, or of the run's own. One that it cannot give is refused."""
+        if (name := chosen or self.recipe.gate) == DETECTOR and not self.recipe.detects:
             raise InputError(
-                f"{flag}: {self.path} has no gate, as its method, {self.recipe.method}, has no detector"
+                f"--gate-score {name}: {self.path} has none, as its method is {self.recipe.method}"
             )
-        if gate_for(self.folder.detector_model.exists()) is None:
-            raise InputError(f"{self.folder.detector_model}: missing. {HOW_TO_RESTORE}")
+        if name not in self.gate_scores():
+            missing = self.folder.detector_model if name == DETECTOR else self.folder.gate_data
+            raise InputError(f"{missing}: missing. {HOW_TO_RESTORE}")
+        return name
+
+    def predictor(self, scores: Collection[str] = ()) -> Predictor:
+        """Loads only what these gate scores need."""
+        from dbt_tf.inference.predictor import Predictor
+        from dbt_tf.runs.checkpoints import class_weights
+        from dbt_tf.runs.measurements import read_gate_data
+
+        detector = self.load(self.folder.detector_model) if DETECTOR in scores else None
+        fitted = {name: read_gate_data(self.folder, name) for name in scores if GATE_SCORES[name].fitted}
+        weights = []
+        on_logits = set(scores) - {DETECTOR, *fitted}
+        if self.embeds and on_logits and not (weights := class_weights(self.folder.checkpoints)):
+            raise InputError(f"{self.folder.checkpoints}: is empty, but the softmax needs its class weights")
+        return Predictor(self.recipe, self.description["classes"], self.load(), detector, weights, fitted)
 
     def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
         """Evaluates, unless the folder holds the result for these weights and this data."""
@@ -106,17 +116,11 @@ class Run:
         return self._read(path) if path.exists() else None
 
     def evaluations(self) -> dict[str, Evaluation]:
-        """All that hold for these weights, by name and fingerprint."""
-        paths = sorted(self.folder.evaluations.glob("[!.]*.json"))
+        """All that hold for these weights, by name and fingerprint, with the latest last."""
+        paths = sorted(
+            self.folder.evaluations.glob("[!.]*.json"), key=lambda path: (path.stat().st_mtime, path)
+        )
         return {path.stem: evaluation for path in paths if (evaluation := self._read(path))}
-
-    def _class_weights(self) -> list[Any]:
-        from dbt_tf.runs.checkpoints import class_weights
-
-        weights = class_weights(self.folder.checkpoints) if self.embeds else []
-        if self.embeds and not weights:
-            raise InputError(f"{self.folder.checkpoints}: is empty, but the softmax needs its class weights")
-        return weights
 
     def _evaluation(self, name: str, fingerprint: str) -> Path:
         return self.folder.evaluations / f"{name}-{fingerprint}.json"

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import dbt_tf
-from dbt_tf.recipes.recipe import KINDS, SCHEDULE, Recipe
+from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
+from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, FaceRecipe, Recipe, SpeakerRecipe, ToyRecipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import claim_folder
 from dbt_tf.utils.storage import read_json, write_json
@@ -16,7 +17,11 @@ FORMAT = 1
 HOW_TO_RESTORE = "The command that made the run writes it, without training anew"
 
 # These may change when a run resumes: they do not alter the weights at any step.
-_FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every")
+_FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "gate_score")
+KINDS: dict[str, type[Recipe]] = {
+    recipe.kind: recipe
+    for recipe in (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe, OwnImageRecipe, OwnSoundRecipe)
+}
 # Folders of the first release name no kind of recipe. Each kind had one setting that no other had.
 _KIND_BY_SETTING = {
     "fraction": "classification",
@@ -38,6 +43,8 @@ class RunFolder:
         self.inference_model = path / "inference.keras"
         self.detector_model = path / "detector.keras"
         self.gate = path / "gate.json"
+        self.gate_data = path / "gate_data.npz"
+        self.features = path / "features"
         self.report_data = path / "report_data.npz"
         self.report = path / "report.html"
         self.evaluations = path / "evaluations"

@@ -1,6 +1,7 @@
-"""What a run measures as it finishes and keeps for later: the scores of its gate, and its report's data."""
+"""What a run measures as it finishes and keeps for later: its gate, features, and its report's data."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,20 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing
 from dbt_tf.utils.storage import read_json, reading_arrays, write_json
 
-GATE_FORMAT = REPORT_FORMAT = 1
+GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = 1
 _SAMPLES = "samples/"
 
 Probes = dict[str, dict[str, np.ndarray]]  # by the kind of input, each score of `GATE_SCORES`
 
 
-def write_gate(folder: RunFolder, probes: Probes, gate: str | None, validated: bool) -> None:
+def write_gate(folder: RunFolder, probes: Probes, gate: str, validated: bool) -> None:
     """`validated` says that the real probes were not trained on, without which they calibrate nothing."""
-    limit = threshold(probes["real"][gate], KEEP) if validated and gate else None
+    limit = threshold(probes["real"][gate], KEEP) if validated else None
     lists = {name: {kind: x.tolist() for kind, x in scores.items()} for name, scores in probes.items()}
     write_json(
-        folder.gate, GATE_FORMAT, {"keep": KEEP, "threshold": limit, "validated": validated, "probes": lists}
+        folder.gate,
+        GATE_FORMAT,
+        {"score": gate, "keep": KEEP, "threshold": limit, "validated": validated, "probes": lists},
     )
 
 
@@ -34,6 +37,32 @@ def read_gate(folder: RunFolder) -> tuple[Probes, bool]:
         name: {kind: np.array(x) for kind, x in scores.items()} for name, scores in found["probes"].items()
     }
     return probes, found["validated"]
+
+
+def write_gate_data(folder: RunFolder, fitted: dict[str, dict[str, np.ndarray]]) -> None:
+    arrays: dict[str, Any] = {
+        f"{score}/{name}": x for score, own in fitted.items() for name, x in own.items()
+    }
+    with replacing(folder.gate_data) as draft:
+        np.savez(draft, format=GATE_FORMAT, **arrays)
+
+
+def read_gate_data(folder: RunFolder, score: str) -> dict[str, np.ndarray]:
+    with reading_arrays(_present(folder.gate_data), GATE_FORMAT, HOW_TO_RESTORE) as arrays:
+        return {key.partition("/")[2]: arrays[key] for key in arrays if key.startswith(f"{score}/")}
+
+
+def kept_features(
+    folder: RunFolder, fingerprint: str, compute: Callable[[], dict[str, Any]]
+) -> dict[str, Any]:
+    """A frozen backbone's outputs for some rows: from the folder, or else computed and kept there."""
+    if (path := folder.features / f"{fingerprint}.npz").exists():
+        with reading_arrays(path, FEATURES_FORMAT, "Delete it, and run the command again") as arrays:
+            return {key: arrays[key] for key in arrays if key != "format"}
+    folder.features.mkdir(exist_ok=True)
+    with replacing(path) as draft:
+        np.savez(draft, format=FEATURES_FORMAT, **(computed := compute()))
+    return computed
 
 
 def write_report_data(folder: RunFolder, content: dict[str, Any], samples: dict[str, np.ndarray]) -> None:

@@ -30,7 +30,7 @@ def score_labelled(run: Run, listing: Listing) -> Evaluation:
     say(title)
 
     def evaluate() -> Evaluation:
-        scores = accuracies(NAME, run.predictor()(screened.rows).outputs, labels, len(run.class_names))
+        scores = accuracies(NAME, run.predictor()(screened.rows)["outputs"], labels, len(run.class_names))
         metrics = {name: score.value for name, score in scores.items()}
         return Evaluation(
             metrics, {name: score.interval_text() for name, score in scores.items()}, title=title

@@ -1,14 +1,16 @@
-"""A run's gate: its calibration, and its score on outside data."""
+"""A run's gate: its calibration, and its scores on outside data."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
+from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.evaluation.gate import KEEP, enough_for, fpr_at_95_tpr, threshold
 from dbt_tf.evaluation.statistics import auroc, share
-from dbt_tf.inference.gate_scores import scores_for
 from dbt_tf.inference.inputs import Inputs
 from dbt_tf.inference.predictor import Predictor
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
 from dbt_tf.runs.folder import HOW_TO_RESTORE
 from dbt_tf.runs.measurements import read_gate
@@ -16,34 +18,40 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
 
+_EXAMPLES = 12
+
 
 @dataclass(frozen=True)
 class Calibration:
-    """The share of real inputs to `keep`, and any `inputs` that stand in for the validation split."""
+    """The share of real inputs to `keep`, and any `inputs` that stand in for the validation split.
+
+    `score` is the name of a gate score, in place of the run's own.
+    """
 
     keep: float = KEEP
     inputs: Inputs | None = None
+    score: str | None = None
 
     def possible(self, run: Run) -> bool:
         return self.inputs is not None or (run.folder.gate.exists() and read_gate(run.folder)[1])
 
-    def real_scores(self, run: Run, predictor: Predictor) -> dict[str, np.ndarray]:
+    def real_scores(self, run: Run, predictor: Predictor, names: Collection[str]) -> dict[str, np.ndarray]:
+        """The gate's, and as many of `names` as are at hand."""
         if self.inputs is not None:
-            return predictor(self.inputs.rows).all_scores()
+            return predictor(self.inputs.rows, names, also=())
         probes, validated = read_gate(run.folder)
         if not validated:
             raise InputError(
                 f"{run.path}: had no validation split to calibrate its gate on. Give real inputs that it "
                 "was not trained on as --calibration"
             )
-        if lacking := set(scores_for(predictor.detector is not None)) - probes["real"].keys():
-            raise InputError(f"{run.folder.gate}: lacks the score {min(lacking)}. {HOW_TO_RESTORE}")
+        if (gate := run.gate(self.score)) not in probes["real"]:
+            raise InputError(f"{run.folder.gate}: lacks the score {gate}. {HOW_TO_RESTORE}")
         return probes["real"]
 
     def threshold(self, run: Run, predictor: Predictor) -> float:
-        if self.inputs is not None:
-            return self.threshold_for(np.asarray(predictor(self.inputs.rows).gate_score()))
-        return self.threshold_for(self.real_scores(run, predictor)[str(predictor.gate)])
+        gate = run.gate(self.score)
+        return self.threshold_for(self.real_scores(run, predictor, [gate])[gate])
 
     def threshold_for(self, real: np.ndarray) -> float:
         if len(real) < enough_for(self.keep):
@@ -57,31 +65,46 @@ class Calibration:
 
 def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration: Calibration) -> Evaluation:
     """Sets `outside` against `inside`, or without that, against the inputs that calibrate the gate."""
+    gate, names = run.gate(calibration.score), run.gate_scores()
 
     def evaluate() -> Evaluation:
-        predictor = run.predictor()
-        calibrating = (
-            calibration.real_scores(run, predictor) if not inside or calibration.possible(run) else {}
-        )
-        real = predictor(inside.rows).all_scores() if inside else calibrating
-        strangers = predictor(outside.rows).all_scores()
+        predictor, calibrates = run.predictor(names), not inside or calibration.possible(run)
+        calibrating = calibration.real_scores(run, predictor, names) if calibrates else {}
+        real = predictor(inside.rows, names, also=()) if inside else calibrating
+        strangers = predictor(outside.rows, [name for name in names if name in real], also=())
+        if lacking := [name for name in GATE_SCORES if name not in strangers and name != DETECTOR]:
+            say(f"{run.path}: has no data to score by {', '.join(lacking)}. {HOW_TO_RESTORE}")
         found = Evaluation(
             {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
         )
-        for kind in strangers:
-            area, name = auroc(real[kind], strangers[kind]), f"{OUTSIDE}/{kind}_auroc"
-            found.metrics[name], found.notes[name] = area.value, area.interval_text()
-            found.metrics[f"{OUTSIDE}/{kind}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[kind], strangers[kind])
+        for label, kind in {"gate": gate, **{name: name for name in strangers}}.items():
+            area, name = auroc(real[kind], strangers[kind]), f"{OUTSIDE}/{label}_auroc"
+            found.metrics[name], found.notes[name] = (
+                area.value,
+                area.interval_text() + f"; {kind}" * (label != kind),
+            )
+            found.metrics[f"{OUTSIDE}/{label}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[kind], strangers[kind])
             found.details[f"inside/{kind}"] = real[kind].tolist()
             found.details[f"{OUTSIDE}/{kind}"] = strangers[kind].tolist()
-        if (gate := predictor.gate) and calibrating:
-            limit = calibration.threshold_for(calibrating[gate])
-            for side, scores in {OUTSIDE: strangers, **({"inside": real} if inside else {})}.items():
-                kept = share(scores[gate] >= limit)
-                found.metrics[name := f"{side}/accepted"] = kept.value
-                found.notes[name] = f"{kept.interval_text()}; set to keep {100 * calibration.keep:g}%"
+        limit = calibration.threshold_for(calibrating[gate]) if calibrates else None
+        for side, scores in (
+            {OUTSIDE: strangers, **({"inside": real} if inside else {})}.items() if calibrates else ()
+        ):
+            kept = share(scores[gate] >= limit)
+            found.metrics[name := f"{side}/accepted"] = kept.value
+            found.notes[name] = f"{kept.interval_text()}; set to keep {100 * calibration.keep:g}%"
+        found.details["gate"], found.details["nearest"] = [gate], _nearest(outside, strangers[gate], limit)
         return found
 
     parts = [inputs.rows.fingerprint() if inputs else "-" for inputs in (outside, inside, calibration.inputs)]
-    state = f"{calibration.keep} {run.folder.detector_model.exists()} {run.results.get('scored_on')}"
+    state = f"{calibration.keep} {gate} {names} {run.results.get('scored_on')}"
     return run.remembered(OUTSIDE, digest(*parts, state), evaluate)
+
+
+def _nearest(outside: Inputs, scores: np.ndarray, limit: float | None) -> list[dict[str, str]]:
+    """The outside inputs that look most real to the gate."""
+
+    def caption(score: float) -> str:
+        return f"{score:.3g}" + ("" if limit is None else ", accepted" if score >= limit else ", refused")
+
+    return [example(outside.rows, index, caption(scores[index])) for index in np.argsort(-scores)[:_EXAMPLES]]

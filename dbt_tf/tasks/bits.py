@@ -75,6 +75,9 @@ class BitsTask(Task):
         drawn = _draw(self.recipe)
         return {"real": drawn["rows"], "noise": drawn["noise"]}
 
+    def counts(self) -> dict[str, int]:
+        return {name: count for name, count in super().counts().items() if name != "noise_examples"}
+
     def scored_on(self) -> str:
         return ""
 

@@ -47,8 +47,8 @@ def _blur_warnings(logits: dict[str, np.ndarray]) -> list[str]:
         if blurred - sharp > _TOLERATED_RISE:
             return [
                 f"The detector leans on blur: {who} rejects {blurred:.0%} of real images that were resampled "
-                f"and compressed like the noise, against {sharp:.0%} of the originals. Train with --set "
-                "blur=0.3, or use sharper noise, as mined with a higher --min-side."
+                f"and compressed like the noise, against {sharp:.0%} of the originals. Use sharper "
+                "noise, as mined with a higher --min-side, or if the backbone trains, --set blur=0.3."
             ]
     return []
 

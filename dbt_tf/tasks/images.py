@@ -17,6 +17,7 @@ from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.streams import Stream, training_batches
+from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
 from dbt_tf.tasks.detector_check import resampled_like
 from dbt_tf.tasks.task import Network, Task
@@ -55,7 +56,10 @@ class ImageTask(Task):
     def _with_scaling(self, network: keras.Model) -> keras.Model:
         """Puts the pixel scaling in front, so that it ships inside `inference.keras`."""
         image = keras.Input(self._shape, name="image")
-        return keras.Model(image, network(self._scaling()(image)), name="inference")
+        scaling, taken = self._scaling(), {call.operation.name for call in flatten(network).calls}
+        while scaling.name in taken:  # as in an earlier run's model. A detector lays both out side by side
+            scaling.name += "_again"
+        return keras.Model(image, network(scaling(image)), name="inference")
 
     def _scaling(self) -> keras.Layer:
         if self.recipe.centre in PIXEL_SCALING:

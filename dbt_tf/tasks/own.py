@@ -4,15 +4,18 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import keras
 
 from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
 from dbt_tf.data.datasets.splits import OwnData
+from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.sets import Noise, screen_noise
-from dbt_tf.recipes.recipe import OwnImageRecipe, SpeakerRecipe
+from dbt_tf.recipes.own import OwnImageRecipe
+from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.tasks.images import ImageTask
 from dbt_tf.tasks.sounds import SoundTask
 from dbt_tf.tasks.task import Network, Task
@@ -27,6 +30,15 @@ class _AnyBackbone(Task):
     def fingerprints(self) -> dict[str, str]:
         source, name = find_source(self.recipe.backbone)
         return super().fingerprints | ({"backbone": found} if (found := source.fingerprint(name)) else {})
+
+    def probes(self) -> dict[str, Any]:
+        """A frozen backbone has already seen all the validation rows, so all of them set its gate."""
+        found = super().probes()
+        return (
+            found | {"real": self.data.validation_rows or self.data.train.rows}
+            if self.recipe.frozen
+            else found
+        )
 
     def _classifier(self, shape: Shape, classes: int) -> keras.Model:
         return find_source(self.recipe.backbone)[0].classifier(self.recipe, shape, classes)
@@ -60,3 +72,10 @@ class OwnSounds(_AnyBackbone, SoundTask):
 
     def network(self, classes: int) -> Network:
         return Network(self._classifier(self._shape, classes))
+
+    def notes(self) -> list[str]:
+        whole = self.data.splits if self.recipe.fits_probe else self.scored
+        long = (long_sounds(split.rows, self.recipe.longest_seconds) for split in whole.values())
+        return super().notes() + [
+            f"In {name}, {note}" for name, notes in zip(whole, long, strict=True) for note in notes
+        ]

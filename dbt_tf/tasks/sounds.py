@@ -10,11 +10,11 @@ import tensorflow as tf
 from dbt_tf import backbones
 from dbt_tf.data.datasets.labelled import LabelledData
 from dbt_tf.data.datasets.speech.speakers import open_corpus
-from dbt_tf.data.formats.audio import MAX_SCORED_SECONDS, RATE, Sounds
-from dbt_tf.data.formats.images import resize
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.noise.silence import sound_noise
-from dbt_tf.data.pipeline.spectrograms import Spectrogram, training_batches
+from dbt_tf.data.pipeline.pictures import picture_of_sound, picture_of_spectrogram
+from dbt_tf.data.pipeline.spectrograms import front_end, training_batches
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.tasks.task import Network, Task
@@ -29,10 +29,10 @@ class SoundTask(Task):
     def read_data(settings: SpeakerRecipe, path: Path) -> LabelledData:
         corpus = open_corpus(path, settings.validation_share)
         for sounds in (split.rows for name, split in corpus.splits.items() if name != "train"):
-            if sounds.lengths.max() > MAX_SCORED_SECONDS * RATE:
+            if sounds.lengths.max() > settings.longest_seconds * RATE:
                 raise InputError(
-                    f"{sounds.name(sounds.lengths.argmax())}: is longer than {MAX_SCORED_SECONDS} s, the "
-                    "limit for an utterance that is scored whole. Cut it up"
+                    f"{sounds.name(sounds.lengths.argmax())}: is longer than {settings.longest_seconds} s, "
+                    "the limit for an utterance that is scored whole. Cut it up"
                 )
         return corpus
 
@@ -46,13 +46,11 @@ class SoundTask(Task):
         )
 
     def batches(self, pool: Sounds, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
-        return training_batches(pool, labels, stream, self.recipe.frames, Spectrogram.of(self.recipe))
+        return training_batches(pool, labels, stream, self.recipe.frames, front_end(self.recipe))
 
     def picture(self, row: np.ndarray) -> np.ndarray:
-        """Dark for loud, with the first bin at the bottom."""
-        grey = np.interp(row[::-1], [-1.5, 3], [255, 0]).astype(np.uint8)
-        return resize(grey.repeat(3, axis=2), 128, 112)
+        return picture_of_sound(row * FULL_SCALE) if row.ndim == 1 else picture_of_spectrogram(row)
 
     @property
-    def _shape(self) -> tuple[int, None, int]:
-        return Spectrogram.of(self.recipe).bins, None, 1
+    def _shape(self) -> tuple[int | None, ...]:
+        return front_end(self.recipe).shape()

@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
@@ -17,7 +17,7 @@ from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.evaluation.statistics import Score
-from dbt_tf.inference.runners import runners
+from dbt_tf.inference.runners import runner
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import Recipe
@@ -46,7 +46,7 @@ class Task(ABC):
         self.classes = data.train.classes
         self.scored = {name: split for name, split in data.splits.items() if name != "train"}
         self.model_type: type[DBTModel] = resolve_name(METHODS[recipe.method].model)
-        self.feed = runners(recipe)
+        self.feed: Callable[[Any], Any] = functools.cache(functools.partial(runner, recipe))
 
     @classmethod
     def open(cls, recipe: Recipe, path: Path, *noise: Path) -> Self:

@@ -14,6 +14,7 @@ from dbt_tf.recipes.methods import METHODS
 from dbt_tf.tasks.task import Network, Task
 from dbt_tf.training.optimizer import build_optimizer
 from dbt_tf.training.partial_fc import sampling, with_samples
+from dbt_tf.training.probe import linear_head
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keras_internals import batch_norms
 
@@ -55,6 +56,8 @@ def _assemble(task: Task) -> DBTModel:
         narrow, network = network, _seeded_network(task, task.classes + 1)
         for source, target in zip(narrow, network, strict=True):
             _copy_common_weights(source, target)
+    if recipe.frozen:
+        network.backbone.trainable = False  # so the optimiser keeps no state for it
     weight = recipe.classification_weight
     if recipe.class_loss_over == "all" and recipe.uses_noise and not method.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
@@ -64,6 +67,7 @@ def _assemble(task: Task) -> DBTModel:
         classifier=network.classifier,
         detection_loss=task.detection_loss() if recipe.detects else None,
         classification_weight=weight,
+        head=linear_head(network.backbone, recipe.split) if recipe.detects and recipe.fits_probe else None,
         head_width=recipe.head_width,
         background_class=method.background_class,
         exposure_weight=recipe.exposure_weight if method.exposes else 0.0,

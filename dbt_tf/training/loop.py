@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.evaluation.statistics import Score
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.runs import checkpoints
 from dbt_tf.runs.finished import Run
@@ -15,6 +16,7 @@ from dbt_tf.training.devices import Devices
 from dbt_tf.training.finishing import finish
 from dbt_tf.training.health import collapse_warnings, require_finite
 from dbt_tf.training.log import Log
+from dbt_tf.training.probe import Probe
 from dbt_tf.training.step import step_function
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked
@@ -28,6 +30,8 @@ def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
     devices.require_same("data", task.fingerprints, "Give each the same --data and --noise")
     if out is not None:
         _check_folder(task, RunFolder(out))
+    if task.recipe.fits_probe and devices.shard.hosts > 1:
+        raise InputError("TF_CONFIG: names several hosts, but a probe is fitted on one")
     assembly.check_divisible(task, devices.replicas)
     with devices.strategy.scope():
         return assembly.build_model(task)
@@ -43,9 +47,12 @@ def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Ru
         model = prepare(task, out, devices)
     with locked(out) if devices.is_chief else nullcontext(), devices.failures(), reader_errors():
         log = _begin(title, task, model, devices, folder)
+        probe = Probe(task, model, folder) if task.recipe.fits_probe else None
+        if probe and not log.progress.curves:
+            _fit_probe(task, probe, model, folder, log)
         _train(task, model, devices, folder, log)
         if devices.is_chief:
-            finish(task, model, folder, log)
+            finish(task, model, folder, log, probe if task.recipe.frozen else None)
         devices.from_each_host(0)  # a host that left early would look dead to the chief
     return Run(out) if devices.is_chief else None
 
@@ -78,6 +85,18 @@ def _begin(title: str, task: Task, model: DBTModel, devices: Devices, folder: Ru
     if progress.step:
         say(f"resuming after step {progress.step:,}")
     return Log(folder.tensorboard if devices.is_chief else None, progress)
+
+
+def _fit_probe(task: Task, probe: Probe, model: DBTModel, folder: RunFolder, log: Log) -> None:
+    began = time.monotonic()
+    log.add({f"train/{name}": value for name, value in probe.fit().items()})
+    log.progress.seconds += time.monotonic() - began
+    if not task.recipe.frozen:
+        say("with the backbone still frozen:")
+        _log_scores(
+            task.scores({name: probe(split.rows)["outputs"] for name, split in task.scored.items()}), log
+        )
+    checkpoints.save(folder.checkpoints, model, log.progress)
 
 
 def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log: Log) -> None:
@@ -124,7 +143,10 @@ def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log
 def _evaluate(task: Task, model: DBTModel, log: Log) -> None:
     for warning in collapse_warnings(log.progress.curves["train/accuracy"], task.recipe.batch_size):
         say(f"warning: {warning}")
-    scores = task.evaluate(model.inference_model())
+    _log_scores(task.evaluate(model.inference_model()), log)
+
+
+def _log_scores(scores: dict[str, Score], log: Log) -> None:
     log.add({name: score.value for name, score in scores.items()})
     for name, score in scores.items():
         if score.interval:

@@ -18,6 +18,8 @@ from experiments.study import ledger, plan
 from experiments.study.design import Problem, Stage, Trial
 from experiments.study.ideas.tasks import trainer
 
+_GATES = ("detector", "softmax")
+
 
 @dataclass(frozen=True)
 class Study:
@@ -59,7 +61,9 @@ class Study:
 
         inside = some(problem.inside) if split == "test" else None  # which stands for the validation split
         metrics = score_outside(run, some(*problem.outside[split]), inside, Calibration()).metrics
-        return {name.replace("outside", split): x for name, x in metrics.items() if name.endswith("_auroc")}
+        return {
+            f"{split}/{x}_auroc": metrics[name] for x in _GATES if (name := f"outside/{x}_auroc") in metrics
+        }
 
 
 @functools.cache

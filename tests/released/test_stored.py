@@ -14,7 +14,8 @@ from PIL import Image
 
 from dbt_tf.data.datasets.folders import ImageFolder
 from dbt_tf.data.noise.sets import open_noise
-from dbt_tf.recipes.recipe import ClassificationRecipe, OwnImageRecipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.recipes.own import OwnImageRecipe
+from dbt_tf.recipes.recipe import ClassificationRecipe, SpeakerRecipe, ToyRecipe
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 
@@ -33,22 +34,30 @@ def read(path):
     return json.loads(Path(path).read_text())
 
 
-def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record, capsys):
+def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
     ((command, printed),) = (item for item in record["printed"].items() if "predict" in item[0])
     assert json.loads(run(command)) == [pytest.approx(row, abs=1e-4) for row in json.loads(printed)]
     (stored,) = map(read, Path("finished/evaluations").iterdir())
     auroc = stored["metrics"]["outside/detector_auroc"]
-    assert f"outside/detector_auroc {auroc:.4f}" in run("dbt_tf evaluate finished --outside scenes")
-    assert "scoring outside" not in capsys.readouterr().err
+    run("dbt_tf report finished")
     assert f"<td>{100 * auroc:.2f} (" in Path("finished/report.html").read_text(encoding="utf-8")
+    printed = run("dbt_tf evaluate finished --outside scenes")
+    assert all(f"outside/{name}_auroc {auroc:.4f}" in printed for name in ("detector", "gate"))
 
 
-def test_a_finished_runs_command_takes_it_for_its_own(record, capsys):
-    before = read("finished/results.json")
+def test_a_finished_runs_command_takes_it_for_its_own_and_adds_the_newer_gates(record, capsys):
+    before, knn = (
+        read("finished/results.json"),
+        "dbt_tf predict finished scenes --gate-score knn --format json",
+    )
+    with pytest.raises(SystemExit, match="2"):
+        run(knn)
+    assert "gate_data.npz: missing. The command that made the run writes it" in capsys.readouterr().err
     run(record["commands"]["finished"])
     assert "resuming after step 30" in capsys.readouterr().err
     after = read("finished/results.json")
     assert (after["scored_on"], after["metrics"]) == (before["scored_on"], pytest.approx(before["metrics"]))
+    assert all(-2 < row["in_domain_score"] < 0 for row in json.loads(run(knn)))
 
 
 @pytest.mark.parametrize("name", [pytest.param("cut_images", marks=pytest.mark.slow), "cut_sounds"])
@@ -64,7 +73,10 @@ def test_each_folder_has_its_kind_of_recipe(record):
     folders = ["finished", "cut_images", "cut_sounds", "toy/baseline/seed-0"]
     kinds = [type(RunFolder(Path(name)).description()["recipe"]) for name in folders]
     assert kinds == [OwnImageRecipe, ClassificationRecipe, SpeakerRecipe, ToyRecipe]
-    assert Run(Path(folders[-1])).recipe.as_json() == read(f"{folders[-1]}/recipe.json")["recipe"]
+    assert (
+        Run(Path(folders[-1])).recipe.as_json().items()
+        >= read(f"{folders[-1]}/recipe.json")["recipe"].items()
+    )
 
 
 def test_a_comparison_gives_its_verdict(record):

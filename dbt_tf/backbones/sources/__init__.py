@@ -9,6 +9,7 @@ SOURCES = [
     "dbt_tf.backbones.sources.keras_file:KerasFile",
     "dbt_tf.backbones.sources.ours:Ours",
     "dbt_tf.backbones.sources.applications:Applications",
+    "dbt_tf.backbones.sources.hugging_face:HuggingFace",
 ]
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import keras
 
-from dbt_tf.backbones.sources.source import Shape, Source, with_classes, with_quick_statistics
-from dbt_tf.recipes.recipe import OwnImageRecipe
+from dbt_tf.backbones.blocks import with_classes
+from dbt_tf.backbones.sources.source import Shape, Source, with_quick_statistics
+from dbt_tf.recipes.own import OwnImageRecipe
 from dbt_tf.utils.errors import InputError, one_line
 
 
@@ -28,8 +29,8 @@ class Applications(Source):
             )
         return with_classes(application(recipe.backbone, shape, recipe.weights), classes)
 
-    def image_settings(self, name: str, chosen: dict[str, Any]) -> dict[str, Any]:
-        return {"centre": "none"}  # its own preprocessing follows
+    def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
+        return chosen if side is None else {"centre": "none"} | chosen  # its own preprocessing follows
 
 
 def application(name: str, shape: Shape, weights: str) -> keras.Model:

@@ -1,19 +1,18 @@
 """A network in a `.keras` file, as a feature extractor."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
 import keras
 from keras import layers, tree
 
-from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights, with_classes, with_quick_statistics
-from dbt_tf.modeling.graph import Call, Graph, flatten
+from dbt_tf.backbones.blocks import with_classes
+from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights, with_quick_statistics
+from dbt_tf.modeling.graph import Graph, flatten
 from dbt_tf.utils.errors import InputError, one_line
+from dbt_tf.utils.fingerprints import file_digest
 from dbt_tf.utils.keras_internals import functional_of
 from dbt_tf.utils.progress import say
-
-_AFTER_LOGITS = (layers.Activation, layers.Softmax)
 
 
 class KerasFile(Source):
@@ -30,7 +29,9 @@ class KerasFile(Source):
             )
         return with_classes(from_file(recipe.backbone, shape), classes)
 
-    def image_settings(self, name: str, chosen: dict[str, Any]) -> dict[str, Any]:
+    def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
+        if side is None:
+            return chosen
         model = load(name)
         own_scaling, side = scales_its_input(model), model.inputs[0].shape[1]
         if not own_scaling and "centre" not in chosen:
@@ -38,13 +39,12 @@ class KerasFile(Source):
                 f"warning: {name} does not scale its input, so it gets pixels from -1 to 1. If it was "
                 "trained on 0 to 1, add --set centre=unit; if on 0 to 255, centre=none"
             )
-        return {"centre": "none" if own_scaling else "grey"} | ({"image_size": side} if side else {})
+        return {"centre": "none" if own_scaling else "grey"} | ({"image_size": side} if side else {}) | chosen
 
     def fingerprint(self, name: str) -> str:
         if not Path(name).is_file():
             raise InputError(f"{name}: no such file")
-        with open(name, "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return file_digest(Path(name))
 
 
 def load(path: str) -> keras.Model:
@@ -86,7 +86,7 @@ def from_file(path: str, shape: Shape) -> keras.Model:
         raise InputError(f"--backbone {path}: takes inputs of shape {own}, but this run's are {shape}")
     graph = flatten(model)
     features = tree.flatten(graph.outputs)[0]
-    if (top := _top(graph)) is not None:
+    if (top := graph.last_dense()) is not None:
         features = top.inputs[0]
     kept = Graph(graph.inputs, graph.calls_behind([features]), features)
     outputs = kept.run([keras.ops.mean(inputs, axis=3, keepdims=True) if grey else inputs])
@@ -94,8 +94,3 @@ def from_file(path: str, shape: Shape) -> keras.Model:
         return with_quick_statistics(keras.Model(inputs, outputs, name="base"))
     except ValueError as error:  # nested models may share the names of their layers
         raise InputError(f"--backbone {path}: {one_line(error):.300}") from error
-
-
-def _top(graph: Graph) -> Call | None:
-    last = next((call for call in graph.calls[::-1] if not isinstance(call.operation, _AFTER_LOGITS)), None)
-    return last if last is not None and isinstance(last.operation, layers.Dense) else None

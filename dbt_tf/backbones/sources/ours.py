@@ -5,7 +5,8 @@ from typing import Any
 import keras
 
 from dbt_tf import backbones
-from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights, with_classes
+from dbt_tf.backbones.blocks import with_classes
+from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import keras
-from keras import layers
 
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keras_internals import batch_norms
@@ -26,9 +25,13 @@ class Source(ABC):
     def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
         """`recipe.backbone` as a functional model from inputs of `shape` to logits."""
 
-    def image_settings(self, name: str, chosen: dict[str, Any]) -> dict[str, Any]:
-        """The settings that the network decides, such as its input's size. `chosen` has the user's."""
-        return {}
+    def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
+        """The user's `chosen` settings, with those that the network decides, such as its input's size.
+
+        Args:
+            side: That of a typical image, or None for sound.
+        """
+        return chosen
 
     def fingerprint(self, name: str) -> str | None:
         """Of whatever may change under the same name, so that a run is not resumed with other weights."""
@@ -38,15 +41,6 @@ class Source(ABC):
 def refuse_weights(recipe: Any) -> None:
     if (weights := getattr(recipe, "weights", "default")).lower() != "default":
         raise InputError(f"weights={weights}: applies to keras.applications, not to {recipe.backbone}")
-
-
-def with_classes(base: keras.Model, classes: int) -> keras.Model:
-    """Pools `base`'s output if it is a map or a sequence, and adds a dense layer of logits."""
-    inputs = keras.Input(base.inputs[0].shape[1:])
-    x = base(inputs)
-    if len(x.shape) > 2:
-        x = (layers.GlobalAveragePooling2D if len(x.shape) == 4 else layers.GlobalAveragePooling1D)()(x)
-    return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="class_logits")(x), name="network")
 
 
 def with_quick_statistics(model: keras.Model) -> keras.Model:

@@ -1,10 +1,10 @@
 """Find out whether DBT helps on your own files, with error bars.
 
-    dbt-tf compare photos --out comparison --seeds 5
+    dbt-tf compare photos --out comparison --preset finetune
 
 With each seed, it trains the baseline, DBT, a background class, outlier exposure,
-and a control that gets DBT's noise without its detection loss. Without --out,
-the results go to runs/compare-NAME.
+and a control that gets DBT's noise without its detection loss. It first says
+how long that will take. Without --out, the results go to runs/compare-NAME.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from pathlib import Path
 from dbt_tf.cli.experiment import add_recipe_flags
 from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
+from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
 from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.training.cluster import require_one_host
@@ -39,7 +40,9 @@ def main(args: argparse.Namespace) -> None:
             "--seeds 1: one seed gives no interval. Use 2 or more, and 5 or more to see a small gain"
         )
     args.out = args.out or Path("runs", f"compare-{args.data.resolve().stem.replace(':', '-')}")
-    trainer, folder = OwnTrainer(args), ComparisonFolder(args.out)
+    if args.preset == PRETRAINED:
+        raise InputError(f"--preset {PRETRAINED}: its backbone is frozen, so all methods tie. Use {FINETUNE}")
+    trainer, folder = OwnTrainer(args, preset_for_hub=FINETUNE), ComparisonFolder(args.out)
     methods = list(dict.fromkeys([BASELINE, DBT, *args.methods]))
     folder.check(args.seeds)
     require_one_host()
@@ -67,7 +70,8 @@ def _check_all(trainer: OwnTrainer, jobs: list[Job]) -> dict[str, object]:
     """Refuses now what would otherwise stop the series hours later, or leave its runs unpaired."""
     for job in jobs:
         trainer.check(job)
-    recipe = trainer.dry_run(next(job for job in jobs if job.method == DBT))
+    left = sum(not job.folder.finished() for job in jobs)
+    recipe = trainer.dry_run(next(job for job in jobs if job.method == DBT), runs_to_time=left)
     if not recipe["validation_examples"]:
         raise InputError("validation_share=0: the verdict needs a validation split")
     return {key: value for key, value in recipe.items() if key not in ("method", "seed")}

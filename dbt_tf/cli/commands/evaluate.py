@@ -24,6 +24,7 @@ _ON_FACES = ("pairs", "ijb", "ytf", "angles", "distractors")
 _NEEDS = {
     "inside": "outside",
     "keep": "outside",
+    "gate_score": "outside",
     "calibration": "outside",
     "images": "pairs",
     "splits": "ytf",
@@ -88,7 +89,7 @@ def _check(args: argparse.Namespace) -> list[Run | Path]:
     """All that needs no TensorFlow."""
     for flag, needed in {**_NEEDS, **({"gallery": "distractors"} if args.probes else {})}.items():
         if getattr(args, flag) and not getattr(args, needed):
-            raise InputError(f"--{flag} needs --{needed}")
+            raise InputError(f"--{flag.replace('_', '-')} needs --{needed}")
     if args.distractors and not (args.ijb or args.gallery):
         raise InputError("--distractors needs --ijb, or --gallery and --probes")
     on_faces = [flag for flag in (*_ON_FACES, "held_out") if getattr(args, flag)]
@@ -120,8 +121,8 @@ def _open(path: Path, args: argparse.Namespace, on_faces: list[str]) -> Run | Pa
     run = FaceRun(path) if on_faces else Run(path)
     if args.labelled and run.embeds:
         raise InputError(f"--labelled: {path} gives embeddings, not classes. Try --pairs or --angles")
-    if args.keep:
-        run.require_gate("--keep")
+    if args.outside:
+        run.gate(args.gate_score)
     return run
 
 

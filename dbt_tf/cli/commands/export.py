@@ -33,30 +33,30 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     run = Run(args.run)
+    args.gate = args.gate or bool(args.gate_score)
     kind, out = _destination(args, run)
     if not isinstance(run.recipe, ImageRecipe | SpeakerRecipe):
         raise InputError(f"{run.path}: takes neither images nor sound")
-    if args.gate:
-        run.require_gate("--gate")
-    elif args.keep or args.calibration:
+    if not args.gate and (args.keep or args.calibration):
         raise InputError("--keep and --calibration set the gate, so they need --gate")
+    scores = [run.gate(args.gate_score)] if args.gate else []
     names = [] if run.embeds else run.class_names
     require_extra(kind, *_PACKAGES[kind])
     start_tensorflow()
     from dbt_tf.exporting.export import export
     from dbt_tf.exporting.serving import Serving
 
-    predictor = run.predictor()
-    threshold = calibration_of(args, run).threshold(run, predictor) if args.gate else None
-    outputs = export(serving := Serving(predictor, names, threshold), kind, out)
+    predictor = run.predictor(scores)
+    gate = (scores[0], calibration_of(args, run).threshold(run, predictor)) if scores else None
+    outputs = export(serving := Serving(predictor, names, gate), kind, out)
     takes = (
         "uint8 RGB of (batch, height, width, 3)"
         if isinstance(run.recipe, ImageRecipe)
         else "float32 of (batch, samples), from -1 to 1 at 16 kHz"
     )
     print(f"{kind}: {out}\ninput: {serving.signature.name}, {takes}\noutputs: {', '.join(sorted(outputs))}")
-    if args.gate:
-        print(f"accepted: in_domain_score >= {threshold:.4f}")
+    if gate:
+        print(f"accepted: in_domain_score >= {gate[1]:.5g} ({gate[0]})")
 
 
 def _destination(args: argparse.Namespace, run: Run) -> tuple[str, Path]:

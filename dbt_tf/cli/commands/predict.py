@@ -3,9 +3,9 @@
     dbt-tf predict run new/*.jpg
     dbt-tf predict run new --format csv > labels.csv
 
-in_domain_score is the detector's log-odds that a file is real and not noise. A file
-is accepted if that reaches the gate's threshold. Unreadable files are named and
-left out, and the exit status is then 1.
+in_domain_score is the gate's score, which is high for a file like the training ones.
+A file is accepted if that reaches the gate's threshold. Unreadable files are named
+and left out, and the exit status is then 1.
 """
 
 import argparse
@@ -29,8 +29,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     run = Run(args.run)
-    if args.keep or args.calibration:
-        run.require_gate("--keep" if args.keep else "--calibration")
+    if gated := bool(args.keep or args.calibration or args.gate_score):
+        run.gate(args.gate_score)
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
     start_tensorflow()
@@ -38,8 +38,6 @@ def main(args: argparse.Namespace) -> None:
     from dbt_tf.scoring.predictions import predict
 
     inputs = open_inputs(args.files, run.recipe, tolerant=True)
-    WRITERS[args.format](
-        predict(run, inputs.rows, calibration_of(args, run), gated=bool(args.keep)), sys.stdout
-    )
+    WRITERS[args.format](predict(run, inputs.rows, calibration_of(args, run), gated), sys.stdout)
     if inputs.unreadable:
         sys.exit(1)

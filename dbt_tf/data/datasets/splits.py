@@ -8,7 +8,6 @@ import numpy as np
 
 from dbt_tf.data.datasets.labelled import Labelled, LabelledData
 from dbt_tf.data.datasets.listing import Listing
-from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.utils.errors import InputError
 
 
@@ -56,10 +55,6 @@ def split_up(listing: Listing, image_size: int | None, validation_share: float) 
 
     places = {name: np.flatnonzero(splits == name) for name in ("train", "validation", "test")}
     chosen = {name: Labelled(screened.rows.select(at), labels[at]) for name, at in places.items() if len(at)}
-    if listing.is_sound:
-        notes += [
-            note for name, split in chosen.items() if name != "train" for note in long_sounds(split.rows)
-        ]
     return OwnData(
         chosen,
         names,

@@ -23,7 +23,6 @@ RATE = 16_000
 FULL_SCALE = 32_768
 MAX_RATE = 384_000
 MAX_SECONDS = 3600
-MAX_SCORED_SECONDS = 300
 
 _SUFFIXES = (".flac", ".wav")
 
@@ -125,7 +124,7 @@ def header_length(path: Path) -> int:
     return math.ceil(header.frames * RATE / header.samplerate)
 
 
-def long_sounds(sounds: Sounds) -> list[str]:
+def long_sounds(sounds: Sounds, seconds: int) -> list[str]:
     """A note, if any sound is too long to score whole."""
-    count = int((sounds.lengths > MAX_SCORED_SECONDS * RATE).sum())
-    return [f"{count:,} sound(s) are scored on their first {MAX_SCORED_SECONDS} s."] if count else []
+    count = int((sounds.lengths > seconds * RATE).sum())
+    return [f"{count:,} sound(s) are scored on their first {seconds} s."] if count else []

@@ -67,7 +67,7 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
     if not tally["clips"]:
         raise InputError(
             f"{speech.root}: has less than {CLIP_SECONDS} s of silence. "
-            "Train with a folder of background sound as --noise"
+            "Train with a folder of background sound as --noise, or with --method baseline"
         )
     say(
         f"mined {tally['clips']:,} clips of {CLIP_SECONDS} s of silence from {tally['read']:,} recordings, "

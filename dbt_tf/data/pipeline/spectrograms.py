@@ -1,4 +1,4 @@
-"""`tf.data` pipelines from sounds to spectrograms. Speech and noise go the same way."""
+"""`tf.data` pipelines from sounds to spectrograms or waveforms. Speech and noise go the same way."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
-from dbt_tf.data.formats.audio import MAX_SCORED_SECONDS, RATE, Sounds
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
 from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.python_calls import call_reader
 from dbt_tf.data.pipeline.streams import Stream
@@ -36,14 +36,21 @@ class Spectrogram:
     spectrum: str = "two_sided"
     magnitude: str = "linear"
     standardize: str = "bins"
-
-    @classmethod
-    def of(cls, recipe: SpeakerRecipe) -> Spectrogram:
-        return cls(recipe.spectrum, recipe.magnitude, recipe.standardize)
+    longest_seconds: int = 300
 
     @property
     def bins(self) -> int:
         return POINTS if self.spectrum == "two_sided" else POINTS // 2 + 1
+
+    def shape(self, frames: int | None = None) -> tuple[int | None, ...]:
+        return self.bins, frames, 1
+
+    def samples_for(self, frames: int) -> int:
+        return WINDOW + (frames - 1) * HOP
+
+    @property
+    def least_samples(self) -> int:
+        return self.samples_for(LEAST_FRAMES)
 
     def moments(self, sounds: Sounds, index: int) -> np.ndarray:
         """The mean and the deviation, over the first minute at most."""
@@ -52,9 +59,9 @@ class Spectrogram:
         axis = 0 if self.standardize == "bins" else None
         return np.array([values.mean(axis), values.std(axis) + LEAST_DEVIATION], np.float32)
 
-    def __call__(self, samples: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        """An array of (bins, frames, 1)."""
-        values = (self._magnitudes(samples) - moments[0]) / moments[1]
+    def __call__(self, samples: np.ndarray, moments: np.ndarray, least: int) -> np.ndarray:
+        """An array of (bins, frames, 1). Fewer samples than `least` repeat."""
+        values = (self._magnitudes(np.resize(samples, max(len(samples), least))) - moments[0]) / moments[1]
         if self.spectrum == "two_sided":
             values = np.concatenate([values, values[:, -2:0:-1]], axis=1)
         return values.T[..., None]
@@ -65,19 +72,44 @@ class Spectrogram:
         return np.log1p(values) if self.magnitude == "log" else values
 
 
-def samples_for(frames: int) -> int:
-    return WINDOW + (frames - 1) * HOP
+@dataclass(frozen=True)
+class Waveform:
+    """Samples from -1 to 1, for a network that has its own spectrogram. A short sound ends in silence."""
+
+    least_samples: int
+    longest_seconds: int
+
+    def shape(self, frames: int | None = None) -> tuple[int | None, ...]:
+        return (frames and self.samples_for(frames),)
+
+    def samples_for(self, frames: int) -> int:
+        return frames * HOP
+
+    def moments(self, sounds: Sounds, index: int) -> Any:
+        """It is not standardised."""
+
+    def __call__(self, samples: np.ndarray, moments: Any, least: int) -> np.ndarray:
+        return np.pad(samples.astype(np.float32) / FULL_SCALE, (0, max(least - len(samples), 0)))
+
+
+FrontEnd = Spectrogram | Waveform
+
+
+def front_end(recipe: SpeakerRecipe) -> FrontEnd:
+    if recipe.spectrum == "waveform":
+        return Waveform(recipe.frames * HOP, recipe.longest_seconds)
+    return Spectrogram(recipe.spectrum, recipe.magnitude, recipe.standardize, recipe.longest_seconds)
 
 
 def training_batches(
-    sounds: Sounds, labels: np.ndarray | None, stream: Stream, frames: int, spectrogram: Spectrogram
+    sounds: Sounds, labels: np.ndarray | None, stream: Stream, frames: int, front: FrontEnd
 ) -> tf.data.Dataset:
-    """Random crops, with labels unless this is noise. Short sounds repeat."""
-    length, own = samples_for(frames), stream.shard.of(stream.rows)
-    moments = functools.cache(functools.partial(spectrogram.moments, sounds))
+    """Random crops, with labels unless this is noise."""
+    length, own = front.samples_for(frames), stream.shard.of(stream.rows)
+    moments = functools.cache(functools.partial(front.moments, sounds))
 
     def crop(index: int, start: int) -> np.ndarray:
-        return spectrogram(np.resize(sounds.read(index, start, length), length), moments(index))
+        return front(sounds.read(index, start, length), moments(index), length)
 
     def read(step: int, chosen: np.ndarray) -> np.ndarray:
         room = np.maximum(sounds.lengths[chosen] - length, 0)
@@ -86,21 +118,19 @@ def training_batches(
 
     def load(step: Any, chosen: Any) -> Any:
         crops = call_reader(read, [step, chosen], tf.float32)
-        return tf.ensure_shape(crops, [stream.own_rows, spectrogram.bins, frames, 1])
+        return tf.ensure_shape(crops, [stream.own_rows, *front.shape(frames)])
 
     return stream.batches(len(sounds), labels, load)
 
 
-def whole_sounds(sounds: Sounds, spectrogram: Spectrogram) -> tf.data.Dataset:
-    """Every sound once, as a batch of one row, up to `MAX_SCORED_SECONDS`."""
+def whole_sounds(sounds: Sounds, front: FrontEnd) -> tf.data.Dataset:
+    """Every sound once, as a batch of one row."""
 
     def read(index: int) -> np.ndarray:
-        samples = sounds.read(int(index), count=MAX_SCORED_SECONDS * RATE)
-        samples = np.resize(samples, max(len(samples), samples_for(LEAST_FRAMES)))
-        return np.array([spectrogram(samples, spectrogram.moments(sounds, int(index)))])
+        samples = sounds.read(int(index), count=front.longest_seconds * RATE)
+        return np.array([front(samples, front.moments(sounds, int(index)), front.least_samples)])
 
     def batch(index: Any) -> Any:
-        row = call_reader(read, [index], tf.float32)
-        return tf.ensure_shape(row, [1, spectrogram.bins, None, 1])
+        return tf.ensure_shape(call_reader(read, [index], tf.float32), [1, *front.shape()])
 
     return parallel_map(tf.data.Dataset.range(len(sounds)), batch)

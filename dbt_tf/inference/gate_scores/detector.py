@@ -1,9 +1,7 @@
-"""DBT's own head, the ABC."""
+"""The logit of DBT's own head, the ABC."""
 
 from typing import Any
 
-from dbt_tf.inference.predictor import Answers
 
-
-def logit(answers: Answers) -> Any:
-    return answers.predictor.feed(answers.predictor.detector)(answers.inputs)[:, 0]
+def score(seen: dict[str, Any]) -> Any:
+    return seen["detection"]

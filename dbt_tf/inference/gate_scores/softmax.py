@@ -1,21 +1,16 @@
-"""The maximum softmax (Hendrycks and Gimpel 2017). For faces, it is over the training people."""
+"""The log of the maximum softmax (Hendrycks and Gimpel 2017). For faces, it is over the training people."""
 
-import numpy as np
-from scipy.special import logsumexp
+from typing import Any
 
-from dbt_tf.evaluation.features import cosines, unit
-from dbt_tf.inference.predictor import Answers
+from keras import ops
 
 
-def log_maximum(answers: Answers) -> np.ndarray:
-    predictor, outputs = answers.predictor, answers.outputs
-    match predictor.class_weights():
-        case [vectors]:
-            blocks = (predictor.recipe.scale * block for _, block in cosines(unit(outputs), unit(vectors)))
-        case [kernel, bias]:
-            blocks = (block + bias for _, block in cosines(outputs, kernel.T))
-        case _:
-            blocks = (block for block in [outputs])
-    # In float32, every confident answer would tie at 1.
-    logits = (block[:, : predictor.classes].astype(np.float64) for block in blocks)
-    return np.concatenate([-logsumexp(x - x.max(axis=1, keepdims=True), axis=1) for x in logits])
+def score(seen: dict[str, Any]) -> Any:
+    logits = seen["logits"]
+    best = ops.argmax(logits, axis=1)[:, None]
+    others = ops.not_equal(best, ops.arange(logits.shape[1], dtype="int32"))
+    rest = ops.sum(
+        ops.exp(logits - ops.max(logits, axis=1, keepdims=True)) * ops.cast(others, "float32"), axis=1
+    )
+    # This is log1p, which the exports lack. With log(1 + rest), all confident answers would tie at 0.
+    return -ops.where(rest < 1e-3, rest * (1 - rest / 2), ops.log(1 + rest))

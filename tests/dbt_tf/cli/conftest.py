@@ -1,5 +1,6 @@
 import pytest
 from made_up import TINY, write_classes, write_speakers
+from tiny_hub import write_dinov2, write_whisper
 
 from dbt_tf.cli.main import main
 from experiments import face_ms1mv2
@@ -53,4 +54,28 @@ def face_run(faces, noise, tmp_path_factory):
     out = tmp_path_factory.mktemp("face_run")
     flags = f"--data {faces} --noise {noise} --out {out} --preset small --set".split()
     face_ms1mv2.EXPERIMENT.main([*flags, *TINY.settings()])
+    return out
+
+
+@pytest.fixture(scope="package")
+def dinov2(tmp_path_factory):
+    return write_dinov2(tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="package")
+def whisper(tmp_path_factory):
+    return write_whisper(tmp_path_factory.mktemp("whisper"))
+
+
+@pytest.fixture(scope="package")
+def frozen_photo_run(photos, noise, dinov2, tmp_path_factory):
+    out = tmp_path_factory.mktemp("frozen_photo_run")
+    main(f"train {photos} --backbone {dinov2} --noise {noise} --out {out}".split())
+    return out
+
+
+@pytest.fixture(scope="package")
+def frozen_sound_run(speakers, whisper, tmp_path_factory):
+    out = tmp_path_factory.mktemp("frozen_sound_run")
+    main(f"train {speakers} --backbone {whisper} --out {out}".split())
     return out

@@ -36,11 +36,16 @@ FORMATS = [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("run", "name", "runtime"),
-    [*((run, *each) for run in ("photo_run", "sound_run") for each in FORMATS), ("face_run", *FORMATS[1])],
+    ("run", "score", "name", "runtime"),
+    [
+        *((run, "detector", *each) for run in ("photo_run", "sound_run") for each in FORMATS),
+        *((f"frozen_{run}_run", "mahalanobis", *each) for run in ("photo", "sound") for each in FORMATS),
+        *(("photo_run", score, *each) for score in ("softmax", "energy", "knn") for each in FORMATS),
+        *(("face_run", score, *FORMATS[1]) for score in ("detector", "softmax")),
+    ],
 )
-def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, name, runtime):
-    if run == "sound_run":
+def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, score, name, runtime):
+    if "sound" in run:
         batch = {"waveform": np.array([voice(0, 9, 2.3), voice(2, 9, 2.3)], np.float32)}
         for number, samples in enumerate(batch["waveform"]):
             soundfile.write(tmp_path / f"{number}.wav", samples, 16_000, "FLOAT")
@@ -50,12 +55,12 @@ def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, name, runtime)
         for number, pixels in enumerate(batch["image"]):
             save(tmp_path / f"{number}.png", pixels)
     run = request.getfixturevalue(run)
-    rows = json.loads(dbt(f"predict {run} {tmp_path} --format json").out)
+    rows = json.loads(dbt(f"predict {run} {tmp_path} --format json --gate-score {score}").out)
     expected = {key: [row[key] for row in rows] for key in rows[0]}
-    dbt(f"export {run} --gate --out {tmp_path / name}")
+    dbt(f"export {run} --gate --gate-score {score} --out {tmp_path / name}")
 
     found = runtime(str(tmp_path / name), **batch)
-    assert found["in_domain_score"] == pytest.approx(expected["in_domain_score"], abs=0.01)
+    assert found["in_domain_score"] == pytest.approx(expected["in_domain_score"], abs=0.01, rel=0.01)
     assert found["accepted"].tolist() == expected["accepted"]
     if "embedding" in expected:
         np.testing.assert_allclose(found["embedding"], expected["embedding"], atol=0.003)

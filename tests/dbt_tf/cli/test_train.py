@@ -47,6 +47,8 @@ def test_a_keras_file_is_trained_further_and_a_changed_one_is_refused(dbt, photo
     dbt(command)
     model = keras.saving.load_model(tmp_path / "run/inference.keras")
     assert (model.input_shape, model.output_shape) == ((None, 24, 24, 3), (None, 3))
+    trained = tmp_path / "run/inference.keras"
+    dbt(f"train {photos} --backbone {trained} --out {tmp_path}/again --set steps=1 split=1")
     write_backbone()
     assert "trained on other --backbone" in dbt(command, fails=2).err
 

@@ -7,8 +7,8 @@ from made_up import texture, voice
 from dbt_tf.data.formats.audio import FULL_SCALE, Clips
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.pipeline.framing import centre_crop
-from dbt_tf.data.pipeline.spectrograms import Spectrogram, whole_sounds
-from dbt_tf.exporting.preprocessing import resized, spectrogram
+from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
+from dbt_tf.exporting.preprocessing import resized, whole_sound
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 
@@ -24,9 +24,14 @@ def test_the_exported_resize_is_opencvs_to_one_grey_level(height, width, size, c
 
 @pytest.mark.parametrize("seconds", [0.1, 0.55, 1.5, 61])
 @pytest.mark.parametrize(
-    "recipe", [SpeakerRecipe(), SpeakerRecipe(spectrum="one_sided", magnitude="log", standardize="whole")]
+    "recipe",
+    [
+        SpeakerRecipe(),
+        SpeakerRecipe(spectrum="one_sided", magnitude="log", standardize="whole"),
+        SpeakerRecipe(spectrum="waveform", frames=100),
+    ],
 )
 def test_the_exported_spectrogram_is_the_trained_one(recipe, seconds):
     samples = voice(1, 0, 1 + seconds)[: round(16_000 * seconds)].astype(np.float32)
-    (expected,) = whole_sounds(Clips([samples * FULL_SCALE]), settings := Spectrogram.of(recipe))
-    np.testing.assert_allclose(spectrogram(samples[None], settings), expected, atol=0.02)
+    (expected,) = whole_sounds(Clips([samples * FULL_SCALE]), settings := front_end(recipe))
+    np.testing.assert_allclose(whole_sound(samples[None], settings), expected, atol=0.02)

@@ -7,6 +7,8 @@ from networks import assert_same_weights, backbone, cross_entropy, dbt, rows, st
 import dbt_tf
 from dbt_tf.training.devices import mirrored
 
+pytestmark = pytest.mark.slow
+
 
 def assert_same_step(strategy, make, *batch, form="label"):
     one = make()

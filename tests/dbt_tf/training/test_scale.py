@@ -59,6 +59,7 @@ def test_accumulation_on_two_devices_makes_the_steps_of_the_whole_batch(task, tw
     assert gap(whole, changes_in(task(**options, accumulate=2), strategy=two_devices)) < 1e-3
 
 
+@pytest.mark.slow
 def test_synchronised_batch_norm_makes_two_devices_one(task, two_devices):
     def backbone(*_):
         stack = [layers.Conv2D(4, 3), layers.BatchNormalization(), layers.Flatten(), layers.Dense(16)]

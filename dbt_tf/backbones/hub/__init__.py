@@ -1,0 +1,38 @@
+"""Pretrained transformers in Hugging Face's format, rebuilt from stock Keras layers.
+
+So a saved model needs neither dbt-tf nor the hub. It can be cut after any block, from `block1` up.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import keras
+
+from dbt_tf.backbones.hub.checkpoint import Checkpoint
+from dbt_tf.backbones.hub.vision import dinov2, vit
+from dbt_tf.backbones.hub.whisper import whisper
+from dbt_tf.utils.errors import InputError, one_line
+
+FAMILIES = {"dinov2": dinov2, "vit": vit, "whisper": whisper}  # by their config's `model_type`
+
+
+def open_checkpoint(name: str, revision: str = "") -> Checkpoint:
+    """`name` is `hf://OWNER/NAME`, or a folder of the same files."""
+    return Checkpoint.open(name, revision, FAMILIES)
+
+
+def features(checkpoint: Checkpoint, input_shape: tuple[int | None, ...]) -> keras.Model:
+    """From RGB of 0 to 255, or samples from -1 to 1 at 16 kHz, to one vector for each row."""
+    with faults_of(checkpoint):
+        return FAMILIES[checkpoint.family](checkpoint, tuple(input_shape))
+
+
+@contextmanager
+def faults_of(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else one_line(error)
+        raise InputError(f"{checkpoint.name}: its config or weights are wrong ({cause:.300})") from error

@@ -1,0 +1,1 @@
+"""The figures of the presets `pretrained` and `finetune` in `docs/results.md`."""

@@ -1,0 +1,126 @@
+"""The splits and the outside data of each measurement."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+import numpy as np
+import soundfile
+from scipy.signal import resample_poly
+
+from dbt_tf.cli.main import main as dbt_tf
+from dbt_tf.inference.inputs import open_inputs
+from dbt_tf.recipes.gate_scores import GATE_SCORES
+from dbt_tf.runs.finished import Run
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.scoring.gate import Calibration, score_outside
+from dbt_tf.utils.files import require_folder, writing_csv
+from experiments.pretrained.peer import peer_aurocs
+
+# Caltech-101's folders that may show a face or an animal, even a drawn one. Model-labelled, by name.
+_ALIVE = """BACKGROUND_Google Faces Faces_easy Leopards ant bass beaver brontosaurus butterfly cougar_body
+cougar_face crab crayfish crocodile crocodile_head dalmatian dolphin dragonfly elephant emu flamingo
+flamingo_head garfield gerenuk hawksbill hedgehog ibis kangaroo llama lobster mayfly nautilus octopus okapi
+panda pigeon platypus rhino rooster scorpion sea_horse snoopy starfish stegosaurus tick trilobite wild_cat"""
+_DIGITS_RATE = 8000
+
+Row = list[str]
+SplitOf = Callable[[Path, int], str]  # from a file and its place in its class
+
+
+@dataclass(frozen=True)
+class Trials:
+    samples: Path
+    out: Path
+
+    def animals(self) -> Iterator[Row]:
+        species = self._classes("animal_faces")
+        objects = [x for x in self._classes("caltech101") if x.name not in _ALIVE.split()]
+        fifths = [lambda _, place, n=n: "val" if place % 5 == n else "train" for n in range(3)]
+        runs = [self._train(f"animals-{n}", species, split) for n, split in enumerate(fifths)]
+        yield _accuracy("`animal_faces`, three splits", runs)
+        yield from _gates("against Caltech's objects", runs, objects)
+        runs = [self._train(f"species-{n}", species[::2], split) for n, split in enumerate(fifths)]
+        yield from _gates("10 species against the other 9", runs, species[1::2])
+
+    def sounds(self) -> Iterator[Row]:
+        digits, events = self._classes("spoken_digits"), self._classes("everyday_sounds")
+        speakers = sorted({path.stem.split("_")[1] for path in digits[0].iterdir()})
+        runs = [self._train(f"digits-{x}", digits, _holding_out(f"*_{x}_*")) for x in speakers]
+        yield _accuracy("`spoken_digits`, by speaker", runs)
+        yield from _gates("against `everyday_sounds`", runs, [self._cut_like(events, digits)])
+        runs = [self._train(f"events-{x}", events, _holding_out(f"{x}*")) for x in "12345"]
+        yield _accuracy("`everyday_sounds`, by fold", runs)
+
+    def cifar(self) -> Iterator[Row]:
+        """Of each class of CIFAR-100: the first 10 training images, 2 to validate, and 10 test images."""
+
+        def split(path: Path, place: int) -> str:
+            if path.parts[-3] == "test":
+                return "test" if place < 10 else ""
+            return "train" if place < 10 else "val" if place < 12 else ""
+
+        classes = self._classes("cifar100/train") + self._classes("cifar100/test")
+        for preset in ("pretrained", "finetune"):
+            run = self._train(f"cifar-{preset}", classes, split, preset)
+            yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
+
+    def _classes(self, name: str) -> list[Path]:
+        require_folder(self.samples / name)
+        return sorted(path for path in (self.samples / name).iterdir() if path.is_dir())
+
+    def _train(self, name: str, classes: list[Path], split_of: SplitOf, preset: str = "pretrained") -> Run:
+        self.out.mkdir(parents=True, exist_ok=True)
+        rows = [
+            (x, folder.name, split_of(x, n))
+            for folder in classes
+            for n, x in enumerate(sorted(folder.iterdir()))
+        ]
+        with writing_csv(listing := self.out / f"{name}.csv") as table:
+            table.writerows([("path", "label", "split"), *(row for row in rows if row[2])])
+        if not RunFolder(self.out / name).finished():
+            with redirect_stdout(sys.stderr):
+                dbt_tf(["train", str(listing), "--out", str(self.out / name), "--preset", preset])
+            keras.utils.clear_session()
+        return Run(self.out / name)
+
+    def _cut_like(self, sounds: list[Path], models: list[Path]) -> Path:
+        """Each sound at the digits' rate, and at a random one's length around its loudest moment."""
+        lengths = [soundfile.info(path).frames for folder in models for path in sorted(folder.iterdir())]
+        (out := self.out / "cut_sounds").mkdir(exist_ok=True)
+        rng = np.random.default_rng(0)
+        for path in (path for folder in sounds for path in sorted(folder.iterdir())):
+            samples, rate = soundfile.read(path, always_2d=True)
+            samples, length = resample_poly(samples.mean(axis=1), _DIGITS_RATE, rate), rng.choice(lengths)
+            start = np.clip(np.abs(samples).argmax() - length // 2, 0, len(samples) - length)
+            soundfile.write(
+                out / f"{path.stem}.wav", samples[start : start + length].clip(-1, 1), _DIGITS_RATE
+            )
+        return out
+
+
+def _holding_out(pattern: str) -> SplitOf:
+    return lambda path, _: "val" if path.match(pattern) else "train"
+
+
+def _row(data: str, score: str, values: Iterable[float]) -> Row:
+    points = 100 * np.array(list(values))
+    return [data, score, f"{points.mean():.1f}", ", ".join(f"{x:.1f}" for x in points)]
+
+
+def _accuracy(data: str, runs: list[Run], split: str = "validation") -> Row:
+    return _row(data, "accuracy", (run.results["metrics"][f"{split}/top1_accuracy"] for run in runs))
+
+
+def _gates(data: str, runs: list[Run], folders: list[Path]) -> Iterator[Row]:
+    outside = open_inputs(folders, runs[0].recipe)
+    ours = [score_outside(run, outside, None, Calibration()).metrics for run in runs]
+    for name in runs[0].gate_scores():
+        title = f"AUROC, {GATE_SCORES[name].title}" + " (the gate)" * (name == runs[0].gate())
+        yield _row(data, title, (metrics[f"outside/{name}_auroc"] for metrics in ours))
+    theirs = [peer_aurocs(run, run.path.with_name(f"{run.path.name}.csv"), outside) for run in runs]
+    for name in theirs[0]:
+        yield _row(data, f"AUROC, pytorch-ood's {name}", (aurocs[name] for aurocs in theirs))

@@ -1,0 +1,44 @@
+"""Each score against SciPy or scikit-learn."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy.spatial.distance import cdist
+from scipy.special import log_softmax, logsumexp
+from sklearn.covariance import LedoitWolf
+from sklearn.preprocessing import normalize
+
+from dbt_tf.inference.gate_scores import energy, knn, mahalanobis, softmax
+
+
+def test_scores_of_logits_keep_confident_answers_apart():
+    logits = np.array([[1, 2, 2], [0, -3, 1], [200, 180, 100], [200, 175, 100], [8, 0, 0]], np.float32)
+    seen, exact = {"logits": tf.constant(logits)}, logits.astype(float)
+    np.testing.assert_allclose(softmax.score(seen), log_softmax(exact, axis=1).max(axis=1), rtol=1e-4)
+    np.testing.assert_allclose(energy.score(seen), logsumexp(exact, axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "width", "offset"), [(200, 6, 0), (30, 80, 0), (30, 80, 300)])
+def test_distances_are_between_unit_features_even_if_those_are_few_or_alike(rows, width, offset):
+    rng, labels = np.random.default_rng(0), 2 * (np.arange(rows) % 3)
+    train = (rng.normal(size=(rows, width)) * rng.uniform(0.2, 2, width) + labels[:, None] + offset).astype(
+        "f4"
+    )
+    new = (rng.normal(1, 2, (9, width)) + offset).astype("f4")
+    points, queries = normalize(train.astype(float)), normalize(new.astype(float))
+    means = np.stack([points[labels == label].mean(axis=0) for label in (0, 2, 4)])
+    precision = LedoitWolf(assume_centered=True).fit(points - means[labels // 2]).precision_
+    for module, distances in [
+        (knn, cdist(queries, points)),
+        (mahalanobis, cdist(queries, means, "mahalanobis", VI=precision)),
+    ]:
+        found = module.score({"features": tf.constant(new)}, **module.fit(train, labels))
+        np.testing.assert_allclose(found, -distances.min(axis=1), rtol=2e-3)
+
+
+def test_one_row_for_each_class_still_ranks_by_distance():
+    train = np.eye(3, dtype=np.float32)
+    scores = mahalanobis.score(
+        {"features": tf.constant([[1, 0.1, 0], [1.0, 1, 0]])}, **mahalanobis.fit(train, np.arange(3))
+    )
+    assert 0 > scores[0] > scores[1] > -np.inf
