@@ -56,7 +56,7 @@ def _write_onnx(serving: Serving, path: Path) -> None:
     frozen = convert_variables_to_constants_v2(traced)
     tensors = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
     model, _ = tf2onnx.convert.from_graph_def(
-        frozen.graph.as_graph_def(),
+        _without_erfc(frozen.graph.as_graph_def()),
         input_names=tensors[:1],
         output_names=tensors[1:],
         tensors_to_rename=dict(
@@ -66,6 +66,16 @@ def _write_onnx(serving: Serving, path: Path) -> None:
     )
     model.doc_string = "Exported by dbt-tf"
     path.write_bytes(model.SerializeToString())
+
+
+def _without_erfc(graph: Any) -> Any:
+    """TensorFlow's GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+    for node in [node for node in graph.node if node.op == "Erfc"]:
+        erf = graph.node.add(name=f"{node.name}/erf", op="Erf", input=node.input, attr=node.attr)
+        one = graph.node.add(name=f"{node.name}/one", op="Const", attr={"dtype": node.attr["T"]})
+        one.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(1, node.attr["T"].type))
+        node.op, node.input[:] = "Sub", [one.name, erf.name]
+    return graph
 
 
 def _run_onnx(path: Path, name: str, batch: np.ndarray) -> dict[str, Any]:
