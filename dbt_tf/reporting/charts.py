@@ -85,6 +85,7 @@ def _chart(title: str, across: str, width: float = 3.6, height: float = 2.4) -> 
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title, fontsize=10, loc="left", parse_math=False)
+    axes.yaxis.set_major_formatter("{x:g}")  # a common factor above the axis would push the title out
     axes.set_xlabel(across, fontsize=8)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
