@@ -13,7 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.data.names import ALIGNED
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
+from dbt_tf.utils.editions import edition_in, reading_as
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, write_bytes
@@ -23,7 +24,8 @@ from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, 
 def main(argv: list[str] | None = None) -> None:
     _check(args := _parser().parse_args(argv))
     start_tensorflow()
-    _align(args)
+    with reading_as(edition_in(args.out / ALIGNED, ALIGNED_FORMAT)):
+        _align(args)
 
 
 def _align(args: argparse.Namespace) -> None:

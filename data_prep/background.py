@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
+from dbt_tf.utils.editions import edition_in, reading_as
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, require_unlocked
@@ -31,10 +32,12 @@ def main(argv: list[str] | None = None) -> None:
     from data_prep.mining.miner import mine
     from data_prep.mining.patches import Settings
     from data_prep.mining.sources import Sources
+    from dbt_tf.data.noise.sets import FORMAT, INDEX
 
-    sources = Sources(args.sources, args.no_people, args.exclude)
-    with locked(args.out):
-        mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
+    with reading_as(edition_in(args.out / INDEX, FORMAT)):
+        sources = Sources(args.sources, args.no_people, args.exclude)
+        with locked(args.out):
+            mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
 
 
 def _parser() -> Parser:

@@ -10,6 +10,7 @@ import math
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
+from dbt_tf.utils.editions import edition_in, reading_as, stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import claim_folder, is_within, locked, writing_csv
 from dbt_tf.utils.storage import read_json, write_json
@@ -44,12 +45,13 @@ def write_silence(source: Path, out: Path, count: int | None, variance: float, s
     from dbt_tf.data.noise.silence import CLIP_SECONDS, clip_path, mine_silence
 
     speech = open_corpus(source).train.rows
-    settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
+    with reading_as(edition_in(out / INDEX, FORMAT)):
+        settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
+        state = {"kind": "audio", "settings": settings, **stamp()}
     if (out / INDEX).exists():
         earlier = read_json(out / INDEX, FORMAT, kind=str, settings=dict, finished=bool)
         if earlier["kind"] != "audio" or (earlier["finished"] and earlier["settings"] != settings):
             raise InputError(f"--out {out}: holds a noise set that was made otherwise. Choose a new folder")
-    state = {"kind": "audio", "settings": settings}
     (out / clip_path(0)).parent.mkdir(parents=True, exist_ok=True)
     write_json(out / INDEX, FORMAT, {**state, "finished": False, "clips": 0})
 

@@ -12,6 +12,7 @@ from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
 from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv
 from dbt_tf.utils.fingerprints import digest
@@ -113,7 +114,7 @@ class Crops(ImageFiles):
 
     def _save_state(self) -> None:
         state = {"source": self._source, "photos": self._done, "total": len(self)}
-        write_json(self.root / ALIGNED, ALIGNED_FORMAT, state)
+        write_json(self.root / ALIGNED, ALIGNED_FORMAT, state | stamp())
 
     def _write_manifest(self) -> None:
         root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula

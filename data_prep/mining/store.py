@@ -12,6 +12,7 @@ from data_prep.mining.sheets import write_contact_sheets
 from dbt_tf.data.formats.images import Chain
 from dbt_tf.data.formats.recordio import Pack, write_pack
 from dbt_tf.data.noise.sets import FORMAT, INDEX, shard_path
+from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing, writing_csv
 from dbt_tf.utils.storage import read_json, write_json
@@ -58,7 +59,7 @@ class Store:
         state = {
             name: getattr(self, name) for name in ("settings", "shards", "photos", "patches", "left_out")
         }
-        write_json(self.folder / INDEX, FORMAT, {"kind": "image", "finished": finished, **state})
+        write_json(self.folder / INDEX, FORMAT, {"kind": "image", "finished": finished, **state, **stamp()})
 
     def sides(self) -> np.ndarray:
         """Each patch's side in its photo."""

@@ -95,6 +95,8 @@ class Experiment(Trainer):
 def print_scores(outcome: Any) -> None:
     for name, score in outcome.scores.items():
         print(f"{name} {score}")
+    for line in outcome.recall_lines():
+        print(line)
 
 
 def add_data_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import cluster
+from dbt_tf.utils import editions
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within, require_unlocked
@@ -34,6 +36,10 @@ class Job:
         if self.out is None:
             raise InputError("--out is required, unless this is a --dry-run")
         return RunFolder(self.out)
+
+    def reading(self) -> AbstractContextManager[None]:
+        """A run that has begun keeps the rules by which its data was read."""
+        return editions.reading_as(editions.edition_of(self.folder.earlier() if self.out else None))
 
     def changes(self, preset: Recipe) -> dict[str, Any]:
         return {**preset.parse(list(self.settings)), "method": self.method, "seed": self.seed}
@@ -69,7 +75,10 @@ class Trainer(ABC):
             runs_to_time: Says how long so many runs like this one will take.
         """
         cluster.place()
-        task = self.open(job)
+        with job.reading():
+            return self._dry_run(job, self.open(job), runs_to_time)
+
+    def _dry_run(self, job: Job, task: Any, runs_to_time: int) -> dict[str, Any]:
         from dbt_tf.data.pipeline.python_calls import reader_errors
         from dbt_tf.training import assembly, loop
         from dbt_tf.training.devices import Devices
@@ -97,21 +106,23 @@ class Trainer(ABC):
             from dbt_tf.training.devices import Devices
 
             devices = Devices.joined(place)
-        return self._train(job, self.open(job), devices)
+        with job.reading():
+            return self._train(job, self.open(job), devices)
 
     def finish(self, job: Job) -> None:
         """As `run`, but leaves a run alone that has made all its steps and was scored on this data."""
         cluster.require_one_host()
         require_unlocked(job.folder.path)
-        folder, task = job.folder, self.open(job)
-        import keras
+        with job.reading():
+            folder, task = job.folder, self.open(job)
+            import keras
 
-        folder.check_data(task.fingerprints, task.counts())
-        done = folder.finished()
-        whole = done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()
-        if not (whole and folder.report.exists()):
-            self._train(job, task)
-            keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
+            folder.check_data(task.fingerprints, task.counts())
+            done = folder.finished()
+            whole = done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()
+            if not (whole and folder.report.exists()):
+                self._train(job, task)
+                keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
 
     def finish_all(self, jobs: Sequence[Job]) -> None:
         """Goes seed by seed, so that an interrupted series has whole pairs."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from dbt_tf.cli.experiment import list_settings
 from dbt_tf.cli.jobs import Job, Trainer, check_noise, resolve_recipe
+from dbt_tf.cli.layout_flags import add_layout_flags, choices_of
 from dbt_tf.cli.scoring import add_score_flag
 from dbt_tf.cli.startup import Existing
 from dbt_tf.data.datasets.layouts import find_layout, list_data
@@ -20,16 +21,17 @@ from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.recipes.own import OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.finished import Evaluation, Run
+from dbt_tf.utils.editions import CURRENT, reading_as
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
 from dbt_tf.utils.progress import say
 
 DATA_HELP = """
-DATA is a folder per class of images or sounds; train/, val/ and test/ folders of
-those; a CSV of path and label; or tfds:NAME. `pretrained` needs no noise. Without
---noise, the other presets make it from the training files: scrambled images, or the
-pauses in sound."""
+DATA is an unpacked download of images or sounds, with a folder per class or a table
+of labels somewhere in it; such a table; or tfds:NAME. --dry-run shows how it is read.
+`pretrained` needs no noise. Without --noise, the other presets make it from the
+training files: scrambled images, or the pauses in sound."""
 
 
 def add_own_flags(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +52,8 @@ def add_own_flags(parser: argparse.ArgumentParser) -> None:
         parser, "default: mahalanobis with a pretrained or finetune preset, else detector or softmax"
     )
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
+    about = "keeps each speaker, scene or fold on one side of the split: a column, or a pattern in the path"
+    add_layout_flags(parser).add_argument("--group", metavar="NAME|REGEX", help=about)
     kinds = {
         f"{preset}, for {kind}": defaults.preset_for(preset, kind == "sound")
         for preset in (defaults.PRETRAINED, "small")
@@ -72,6 +76,8 @@ class OwnTrainer(Trainer):
         if args.out is None and not args.dry_run:
             raise InputError("--out is required, unless this is a --dry-run")
         self._outside_path: Path | None = args.outside
+        self._choices = choices_of(args, *job.noise, job.out, args.outside)
+        self._tried_export = False
         self._say_once = functools.cache(say)
         hint = f"--preset {preset} is the default. --preset {preset_for_hub} is usually far more accurate"
         self._hints = [] if args.preset or preset == preset_for_hub else [hint]
@@ -86,8 +92,12 @@ class OwnTrainer(Trainer):
         for note in task.notes():
             self._say_once(note)
         self._outside  # noqa: B018  (opening it is the check)
+        if not self._tried_export and not (job.out and job.folder.earlier()):
+            self._tried_export = True
+            _check_export(task)
         return task
 
+    @reading_as(CURRENT)
     def score_outside(self, job: Job) -> Evaluation | None:
         """Tests a finished run's gate on any `--outside`, and adds that to its report."""
         if self._outside is None:
@@ -107,8 +117,8 @@ class OwnTrainer(Trainer):
     @functools.cached_property
     def _reading(self) -> _Reading:
         job = self.job
-        listing = list_data(job.data, *filter(None, (*job.noise, job.out, self._outside_path)))
-        for note in (*self._hints, *listing.notes):
+        listing = list_data(job.data, self._choices)
+        for note in self._hints:
             self._say_once(note)
         settings, chosen = _fitted_settings(listing, job)
         from dbt_tf.data.datasets.splits import split_up
@@ -129,13 +139,16 @@ class OwnTrainer(Trainer):
 
     @functools.cached_property
     def _noise(self) -> Any:
-        return self._task_type.read_noise(self._reading.preset, self._reading.data, self.job.noise)
+        data, preset, _ = self._reading
+        return self._task_type.read_noise(preset, data, self.job.noise or data.noise)
 
     @functools.cached_property
     def _outside(self) -> Any:
         from dbt_tf.inference.inputs import open_inputs
 
-        return self._outside_path and open_inputs([self._outside_path], self._reading.preset)
+        preset = self._reading.preset
+        with reading_as(CURRENT):
+            return self._outside_path and open_inputs([self._outside_path], preset)
 
 
 class _Reading(NamedTuple):
@@ -171,6 +184,25 @@ def _fitted_settings(listing: Any, job: Job) -> tuple[Recipe, dict[str, Any]]:
     settings = settings.changed({"validation_share": share, **chosen})
     _refuse_unused(settings, typed.keys() - {"steps"})
     return settings, chosen
+
+
+def _check_export(task: Any) -> None:
+    """`small` and `large` have always trained a network that cannot be exported, so they only warn."""
+    from dbt_tf.backbones.sources import find_source
+    from dbt_tf.exporting.portable import lacking_formats
+    from dbt_tf.inference.predictor import Predictor
+
+    if find_source((recipe := task.recipe).backbone)[0].exports:
+        return
+    for kind, cause in lacking_formats(
+        Predictor(recipe, task.classes, task.network(task.classes).backbone)
+    ).items():
+        problem = f"--backbone {recipe.backbone}: could not be exported to {kind} ({cause:.200})"
+        if recipe.fits_probe:
+            raise InputError(
+                f"{problem}. Replace that layer, or to train it all the same, use --preset small"
+            )
+        say(f"warning: {problem}")
 
 
 def _refuse_unused(settings: Recipe, typed: Collection[str]) -> None:

@@ -6,12 +6,17 @@ from typing import Any
 from dbt_tf.cli.startup import Existing
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.runs.finished import Evaluation, Run
+from dbt_tf.utils.progress import say
 
 
 def print_evaluation(evaluation: Evaluation, indent: str = "  ") -> None:
     for name, value in evaluation.metrics.items():
         note = evaluation.notes.get(name)
         print(f"{indent}{name} {value:.4f}" + (f" ({note})" if note else ""))
+    for line in evaluation.details.get("recalls", ()):
+        print(f"{indent}{line}")
+    for warning in evaluation.details.get("warnings", ()):
+        say(f"warning: {warning}")
 
 
 def add_score_flag(parser: argparse.ArgumentParser, default: str) -> None:
@@ -32,8 +37,9 @@ def calibration_of(args: argparse.Namespace, run: Run) -> Any:
     from dbt_tf.evaluation.gate import KEEP
     from dbt_tf.inference.inputs import open_inputs
     from dbt_tf.scoring.gate import Calibration
+    from dbt_tf.scoring.overlap import unseen
 
-    inputs = args.calibration and open_inputs([args.calibration], run.recipe)
+    inputs = args.calibration and unseen(run, open_inputs([args.calibration], run.recipe), "--calibration")
     return Calibration(args.keep or KEEP, inputs, args.gate_score)
 
 

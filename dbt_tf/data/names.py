@@ -1,18 +1,55 @@
 """How users name their data. Imports no library, so that commands can check a flag at once."""
 
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 ALIGNED, ALIGNED_FORMAT = "aligned.json", 1  # what data_prep.align leaves beside its crops
-IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 MAX_PIXELS = 100_000_000
 TFDS = "tfds:"
+
+IMAGE, SOUND = "image", "sound"
+FORMATS = {
+    IMAGE: "JPEG, PNG, WebP, HEIC, AVIF, GIF, BMP, TIFF, PPM",
+    SOUND: "WAV, FLAC, MP3, M4A, Ogg, Opus, AIFF, AU",
+}
+_ENDINGS = {
+    IMAGE: "avif bmp gif heic heif jfif jpeg jpg pgm png ppm tif tiff webp",
+    SOUND: "aac aif aiff au flac m4a mp3 oga ogg opus wav",
+}
+_KINDS = {ending: kind for kind, endings in _ENDINGS.items() for ending in endings.split()}
+
 SPLIT_NAMES = {
     "train": "train",
     "test": "test",
     **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
 }
+SPLITS = {**SPLIT_NAMES, "training": "train", "testing": "test"}
+_SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)})(?:val|set|data|images)?")
 
 
 def is_tfds(data: Path) -> bool:
     """True for `tfds:NAME`, and for the folder of a prepared set."""
     return str(data).startswith(TFDS) or (data / "dataset_info.json").exists()
+
+
+def kind_of(path: str) -> str | None:
+    _, dot, ending = path.rpartition(".")
+    return _KINDS.get(ending.lower()) if dot else None
+
+
+def shared_depth(folders: Iterable[Sequence[str]]) -> int:
+    """How many names all these paths start with."""
+    return len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+
+
+def words(name: str) -> list[str]:
+    """In lower case, of `seg_train`, `Training Data` or `TrainImages2`."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def split_in(name: str) -> str | None:
+    """The one split that a name speaks of, as `seg_train` and `validation_list.txt` do."""
+    found = {SPLITS[match[1]] for word in words(name) if (match := _SPLIT_WORD.fullmatch(word))}
+    return found.pop() if len(found) == 1 else None

@@ -33,6 +33,18 @@ def share(hits: np.ndarray) -> Score:
     return Score(float(hits.mean()), (float(low), float(high)))
 
 
+def mean_share(hits: np.ndarray, sizes: np.ndarray) -> Score:
+    """The mean of several shares. Its interval joins their Wilson's intervals (Zou and Donner 2008)."""
+    shares, square = hits / sizes, stats.norm.ppf(0.975) ** 2
+    middle = (hits + square / 2) / (sizes + square)
+    half = np.sqrt(square * (hits * (1 - shares) + square / 4)) / (sizes + square)
+    below, above = (
+        float(np.linalg.norm(end - shares)) / len(shares) for end in (middle - half, middle + half)
+    )
+    mean = float(shares.mean())
+    return Score(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
+
+
 def mean_of(values: np.ndarray) -> Score:
     """The mean, with Student's t interval if there are several values."""
     mean = float(values.mean())

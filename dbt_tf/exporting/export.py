@@ -21,6 +21,12 @@ from dbt_tf.utils.progress import stderr_held_back
 _TOLERANCE = 0.02
 
 
+class Unexportable(InputError):
+    def __init__(self, kind: str, cause: str) -> None:
+        super().__init__(f"--format {kind}: cannot hold this network. Try another format ({cause})")
+        self.cause = cause
+
+
 def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
     """Returns the outputs for a made-up input, in `kind`'s own runtime."""
     raw, inputs = _trial(serving)
@@ -34,17 +40,11 @@ def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
         except OSError:
             raise
         except Exception as error:  # a converter raises anything for a layer that it lacks
-            cause = one_line(error)
-            raise InputError(
-                f"--format {kind}: cannot hold this network. Try another format ({cause:.400})"
-            ) from error
+            raise Unexportable(kind, f"{one_line(error):.400}") from error
         for name, expected in serving.answer(inputs).items():
             if expected.dtype.is_floating and not np.allclose(found[name], expected, _TOLERANCE, _TOLERANCE):
                 gap = np.abs(found[name] - expected).max()
-                raise InputError(
-                    f"--format {kind}: its {name} is off by {gap:.3g}, so nothing was written. "
-                    "Try another format"
-                )
+                raise Unexportable(kind, f"its {name} is off by {gap:.3g}, so nothing was written")
         if out.is_dir():
             shutil.move(out, Path(folder, "replaced"))
         draft.replace(out)

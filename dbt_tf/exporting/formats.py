@@ -2,7 +2,8 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +53,8 @@ def _write_onnx(serving: Serving, path: Path) -> None:
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
-    traced = _function(serving).get_concrete_function()
+    with _nested_functions_inlined():
+        traced = _function(serving).get_concrete_function()
     frozen = convert_variables_to_constants_v2(traced)
     tensors = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
     model, _ = tf2onnx.convert.from_graph_def(
@@ -66,6 +68,17 @@ def _write_onnx(serving: Serving, path: Path) -> None:
     )
     model.doc_string = "Exported by dbt-tf"
     path.write_bytes(model.SerializeToString())
+
+
+@contextmanager
+def _nested_functions_inlined() -> Iterator[None]:
+    """Keras wraps a grouped convolution in a function for XLA, which freezing leaves as a call."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
 
 
 def _without_erfc(graph: Any) -> Any:

@@ -1,31 +1,36 @@
 """Unlabelled inputs for a finished run: files, folders at any depth, packs and verification files."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from dbt_tf.data.datasets.faces.pairs import read_bin
-from dbt_tf.data.datasets.folders import ImageFiles
-from dbt_tf.data.datasets.listing import FORMATS, IMAGE, SOUND, SUFFIXES, kind_of, left_out
+from dbt_tf.data.datasets.folders import ImageFiles, list_media
 from dbt_tf.data.datasets.screening import screen_images, screen_sounds
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.formats.recordio import Pack
+from dbt_tf.data.names import FORMATS, IMAGE, SOUND, kind_of
 from dbt_tf.data.noise.sets import INDEX, open_noise
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import find_files
 from dbt_tf.utils.progress import say
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """`rows` are `Images` or `SoundFiles`, without the `unreadable` ones."""
+    """`rows` are `Images` or `SoundFiles`, without the `unreadable` ones. `marks` are as for `Screened`."""
 
     source: str
     rows: Any
     unreadable: int
+    marks: np.ndarray
+
+    def select(self, indices: np.ndarray) -> Self:
+        return replace(self, rows=self.rows.select(indices), marks=self.marks[indices])
 
     def __str__(self) -> str:
         return f"{self.source} ({len(self.rows):,} inputs)"
@@ -40,10 +45,12 @@ def open_inputs(paths: Sequence[Path], recipe: Recipe, tolerant: bool = False) -
         images = (len(paths) == 1 and _packed(paths[0])) or ImageFiles(Path(), _files(paths, IMAGE))
         screened: Any = screen_images(images, recipe.cached_size, source, tolerant)
     else:
-        screened = screen_sounds(Path(), _files(paths, SOUND), source, tolerant)
+        screened = screen_sounds(Path(), _files(paths, SOUND), source, tolerant, recipe.longest_seconds)
         for note in long_sounds(screened.rows, recipe.longest_seconds):
             say(note)
-    return Inputs(source, screened.rows, len(screened.unreadable))
+    for note in screened.notes:
+        say(note)
+    return Inputs(source, screened.rows, len(screened.unreadable), screened.marks)
 
 
 def _packed(path: Path) -> Images | None:
@@ -57,18 +64,7 @@ def _packed(path: Path) -> Images | None:
 
 
 def _files(paths: Sequence[Path], kind: str) -> list[str]:
-    files, others = [], []
     for path in paths:
-        if not path.is_dir():
-            if kind_of(path.name) not in (kind, None):
-                raise InputError(f"{path}: this model takes {kind} files ({FORMATS[kind]})")
-            files.append(str(path))
-            continue
-        usable, rest = find_files(path, SUFFIXES[kind])
-        if not usable:
-            raise InputError(f"{path}: holds no {kind} files ({FORMATS[kind]}), which this model takes")
-        files += [str(path / name) for name in usable]
-        others += [str(path / name) for name in rest]
-    for note in left_out(others, f"that are hidden or not of the {kind} formats"):
-        say(note)
-    return files
+        if kind_of(path.name) not in (kind, None) and not path.is_dir():
+            raise InputError(f"{path}: this model takes {kind} files ({FORMATS[kind]})")
+    return [file for path in paths for file in (list_media(path, kind) if path.is_dir() else [str(path)])]

@@ -69,7 +69,7 @@ class Predictor:
 
     def activations(self, inputs: Any) -> Arrays:
         """A batch's `outputs`, the `features` before them, and any `detection`."""
-        seen = self._network([inputs], training=False)
+        seen = {name: tf.cast(x, tf.float32) for name, x in self._network([inputs], training=False).items()}
         return seen | ({"detection": self.detector(inputs, training=False)[:, 0]} if self.detector else {})
 
     def scores(self, seen: Arrays, names: Collection[str]) -> Arrays:

@@ -190,6 +190,12 @@ class DBTModel(BuildsOnOneReplica):
         return keras.Model(inputs, self.detector.logits(outputs), name="detector")
 
     @property
+    def metrics_names(self) -> list[str]:
+        """The names of what `evaluate` returns, in its order."""
+        logged = (metric for metric in self.metrics if metric is not self._census)
+        return [part.name for metric in logged for part in getattr(metric, "metrics", None) or [metric]]
+
+    @property
     def _noise_has_target(self) -> bool:
         return self.background_class or self.exposure_weight > 0
 

@@ -6,12 +6,12 @@ import dataclasses
 from dataclasses import dataclass
 
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
-from dbt_tf.recipes.settings import Verbatim, choice, setting
+from dbt_tf.recipes.settings import Verbatim, choice, setting, switch
 from dbt_tf.utils.errors import InputError
 
 _FOR_A_PROBE = {
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
-    *("image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
+    *("balance", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
 
@@ -22,6 +22,7 @@ class OwnRecipe(Recipe):
     backbone: Verbatim = setting("resnet8", "a backbone's name or file")
     revision: Verbatim = setting("", "a commit, branch or tag of the hub")
     start: str = choice("fresh", "probe")
+    balance: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
 
     def __post_init__(self) -> None:

@@ -45,7 +45,8 @@ class Comparison:
 
     @property
     def metrics(self) -> list[str]:
-        return [name for name in self.runs[BASELINE][0].headlines if "top5" not in name]
+        shared = set.intersection(*(set(run.scores) for seeds in self.runs.values() for run in seeds))
+        return [name for name in self.runs[BASELINE][0].headlines if name in shared and "top5" not in name]
 
     @property
     def seeds(self) -> list[int]:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass
 
+from dbt_tf.evaluation.classification import recalls
+
 MOST_CLASSES = 30
 _MISTAKES_SHOWN = 15
 
@@ -39,6 +41,10 @@ class Confusion:
             return None
         sizes, classes = self.sizes(), range(len(self.names))
         return [[(self.counts[a, b], self.counts[a, b] / max(sizes[a], 1)) for b in classes] for a in classes]
+
+    def recalls(self) -> list[list[str]]:
+        cells = [[true, given, count] for (true, given), count in self.counts.items()]
+        return [[self.names[x], f"{a / b:.1%}", f"{a:,} of {b:,}"] for x, (a, b) in recalls(cells).items()]
 
     def commonest(self) -> list[list[str]]:
         sizes = self.sizes()

@@ -90,11 +90,13 @@ def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, Any]:
             f"Always answering with the largest class scores {confusions[split].largest_share():.1%}."
         )
     gate_headline, gate_sentence = _on_the_gate(run)
+    balanced = run.scores.get(f"{split}/balanced_accuracy", score).value
+    caveat = f" ({balanced:.1%} balanced over classes)" if abs(balanced - score.value) > 0.01 else ""
     one_run = "One run cannot show whether DBT helps: that takes paired seeds, as from dbt-tf compare."
     frozen = "The backbone is frozen, so this accuracy owes nothing to DBT."
     sentences += [gate_sentence, frozen if run.recipe.frozen else one_run]
     return {
-        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data{gate_headline}", sentences),
+        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data{caveat}{gate_headline}", sentences),
         "tables": [_score_table("When training ended", run), *_later_scores(run)],
     }
 
@@ -115,7 +117,7 @@ def _later_scores(run: Outcome) -> list[Table]:
                 for name, value in evaluation.metrics.items()
             ],
         )
-        for key, evaluation in run.evaluations().items()
+        for key, evaluation in run.latest_evaluations.items()
         if not key.startswith(f"{OUTSIDE}-")
     ]
 
@@ -124,7 +126,8 @@ def _warnings(outcomes: list[Outcome]) -> list[str]:
     """Each once. Those that differ only in their figures count as one."""
     alike: dict[str, list[tuple[str, Outcome]]] = {}
     for run in outcomes:
-        for warning in run.warnings:
+        later = (x.details.get("warnings", ()) for x in run.latest_evaluations.values())
+        for warning in [*run.warnings, *(text for texts in later for text in texts)]:
             opening = "".join(letter for letter in warning.partition(":")[0] if not letter.isdigit())
             alike.setdefault(opening, []).append((warning, run))
     texts = []
@@ -141,7 +144,12 @@ def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
     return {
         name: _svg(
             charts.curve(
-                name, {x: _mean_curve(seeds, name) for x, seeds in runs.items() if name in seeds[0].curves}
+                name,
+                {
+                    x: _mean_curve(seeds, name)
+                    for x, seeds in runs.items()
+                    if all(name in y.curves for y in seeds)
+                },
             )
         )
         for name in [*shown.headlines, *logged]

@@ -23,7 +23,7 @@ OUTSIDE = "outside"  # the name of the gate's evaluation
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`notes` qualify metrics of the same names. `details` are lists with an entry for each probe.
+    """`notes` qualify metrics of the same names. `details` are lists, most with an entry for each probe.
 
     `title` says what was scored, where the metrics' names leave that open.
     """

@@ -9,6 +9,7 @@ from typing import Any
 import dbt_tf
 from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, FaceRecipe, Recipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import claim_folder
 from dbt_tf.utils.storage import read_json, write_json
@@ -44,6 +45,7 @@ class RunFolder:
         self.detector_model = path / "detector.keras"
         self.gate = path / "gate.json"
         self.gate_data = path / "gate_data.npz"
+        self.trained_on = path / "trained_on.npz"
         self.features = path / "features"
         self.report_data = path / "report_data.npz"
         self.report = path / "report.html"
@@ -92,15 +94,18 @@ class RunFolder:
         if (earlier := self.earlier()) is None:
             return
         for name, fingerprint in fingerprints.items():
+            source = "data" if name == "data" else f"--{name}"  # `train` has no flag for it
             if earlier["fingerprints"].get(name) != fingerprint:
                 changes = [
                     f"{key.replace('_', ' ')} was {earlier[key]}, now {count}"
                     for key, count in counts.items()
                     if earlier.get(key, count) != count
                 ]
-                how = "; ".join(changes) or "as many examples, but their names, labels, order or sizes differ"
+                how = (
+                    "; ".join(changes) or "as many examples, but their content, names, labels or split differ"
+                )
                 raise InputError(
-                    f"--out {self.path}: holds a run that was trained on other --{name} ({how}). "
+                    f"--out {self.path}: holds a run that was trained on other {source} ({how}). "
                     "Choose a new folder"
                 )
 
@@ -112,7 +117,8 @@ class RunFolder:
         write_json(
             self.recipe,
             FORMAT,
-            {**description, "kind": recipe.kind, "recipe": recipe.as_json(), "versions": versions},
+            {**description, "kind": recipe.kind, "recipe": recipe.as_json(), "versions": versions}
+            | editions.stamp(),
         )
         self.results.unlink(missing_ok=True)
         self.report.unlink(missing_ok=True)

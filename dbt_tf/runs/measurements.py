@@ -13,7 +13,7 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing
 from dbt_tf.utils.storage import read_json, reading_arrays, write_json
 
-GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = 1
+GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = TRAINED_ON_FORMAT = 1
 _SAMPLES = "samples/"
 
 Probes = dict[str, dict[str, np.ndarray]]  # by the kind of input, each score of `GATE_SCORES`
@@ -50,6 +50,19 @@ def write_gate_data(folder: RunFolder, fitted: dict[str, dict[str, np.ndarray]])
 def read_gate_data(folder: RunFolder, score: str) -> dict[str, np.ndarray]:
     with reading_arrays(_present(folder.gate_data), GATE_FORMAT, HOW_TO_RESTORE) as arrays:
         return {key.partition("/")[2]: arrays[key] for key in arrays if key.startswith(f"{score}/")}
+
+
+def write_trained_on(folder: RunFolder, arrays: dict[str, Any]) -> None:
+    with replacing(folder.trained_on) as draft:
+        np.savez(draft, format=TRAINED_ON_FORMAT, **arrays)
+
+
+def read_trained_on(folder: RunFolder) -> dict[str, np.ndarray]:
+    """Empty for a run of the first release."""
+    if not folder.trained_on.exists():
+        return {}
+    with reading_arrays(folder.trained_on, TRAINED_ON_FORMAT, HOW_TO_RESTORE) as arrays:
+        return dict(arrays)
 
 
 def kept_features(

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dbt_tf.data.noise.likeness import Traits, made_like
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.evaluation.gate import KEEP, enough_for, fpr_at_95_tpr, threshold
 from dbt_tf.evaluation.statistics import auroc, share
@@ -13,12 +14,14 @@ from dbt_tf.inference.predictor import Predictor
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
 from dbt_tf.runs.folder import HOW_TO_RESTORE
-from dbt_tf.runs.measurements import read_gate
+from dbt_tf.runs.measurements import read_gate, read_trained_on
+from dbt_tf.scoring.overlap import seen
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
 
 _EXAMPLES = 12
+_TOLERATED_DROP = 0.02
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,10 @@ class Calibration:
 def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration: Calibration) -> Evaluation:
     """Sets `outside` against `inside`, or without that, against the inputs that calibrate the gate."""
     gate, names = run.gate(calibration.score), run.gate_scores()
+    clauses = (seen(run, outside, kind)[1] for kind in ("training", "noise"))
+    overlaps = [
+        f"In --outside {outside.source}, {x}, so this is no fair test of its gate." for x in clauses if x
+    ]
 
     def evaluate() -> Evaluation:
         predictor, calibrates = run.predictor(names), not inside or calibration.possible(run)
@@ -93,12 +100,32 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
             kept = share(scores[gate] >= limit)
             found.metrics[name := f"{side}/accepted"] = kept.value
             found.notes[name] = f"{kept.interval_text()}; set to keep {100 * calibration.keep:g}%"
+        found.details["warnings"] = overlaps + _shortcuts(run, outside, real[gate], predictor, gate, found)
         found.details["gate"], found.details["nearest"] = [gate], _nearest(outside, strangers[gate], limit)
         return found
 
     parts = [inputs.rows.fingerprint() if inputs else "-" for inputs in (outside, inside, calibration.inputs)]
-    state = f"{calibration.keep} {gate} {names} {run.results.get('scored_on')}"
+    state = (
+        f"{calibration.keep} {gate} {names} {run.results.get('scored_on')} {run.folder.trained_on.exists()}"
+    )
     return run.remembered(OUTSIDE, digest(*parts, state), evaluate)
+
+
+def _shortcuts(
+    run: Run, outside: Inputs, real: np.ndarray, predictor: Predictor, gate: str, found: Evaluation
+) -> list[str]:
+    """Sounds of another bandwidth or length are easy to refuse. Adds the AUROC without that help."""
+    if "rates" not in (record := read_trained_on(run.folder)):
+        return []
+    ours, theirs = Traits(record["rates"], record["lengths"]), Traits.of(outside.rows)
+    warning = f"The sounds in {outside.source} are typically {theirs}, and the run's own {ours}."
+    if theirs.exceed(ours):
+        area = auroc(real, predictor(made_like(outside.rows, ours), [gate], also=())[gate])
+        found.metrics[name := f"{OUTSIDE}/matched_gate_auroc"] = area.value
+        found.notes[name] = f"{area.interval_text()}; at the run's own bandwidth and lengths"
+        if found.metrics[f"{OUTSIDE}/gate_auroc"] - area.value > _TOLERATED_DROP:
+            return [f"{warning} The gate leans on that: made alike, they give an AUROC of {area.value:.3f}."]
+    return [f"{warning} The gate may refuse them for that alone."] if ours.exceed(theirs) else []
 
 
 def _nearest(outside: Inputs, scores: np.ndarray, limit: float | None) -> list[dict[str, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from dbt_tf.evaluation.statistics import mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
 from dbt_tf.inference.runners import ImageRunner
 from dbt_tf.runs.finished import Evaluation, FaceRun
+from dbt_tf.utils.editions import edition_of, reading_as
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 
@@ -122,13 +124,14 @@ class Angles(Protocol):
 
 def held_out_people(data: Path, runs: list[FaceRun]) -> Labelled:
     """The people in `data` that each of `runs` set aside for validation."""
-    people = open_people(data)
+    people_for = functools.cache(lambda _edition: open_people(data))
     for run in runs:
         if not (share := run.recipe.validation_share):
             raise InputError(f"--held-out: {run.path} set nobody aside, as its validation_share is 0")
-        trained, held_out = hold_out_people(people, share, data)
-        if trained.fingerprint() != run.description["fingerprints"]["data"]:
-            raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
-        if run.description["fingerprints"]["data"] != runs[0].description["fingerprints"]["data"]:
+        with reading_as(edition := edition_of(run.description)):
+            trained, held_out = hold_out_people(people_for(edition), share, data)
+            if trained.fingerprint() != run.description["fingerprints"]["data"]:
+                raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
+        if run.description["classes"] != runs[0].description["classes"]:
             raise InputError(f"--held-out: {runs[0].path} and {run.path} set other people aside")
     return held_out

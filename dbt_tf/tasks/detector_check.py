@@ -1,4 +1,4 @@
-"""Scores the trained detector, and tests whether it learnt blur instead of content.
+"""Scores the trained detector, and tests whether it learnt a shortcut, such as blur, instead of content.
 
 Background patches are small and get enlarged, so sharpness alone can tell them from real inputs. A score on
 held-out noise cannot show that. Real inputs that were shrunk and enlarged in the same way can.
@@ -17,6 +17,18 @@ from dbt_tf.evaluation.statistics import Score, share
 _MOST_EXAMPLES = 1000
 _LARGEST_SIDE = 2048
 _TOLERATED_RISE = 0.1
+_SHORTCUTS = {
+    "blurred_real": (
+        "blur",
+        "images that were resampled and compressed",
+        "Use sharper noise, as mined with a higher --min-side, or if the backbone trains, --set blur=0.3",
+    ),
+    "narrowed_real": (
+        "bandwidth or length",
+        "sounds that were narrowed and cut",
+        "Use noise that was recorded at their rate, and is at least as long",
+    ),
+}
 
 
 def probe_indices(pool: Sized) -> np.ndarray:
@@ -36,20 +48,19 @@ def resampled_like(noise: Noise, real: Images, size: int) -> Images:
 def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
     """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
-    return scores, _blur_warnings(logits) + _idle_warnings(logits)
+    return scores, _shortcut_warnings(logits) + _idle_warnings(logits)
 
 
-def _blur_warnings(logits: dict[str, np.ndarray]) -> list[str]:
-    if "blurred_real" not in logits:
-        return []
-    for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
-        sharp, blurred = (np.mean(logits[name] < limit) for name in ("real", "blurred_real"))
-        if blurred - sharp > _TOLERATED_RISE:
-            return [
-                f"The detector leans on blur: {who} rejects {blurred:.0%} of real images that were resampled "
-                f"and compressed like the noise, against {sharp:.0%} of the originals. Use sharper "
-                "noise, as mined with a higher --min-side, or if the backbone trains, --set blur=0.3."
-            ]
+def _shortcut_warnings(logits: dict[str, np.ndarray]) -> list[str]:
+    for probe in logits.keys() & _SHORTCUTS:
+        for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
+            plain, changed = (np.mean(logits[name] < limit) for name in ("real", probe))
+            if changed - plain > _TOLERATED_RISE:
+                shortcut, rows, remedy = _SHORTCUTS[probe]
+                return [
+                    f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of real {rows} like the "
+                    f"noise, against {plain:.0%} of the originals. {remedy}."
+                ]
     return []
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
+import tensorflow as tf
 
 from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
@@ -14,6 +16,8 @@ from dbt_tf.data.datasets.splits import OwnData
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.sets import Noise, screen_noise
+from dbt_tf.data.noise.silence import sound_noise
+from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.recipes.own import OwnImageRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.tasks.images import ImageTask
@@ -40,6 +44,17 @@ class _AnyBackbone(Task):
             else found
         )
 
+    def notes(self) -> list[str]:
+        return super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
+
+    def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
+        """With `balance`, rows have weights, so that each class counts alike in L_MC."""
+        batches, sizes = super().labelled_batches(steps, shard), np.bincount(self.data.train.labels)
+        if not self.recipe.balance:
+            return batches
+        weights = (sizes.mean() / sizes).astype(np.float32)
+        return batches.map(lambda inputs, labels: (inputs, labels, tf.gather(weights, labels)))
+
     def _classifier(self, shape: Shape, classes: int) -> keras.Model:
         return find_source(self.recipe.backbone)[0].classifier(self.recipe, shape, classes)
 
@@ -48,7 +63,7 @@ class OwnImages(_AnyBackbone, ImageTask):
     @staticmethod
     def read_noise(settings: OwnImageRecipe, data: OwnData, folders: Sequence[Path]) -> Noise:
         if folders:
-            return screen_noise(folders, settings.cached_size, data.digests)
+            return screen_noise(folders, settings.cached_size, data.all_marks)
         noise = derive_noise(
             data.train.rows, data.validation_rows, settings.derived_noise, settings.cached_size
         )
@@ -68,7 +83,8 @@ class OwnSounds(_AnyBackbone, SoundTask):
             if folders
             else [f"The noise is the pauses in the training audio, joined end to end. {_NARROW}"]
         )
-        return replace(SoundTask.read_noise(settings, data, folders), notes=notes)
+        noise = sound_noise(folders, data.train.rows, settings.gaussian_variance, data.all_marks)
+        return replace(noise, notes=[*notes, *noise.notes])
 
     def network(self, classes: int) -> Network:
         return Network(self._classifier(self._shape, classes))

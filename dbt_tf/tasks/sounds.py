@@ -1,5 +1,6 @@
 """Classification of sounds: trained on crops of spectrograms, scored on whole sounds."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from dbt_tf import backbones
 from dbt_tf.data.datasets.labelled import LabelledData
 from dbt_tf.data.datasets.speech.speakers import open_corpus
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
+from dbt_tf.data.noise.likeness import Traits, made_like
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.pictures import picture_of_sound, picture_of_spectrogram
@@ -47,6 +49,20 @@ class SoundTask(Task):
 
     def batches(self, pool: Sounds, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
         return training_batches(pool, labels, stream, self.recipe.frames, front_end(self.recipe))
+
+    def probes(self) -> dict[str, Sounds]:
+        """Adds `narrowed_real` if the noise is narrower or shorter, which could not be mended."""
+        found = super().probes()
+        if self.noise is not None and self._traits.exceed(noise := Traits.of(self.noise.train)):
+            found["narrowed_real"] = made_like(found["real"], noise)
+        return found
+
+    def trained_on(self) -> dict[str, Any]:
+        return super().trained_on() | self._traits._asdict()
+
+    @functools.cached_property
+    def _traits(self) -> Traits:
+        return Traits.of(self.data.train.rows)
 
     def picture(self, row: np.ndarray) -> np.ndarray:
         return picture_of_sound(row * FULL_SCALE) if row.ndim == 1 else picture_of_spectrogram(row)

@@ -118,9 +118,14 @@ class Task(ABC):
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
-        """By the name of the flag that gave the data."""
+        """Of the training `data`, and of what other flags gave, by their names."""
         noise = {"noise": self.noise.train.fingerprint()} if self.noise else {}
         return {"data": self.data.train.fingerprint(), **noise}
+
+    def trained_on(self) -> dict[str, Any]:
+        """By which later commands tell this run's `training` files and `noise` from new ones."""
+        noise = self.noise and self.noise.marks
+        return {"training": self.data.training_marks()} | ({} if noise is None else {"noise": noise})
 
     def counts(self) -> dict[str, int]:
         return {

@@ -8,7 +8,7 @@ from dbt_tf.inference.predictor import Predictor
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.measurements import write_gate, write_gate_data, write_report_data
+from dbt_tf.runs.measurements import write_gate, write_gate_data, write_report_data, write_trained_on
 from dbt_tf.tasks.detector_check import check_detector
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly
@@ -51,6 +51,7 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log, probe: Pr
     with replacing(folder.inference_model) as draft:
         assembly.shipped_backbone(task, model).save(draft)
     write_gate_data(folder, fitted)
+    write_trained_on(folder, task.trained_on())
     write_gate(folder, probes, recipe.gate, validated=task.counts()["validation_examples"] > 0)
     extras = {"counts": task.counts(), "notes": task.notes(), "confusions": task.confusions(outputs)}
     write_report_data(

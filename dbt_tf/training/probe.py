@@ -68,7 +68,9 @@ class Probe(Predictor):
         """Sets the weights of the classifier and of any detector. Returns the logs."""
         task, train = self._task, self._task.data.train
         real = joined(list(self._kept(train.rows, "training")))
-        logs = {"accuracy": _fit(self._heads["features"], real["features"], train.labels)}
+        logs = {
+            "accuracy": _fit(self._heads["features"], real["features"], train.labels, task.recipe.balance)
+        }
         if task.noise is not None and "early" in self._heads:
             most = MOST_NOISE if task.recipe.frozen else len(train.labels)
             chosen = np.sort(
@@ -80,7 +82,7 @@ class Probe(Predictor):
             early = np.concatenate([noise["early"], real["early"]])
             is_real = np.arange(len(early)) >= len(chosen)
             looseness = _LOOSENESS if task.recipe.frozen else _TRAINED_HEAD_LOOSENESS
-            logs["detection_accuracy"] = _fit(self._heads["early"], early, is_real, looseness)
+            logs["detection_accuracy"] = _fit(self._heads["early"], early, is_real, True, looseness)
         return logs
 
     def seen_in(self, rows: Any) -> Iterator[Arrays]:
@@ -103,7 +105,7 @@ class Probe(Predictor):
 
 
 def _fit(
-    layer: keras.Layer, features: np.ndarray, labels: np.ndarray, looseness: float = _LOOSENESS
+    layer: keras.Layer, features: np.ndarray, labels: np.ndarray, balance: bool, looseness: float = _LOOSENESS
 ) -> float:
     """Logistic regression on standardised features, folded into `layer`. Returns its training accuracy."""
     mean, deviation = features.mean(axis=0), features.std(axis=0)
@@ -111,7 +113,7 @@ def _fit(
     features, detects = (features - mean) / deviation, layer.units == 1
     regression = LogisticRegression(
         C=looseness / features.shape[1],
-        class_weight="balanced" if detects else None,
+        class_weight="balanced" if balance else None,
         max_iter=_MOST_ITERATIONS,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -2,7 +2,8 @@
 
 import csv
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from dbt_tf.utils.errors import InputError
 DRAFT = ".draft-"
 
 _LOCK = ".lock"
+# Besides names with a dot, what macOS, Windows and network drives leave among files, thumbnails included.
+_HIDDEN = re.compile(r"(^|/)(\.|(__MACOSX|@eaDir|@__thumb|[#@]recycle|\$RECYCLE\.BIN)/)", re.IGNORECASE)
 
 
 @contextmanager
@@ -85,7 +88,7 @@ def is_within(path: Path, folder: Path) -> bool:
 
 
 def is_hidden(path: str) -> bool:
-    return path.startswith(".") or "/." in path
+    return bool(_HIDDEN.search(path))
 
 
 def walk(root: Path) -> Iterator[str]:
@@ -103,12 +106,12 @@ def walk(root: Path) -> Iterator[str]:
         yield from (prefix + name for name in files)
 
 
-def find_files(root: Path, suffixes: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The sorted paths of the visible files below `root` that have such an ending, and those of the rest."""
+def find_files(root: Path, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
+    """The sorted paths of the `wanted` files below `root`, and those of the rest."""
     require_folder(root)
     found: dict[bool, list[str]] = {True: [], False: []}
     for path in sorted(walk(root)):
-        found[path.lower().endswith(suffixes) and not is_hidden(path)].append(path)
+        found[wanted(path)].append(path)
     return found[True], found[False]
 
 

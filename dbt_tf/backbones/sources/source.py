@@ -12,10 +12,14 @@ Shape = tuple[int | None, ...]
 
 
 class Source(ABC):
-    """`expected` ends the sentence "expected ...". `pretrained` networks get a gentler recipe."""
+    """`expected` ends the sentence "expected ...". `pretrained` networks get a gentler recipe.
+
+    Unless all its networks are known to export (`exports`), each is tried before it trains.
+    """
 
     expected: str
     pretrained = True
+    exports = True
 
     @abstractmethod
     def spelled(self, name: str) -> str | None:
@@ -32,6 +36,10 @@ class Source(ABC):
             side: That of a typical image, or None for sound.
         """
         return chosen
+
+    def notes(self, recipe: Any) -> list[str]:
+        """What was decided about the network on the user's behalf."""
+        return []
 
     def fingerprint(self, name: str) -> str | None:
         """Of whatever may change under the same name, so that a run is not resumed with other weights."""

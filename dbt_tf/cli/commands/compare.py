@@ -52,6 +52,17 @@ def main(args: argparse.Namespace) -> None:
         for seed in range(args.seeds)
         for method in methods
     ]
+    with next((job for job in jobs if job.folder.earlier()), jobs[0]).reading():  # new runs pair with old
+        _compare(trainer, folder, jobs, methods, args)
+
+
+def _compare(
+    trainer: OwnTrainer,
+    folder: ComparisonFolder,
+    jobs: list[Job],
+    methods: list[str],
+    args: argparse.Namespace,
+) -> None:
     recipe = _check_all(trainer, jobs)
     if args.dry_run:
         print(json.dumps({**recipe, "methods": methods, "seeds": args.seeds}, indent=2))

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dbt_tf.cli.layout_flags import add_layout_flags, choices_of
 from dbt_tf.cli.scoring import add_gate_flags, calibration_of, print_evaluation
 from dbt_tf.cli.startup import Existing
 from dbt_tf.data.datasets.layouts import find_layout, list_data
@@ -26,6 +27,7 @@ _NEEDS = {
     "keep": "outside",
     "gate_score": "outside",
     "calibration": "outside",
+    **dict.fromkeys(("label_column", "path_column", "label_pattern", "ignore_tables"), "labelled"),
     "images": "pairs",
     "splits": "ytf",
     "gallery": "probes",
@@ -40,6 +42,7 @@ def add_flags(parser: Any) -> None:
     parser.add_argument_group("for a classifier's run").add_argument(
         "--labelled", type=Path, metavar="DATA", help=about
     )
+    add_layout_flags(parser)
     add = partial((gate := parser.add_argument_group("for any run's gate")).add_argument, action=Existing)
     add("--outside", help="inputs of no class, from another source than the noise")
     add("--inside", help="real inputs to set against them (default: those that calibrate the gate)")
@@ -153,13 +156,16 @@ def _on_run(args: argparse.Namespace, run: Run) -> list[Any]:
     from dbt_tf.inference.inputs import open_inputs
     from dbt_tf.scoring.accuracy import score_labelled
     from dbt_tf.scoring.gate import score_outside
+    from dbt_tf.scoring.overlap import unseen
 
     evaluations = []
     if args.labelled:
-        for note in (listing := list_data(args.labelled)).notes:
+        listing = list_data(args.labelled, choices_of(args, args.outside))
+        for note in (f"Layout: {listing.layout}.", *listing.notes, *listing.warnings):
             say(note)
         evaluations.append(score_labelled(run, listing))
     if args.outside:
         outside, inside = (path and open_inputs([path], run.recipe) for path in (args.outside, args.inside))
+        inside = inside and unseen(run, inside, "--inside")
         evaluations.append(score_outside(run, outside, inside, calibration_of(args, run)))
     return evaluations

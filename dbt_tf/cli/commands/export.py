@@ -10,6 +10,7 @@ import argparse
 from pathlib import Path
 
 from dbt_tf.cli.scoring import add_gate_flags, calibration_of
+from dbt_tf.exporting import PACKAGES
 from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.runs.finished import Run
 from dbt_tf.utils.environment import require_extra, start_tensorflow
@@ -18,7 +19,6 @@ from dbt_tf.utils.files import claim_folder
 
 _SUFFIXES = {"savedmodel": "", "tflite": ".tflite", "onnx": ".onnx"}
 _SAVED_MODEL = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
-_PACKAGES = {"savedmodel": (), "tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -41,14 +41,15 @@ def main(args: argparse.Namespace) -> None:
         raise InputError("--keep and --calibration set the gate, so they need --gate")
     scores = [run.gate(args.gate_score)] if args.gate else []
     names = [] if run.embeds else run.class_names
-    require_extra(kind, *_PACKAGES[kind])
+    require_extra(kind, *PACKAGES[kind])
     start_tensorflow()
     from dbt_tf.exporting.export import export
+    from dbt_tf.exporting.portable import portable
     from dbt_tf.exporting.serving import Serving
 
     predictor = run.predictor(scores)
     gate = (scores[0], calibration_of(args, run).threshold(run, predictor)) if scores else None
-    outputs = export(serving := Serving(predictor, names, gate), kind, out)
+    outputs = export(serving := Serving(portable(predictor), names, gate), kind, out)
     takes = (
         "uint8 RGB of (batch, height, width, 3)"
         if isinstance(run.recipe, ImageRecipe)

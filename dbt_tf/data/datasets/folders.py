@@ -1,24 +1,24 @@
 """Folders of image files, with or without a subfolder per class."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.datasets.screening import MAX_UNREADABLE_SHARE
+from dbt_tf.data.formats import first_edition
+from dbt_tf.data.formats.image_files import header_problem
 from dbt_tf.data.formats.images import Images
-from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, IMAGE_SUFFIXES, MAX_PIXELS, SPLIT_NAMES
+from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT, FORMATS, IMAGE, SOUND, SPLIT_NAMES, kind_of
+from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import find_files
-from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.files import find_files, is_hidden
+from dbt_tf.utils.fingerprints import digest, files_digest, with_content
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import read_json
-
-MAX_UNREADABLE_SHARE = 0.05
-
-_AUDIO_SUFFIXES = (".flac", ".m4a", ".mp3", ".ogg", ".wav")
 
 
 class ImageFiles(Images):
@@ -37,11 +37,15 @@ class ImageFiles(Images):
         return str(self.root / self.paths[index])
 
     def problem(self, index: int) -> str | None:
-        return _problem(self.root / self.paths[index])
+        return header_problem(self.root / self.paths[index])
 
     def fingerprint(self) -> str:
         sizes = np.fromiter(((self.root / path).stat().st_size for path in self.paths), "<i8")
-        return digest("\0".join(self.paths), sizes)
+        return with_content(digest("\0".join(self.paths), sizes), lambda: self._content)
+
+    @functools.cached_property
+    def _content(self) -> str:
+        return files_digest(self.root, self.paths)
 
 
 class ImageFolder(ImageFiles):
@@ -55,7 +59,7 @@ class ImageFolder(ImageFiles):
     def __init__(
         self, root: Path, skip: Callable[[str], bool] = lambda _: False, whole: bool = False
     ) -> None:
-        candidates, others = find_files(root, IMAGE_SUFFIXES)
+        candidates, others = find_media(root, IMAGE)
         self.skipped = sorted(skipped := set(filter(skip, candidates + others)))
         candidates, others = (
             [path for path in paths if path not in skipped] for paths in (candidates, others)
@@ -66,7 +70,7 @@ class ImageFolder(ImageFiles):
             say(f"{root}: left out {len(others):,} file(s), hidden or not images, such as {others[0]}")
 
         with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
-            problems = {path: problem for path in candidates if (problem := _problem(root / path))}
+            problems = {path: problem for path in candidates if (problem := header_problem(root / path))}
         if len(problems) > (0 if whole else MAX_UNREADABLE_SHARE * len(candidates)):
             path, problem = next(iter(problems.items()))
             raise InputError(
@@ -111,6 +115,23 @@ class ImageFolder(ImageFiles):
         say(lack)
 
 
+def find_media(root: Path, kind: str) -> tuple[list[str], list[str]]:
+    """The sorted paths of the visible images or sounds below `root`, and those of all other files."""
+    if editions.is_first():
+        return find_files(root, lambda path: first_edition.finds(root, path, kind))
+    return find_files(root, lambda path: kind_of(path) == kind and not is_hidden(path))
+
+
+def list_media(folder: Path, kind: str) -> list[str]:
+    """The whole paths of a folder's images or sounds. Reports the files that it leaves out."""
+    usable, others = find_media(folder, kind)
+    if not usable:
+        raise InputError(f"{folder}: holds no {kind} files ({FORMATS[kind]}), which this model takes")
+    if others:
+        say(f"{folder}: left out {len(others):,} file(s), hidden or not {kind} files, such as {others[0]}")
+    return [(folder / path).as_posix() for path in usable]
+
+
 def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[str]]:
     """The training and the test images, and the names of the classes, from a folder for each split."""
     splits = {path: SPLIT_NAMES.get(path.name.lower()) for path in sorted(root.iterdir()) if path.is_dir()}
@@ -134,18 +155,6 @@ def open_splits(root: Path, test_split: str) -> tuple[Labelled, Labelled, list[s
 
 
 def _no_images(others: list[str]) -> str:
-    if audio := sum(path.lower().endswith(_AUDIO_SUFFIXES) for path in others):
+    if audio := sum(kind_of(path) == SOUND for path in others):
         return f"holds {audio:,} audio file(s) and no images, but this model takes images"
     return f"holds no images, only other files such as {others[0]}" if others else "holds no images"
-
-
-def _problem(path: Path) -> str | None:
-    """What the file's header alone shows to be wrong."""
-    too_large = f"more than {MAX_PIXELS:,} pixels"
-    try:
-        with Image.open(path, formats=("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")) as image:
-            return too_large if image.width * image.height > MAX_PIXELS else None
-    except Image.DecompressionBombError:
-        return too_large
-    except (OSError, ValueError) as error:
-        return getattr(error, "strerror", None) or "not an image"

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import numpy as np
 
+from dbt_tf.data.datasets.screening import Rows, some_marks
 from dbt_tf.utils.fingerprints import digest
 
-Rows = TypeVar("Rows", bound=Any)
+_MARKED_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class LabelledData:
     def validation_rows(self) -> Any:
         """Empty without that split."""
         return self.splits["validation"].rows if "validation" in self.splits else ()
+
+    def training_marks(self) -> np.ndarray:
+        """As for `Screened`, but only of some rows, as this data has not been read through."""
+        return some_marks(self.train.rows, _MARKED_ROWS)
 
     def more_counts(self) -> dict[str, int]:
         """For the run's record, beside those that every run has."""

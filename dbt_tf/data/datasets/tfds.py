@@ -1,5 +1,6 @@
 """Image sets of tensorflow-datasets, read in any order straight from their TFRecord files."""
 
+import functools
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -12,7 +13,7 @@ from dbt_tf.data.datasets.labelled import Labelled
 from dbt_tf.data.formats.images import Chain, Images
 from dbt_tf.data.names import TFDS
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.fingerprints import digest, file_digest, with_content
 from dbt_tf.utils.progress import say, with_progress
 
 # A record is its length and a checksum, the data, and another checksum.
@@ -106,4 +107,8 @@ class _Shard(Images):
         return f"{self.path} record {index}"
 
     def fingerprint(self) -> str:
-        return digest(self._lengths.astype("<i8"))
+        return with_content(digest(self._lengths.astype("<i8")), lambda: self._content)
+
+    @functools.cached_property
+    def _content(self) -> str:
+        return file_digest(self.path)

@@ -5,26 +5,21 @@ Samples are floats on the scale of 16-bit integers, so 1 is the least step that 
 
 from __future__ import annotations
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import soundfile
 from scipy.signal import resample_poly
 
-from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import find_files
-from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.progress import say, with_progress
+from dbt_tf.data.formats.sound_files import Mono, header, read_mono
+from dbt_tf.utils.fingerprints import digest, files_digest, with_content
+from dbt_tf.utils.progress import with_progress
 
 RATE = 16_000
 FULL_SCALE = 32_768
-MAX_RATE = 384_000
-MAX_SECONDS = 3600
-
-_SUFFIXES = (".flac", ".wav")
 
 
 class Sounds(ABC):
@@ -39,12 +34,19 @@ class Sounds(ABC):
     def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
         """The samples from `start`: `count` of them, or fewer if the sound ends before."""
 
+    def name(self, index: int) -> str:
+        return f"clip {index}"
+
+    def rate(self, index: int) -> int:
+        """The rate that it had before it was brought to 16 kHz."""
+        return RATE
+
     @abstractmethod
     def select(self, indices: np.ndarray) -> Sounds: ...
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest that does not depend on where the data is mounted."""
+        """A digest of content and order, which does not depend on where the data is mounted."""
 
 
 class SoundFiles(Sounds):
@@ -55,17 +57,15 @@ class SoundFiles(Sounds):
         self.lengths = self._measure() if lengths is None else lengths
 
     def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
-        path = self.root / self.paths[index]
-        try:
-            with soundfile.SoundFile(path) as file:
-                rate = file.samplerate
-                file.seek(start * rate // RATE)
-                channels = file.read(-1 if count is None else -(-count * rate // RATE), "float32", True)
-        except soundfile.SoundFileError as error:
-            raise InputError(f"{path}: not readable sound. It may be truncated") from error
-        if not np.isfinite(samples := channels.mean(axis=1) * FULL_SCALE).all():
-            raise InputError(f"{path}: holds samples that are not finite")
-        return (samples if rate == RATE else resample_poly(samples, RATE, rate))[:count]
+        return self.read_with_remark(index, start, count).samples
+
+    def read_with_remark(self, index: int, start: int = 0, count: int | None = None) -> Mono:
+        rate, path = self.rate(index), self.root / self.paths[index]
+        samples, remark = read_mono(path, start * rate // RATE, count and -(-count * rate // RATE))
+        return Mono(resampled(samples * FULL_SCALE, rate, RATE)[:count], remark)
+
+    def rate(self, index: int) -> int:
+        return header(self.root / self.paths[index]).rate
 
     def name(self, index: int) -> str:
         return str(self.root / self.paths[index])
@@ -74,7 +74,12 @@ class SoundFiles(Sounds):
         return SoundFiles(self.root, [self.paths[index] for index in indices], self.lengths[indices])
 
     def fingerprint(self) -> str:
-        return digest("\0".join(path.rpartition("/")[2] for path in self.paths), self.lengths.astype("<i8"))
+        names = "\0".join(path.rpartition("/")[2] for path in self.paths)
+        return with_content(digest(names, self.lengths.astype("<i8")), lambda: self._content)
+
+    @functools.cached_property
+    def _content(self) -> str:
+        return files_digest(self.root, self.paths)
 
     def _measure(self) -> np.ndarray:
         paths = with_progress(self.paths, len(self.paths), f"{self.root}: checking sound files")
@@ -95,33 +100,16 @@ class Clips(Sounds):
         return Clips([self.clips[index] for index in indices])
 
     def fingerprint(self) -> str:
-        return digest(self.lengths.astype("<i8"))
+        return with_content(digest(self.lengths.astype("<i8")), lambda: digest(*self.clips))
 
 
-def list_sounds(root: Path) -> tuple[list[str], list[str]]:
-    """The sorted paths of the WAV and FLAC files at any depth below `root`, and those of all other files."""
-    sounds, others = find_files(root, _SUFFIXES)
-    if not sounds:
-        rest = f", only other files such as {others[0]}" if others else ""
-        raise InputError(f"{root}: holds no WAV or FLAC files{rest}, but this model takes sound")
-    if others:
-        say(f"{root}: {len(others):,} file(s) are hidden or not WAV or FLAC, such as {others[0]}")
-    return sounds, others
+def resampled(samples: np.ndarray, old: int, new: int) -> np.ndarray:
+    return samples if old == new or not len(samples) else resample_poly(samples, new, old)
 
 
 def header_length(path: Path) -> int:
-    try:
-        header = soundfile.info(path)
-    except soundfile.SoundFileError as error:
-        raise InputError(f"{path}: not a readable sound file") from error
-    if not header.frames:
-        raise InputError(f"{path}: holds no sound")
-    if header.duration > MAX_SECONDS or header.samplerate > MAX_RATE:
-        raise InputError(
-            f"{path}: has {header.duration:,.0f} s at {header.samplerate:,} Hz. The limits are "
-            f"{MAX_SECONDS:,} s and {MAX_RATE:,} Hz"
-        )
-    return math.ceil(header.frames * RATE / header.samplerate)
+    found = header(path)
+    return math.ceil(found.frames * RATE / found.rate)
 
 
 def long_sounds(sounds: Sounds, seconds: int) -> list[str]:

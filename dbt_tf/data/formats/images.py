@@ -6,23 +6,19 @@ Faces and noise must share that way, or the detector can learn their resampling 
 from __future__ import annotations
 
 import functools
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
 
-from dbt_tf.data.names import MAX_PIXELS
+from dbt_tf.data.formats.image_files import Unreadable, read_image
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 
 Crop = Callable[[np.ndarray], np.ndarray]
 EXTENT = np.dtype([("path", object), ("start", np.int64), ("length", np.int64)])
-
-_JPEG = b"\xff\xd8"
 
 
 class Images(ABC):
@@ -41,7 +37,7 @@ class Images(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of names, sizes and order, which does not depend on where the data is mounted."""
+        """A digest of content and order, which does not depend on where the data is mounted."""
 
     def problem(self, index: int) -> str | None:
         """What is known to be wrong with an image before it is decoded."""
@@ -61,12 +57,10 @@ class Images(ABC):
 
     def decode(self, index: int) -> np.ndarray:
         """The image in RGB, upright, at its own size."""
-        if (pixels := decode(self.read(index))) is None:
-            raise InputError(
-                f"{self.name(index)}: not a readable image. It may be truncated, or have more than "
-                f"{MAX_PIXELS:,} pixels"
-            )
-        return pixels
+        try:
+            return read_image(self.read(index)).pixels
+        except Unreadable as error:
+            raise InputError(f"{self.name(index)}: not a readable image ({error})") from error
 
     def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
         """A uint8 array of shape (rows, size, size, 3)."""
@@ -153,22 +147,9 @@ class Computed(Images):
 
 def decode(data: bytes) -> np.ndarray | None:
     try:
-        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    except cv2.error:  # no bytes, or too many pixels
+        return read_image(data).pixels
+    except Unreadable:
         return None
-    return pixels if pixels is None or data.startswith(_JPEG) else _on_white(pixels, data)
-
-
-def _on_white(pixels: np.ndarray, data: bytes) -> np.ndarray:
-    """OpenCV drops transparency, which turns a black drawing on a clear ground all black."""
-    try:
-        with Image.open(io.BytesIO(data), formats=("PNG", "WEBP")) as image:
-            if not image.has_transparency_data:
-                return pixels
-            upright = ImageOps.exif_transpose(image).convert("RGBA")
-    except (OSError, ValueError, Image.DecompressionBombError):  # another format, or too large for Pillow
-        return pixels
-    return np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB"))
 
 
 def encode(pixels: np.ndarray, suffix: str = ".jpg") -> bytes:

@@ -4,6 +4,7 @@ A record is one or more chunks: a magic word, a word with a continuation flag an
 padded to four bytes. The data starts with a label header; the encoded image follows.
 """
 
+import functools
 import struct
 import warnings
 from collections.abc import Iterable
@@ -15,7 +16,7 @@ import numpy as np
 from dbt_tf.data.formats.images import EXTENT, Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing, require_size
-from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.fingerprints import digest, file_digest, with_content
 from dbt_tf.utils.progress import say
 
 MAX_RECORD_BYTES = 64 << 20
@@ -51,7 +52,6 @@ class Pack(Images):
             chosen = self._images_under_header(keys, chosen, images_end=labels[chosen[0]])
         self._keys, self._offsets, self.labels = keys[chosen], offsets[chosen], labels[chosen]
         self._image_bytes, self._leads = image_bytes[chosen], leads[chosen]
-        self._fingerprint = digest(self.labels.astype("<f4"), self._image_bytes.astype("<i4"))
         if (empty := np.flatnonzero(self._image_bytes == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")
         with np.errstate(invalid="ignore"):
@@ -82,7 +82,14 @@ class Pack(Images):
         return f"{self.path} record {self._keys[index]}"
 
     def fingerprint(self) -> str:
-        return self._fingerprint
+        outline = digest(self.labels.astype("<f4"), self._image_bytes.astype("<i4"))
+        return with_content(outline, lambda: self._content)
+
+    @functools.cached_property
+    def _content(self) -> str:
+        if len(self) > _QUICK_TO_SCAN:
+            say(f"{self.path}: fingerprinting {self._size / 1e9:.1f} GB")
+        return digest(file_digest(self.path), self._offsets.astype("<i8"))
 
     def _read_index(self) -> tuple[np.ndarray, np.ndarray]:
         path = self.path.with_suffix(".idx")

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.data.datasets.screening import screen_images
+from dbt_tf.data.datasets.screening import Screened, screen_images
 from dbt_tf.data.formats.images import Chain, Images, Subset
 from dbt_tf.data.formats.recordio import Pack
+from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.storage import read_json
 
@@ -30,7 +31,7 @@ class Noise:
 
     `source_sides` has the side in pixels that each training image had in its photo, or 0 if it was not mined.
     It is None for sound, and for noise that was made from the labelled images and so resampled as they were.
-    `notes` and `warnings` are as for `LabelledData`.
+    `notes` and `warnings` are as for `LabelledData`, and `marks` as for `Screened`, if it was screened.
     """
 
     train: Any
@@ -38,6 +39,7 @@ class Noise:
     source_sides: np.ndarray | None = None
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    marks: np.ndarray | None = None
 
     @property
     def whole(self) -> Images:
@@ -62,21 +64,27 @@ def open_noise(*folders: Path) -> Noise:
     return Noise(Subset(images, train), Subset(images, held_out), np.concatenate(sides)[train])
 
 
-def screen_noise(folders: Sequence[Path], size: int | None, labelled: frozenset[str]) -> Noise:
-    """`labelled` has the digests of the user's data. A very large set is left to be read as it is drawn."""
+def screen_noise(folders: Sequence[Path], size: int | None, labelled: np.ndarray) -> Noise:
+    """`labelled` has the marks of the user's data. A very large set is left to be read as it is drawn."""
     noise = open_noise(*folders)
     if len(noise.train) > MOST_SCREENED:
         return noise
     assert noise.source_sides is not None
     screened = screen_images(noise.whole, size, f"--noise {folders[0]}")
+    refuse_labelled(screened, labelled)
     trained = screened.kept < len(noise.train)
     train, held_out = (screened.rows.select(mask.nonzero()[0]) for mask in (trained, ~trained))
-    if copies := [place for place, digest in enumerate(screened.digests) if digest in labelled]:
+    sides = noise.source_sides[screened.kept[trained]]
+    return Noise(train, held_out, sides, screened.notes, screened.warnings(), screened.marks)
+
+
+def refuse_labelled(noise: Screened[Any], labelled: np.ndarray | None) -> None:
+    copies = np.flatnonzero(np.isin(noise.marks, () if labelled is None else labelled))
+    if len(copies) and not editions.is_first():
         raise InputError(
-            f"--noise: {len(copies):,} file(s), such as {screened.rows.name(copies[0])}, are also in the "
+            f"--noise: {len(copies):,} file(s), such as {noise.rows.name(copies[0])}, are also in the "
             "labelled data, and would be both real and noise"
         )
-    return Noise(train, held_out, noise.source_sides[screened.kept[trained]], warnings=screened.warnings())
 
 
 def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:

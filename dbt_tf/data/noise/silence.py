@@ -8,8 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import RATE, Clips, SoundFiles, Sounds, list_sounds
-from dbt_tf.data.noise.sets import INDEX, Noise, hold_out, read_index
+from dbt_tf.data.datasets.folders import list_media
+from dbt_tf.data.datasets.screening import MARKED_SECONDS, screen_sounds
+from dbt_tf.data.formats.audio import RATE, Clips, SoundFiles, Sounds
+from dbt_tf.data.names import SOUND
+from dbt_tf.data.noise.likeness import Traits, cut_up_like
+from dbt_tf.data.noise.sets import INDEX, Noise, hold_out, read_index, refuse_labelled
+from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import Pace, say
 
@@ -75,14 +80,41 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
     )
 
 
-def sound_noise(folders: Sequence[Path], speech: SoundFiles, variance: float) -> Noise:
-    """The sounds in `folders`, or without any, the silences of `speech`."""
+def sound_noise(
+    folders: Sequence[Path], speech: SoundFiles, variance: float, labelled: np.ndarray | None = None
+) -> Noise:
+    """The sounds in `folders`, or without any, the silences of `speech`; at the bandwidth of `speech`.
+
+    Args:
+        labelled: The marks of a user's own sounds. Their noise is also cut to their lengths.
+    """
+    sounds: Sounds
+    notes, warnings, marks = [], [], None
     if files := list(map(_list_noise, folders)):
-        sounds: Sounds = SoundFiles(Path(), [path for paths in files for path in paths])
+        paths = [path for own in files for path in own]
+        screened = screen_sounds(Path(), paths, f"--noise {folders[0]}", seconds=MARKED_SECONDS)
+        refuse_labelled(screened, labelled)
+        owners = np.repeat(np.arange(len(files)), list(map(len, files)))[screened.kept]
+        sounds, notes, warnings, marks = screened.rows, screened.notes, screened.warnings(), screened.marks
     else:
         sounds = Clips([clip.samples for clip in mine_silence(speech, _DEFAULT_CLIPS, variance, seed=0)])
-    train, held_out = hold_out(*map(len, files)) if files else hold_out(len(sounds))
-    return Noise(sounds.select(train), sounds.select(held_out))
+        owners = np.zeros(len(sounds), int)
+    real, own = Traits.of(speech), Traits.of(sounds)
+    unlike = labelled is not None and own.exceed(real)
+    if editions.is_first() and np.median(own.rates) > np.median(real.rates):
+        warnings.append(
+            f"This run keeps its noise, typically {own}, though its labelled sounds are {real}. Its detector "
+            "can learn that difference. A run in a new --out would make them alike."
+        )
+    elif (unlike or real.rates.min() < RATE) and not editions.is_first():
+        sounds = cut_up_like(sounds, real, keep_lengths=not unlike)
+        owners = owners[sounds.sources]
+        notes.append(
+            f"The noise, typically {own}, is made like the labelled sounds, typically {real}, "
+            f"in {len(sounds):,} pieces."
+        )
+    train, held_out = hold_out(*np.bincount(owners).tolist())
+    return Noise(sounds.select(train), sounds.select(held_out), None, notes, warnings, marks)
 
 
 def _list_noise(folder: Path) -> list[str]:
@@ -92,7 +124,7 @@ def _list_noise(folder: Path) -> list[str]:
         if not (last := folder / clip_path(clips - 1)).exists():
             raise InputError(f"{last}: missing, though {INDEX} counts {clips:,} clips")
         return [(folder / clip_path(number)).as_posix() for number in range(clips)]
-    return [(folder / path).as_posix() for path in list_sounds(folder)[0]]
+    return list_media(folder, SOUND)
 
 
 def clip_path(number: int) -> str:

@@ -17,6 +17,7 @@ def mix_noise(
         labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`, without noise rows.
             Unless its batch size is static, it is opened once more, to read that size.
         noise_examples: Inputs without labels, preprocessed as `x` is: an array, or an unbatched dataset.
+            For several inputs, give a list or dictionary of arrays.
             They repeat as needed. An array is shuffled anew for each epoch. A dataset starts over with each
             epoch, so shuffle it if it holds more than an epoch uses.
         ratio: Noise rows per labelled row. Each batch gets at least one, unless this is 0.
@@ -41,7 +42,7 @@ def mix_noise(
     if ratio == 0:
         return labelled_batches
 
-    noise = _as_dataset(noise_examples, seed)
+    noise = _as_dataset(noise_examples, spec[0], seed)
     _check_noise(noise, spec[0])
     static_rows = tf.nest.flatten(spec[0])[0].shape[0]
     full_rows = static_rows or _first_batch_rows(labelled_batches)
@@ -79,24 +80,28 @@ def _zip(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> t
     return zipped
 
 
-def _as_dataset(examples: Any, seed: int) -> tf.data.Dataset:
-    if isinstance(examples, tf.data.Dataset):
-        empty = examples.cardinality() <= 0 and not list(examples.take(1))
-    else:
-        empty = len(examples) == 0
-    if empty:
+def _as_dataset(examples: Any, batch_spec: Any, seed: int) -> tf.data.Dataset:
+    if not isinstance(examples, tf.data.Dataset):
+        if isinstance(examples, list) and isinstance(batch_spec, tuple):
+            examples = tuple(examples)  # one array for each input. tf.data would stack a list
+        if (
+            isinstance(examples, tuple | dict)
+            and len(set(rows := [len(x) for x in tf.nest.flatten(examples)])) > 1
+        ):
+            raise ValueError(f"The arrays in `noise_examples` must be equally long. Received: {rows} rows")
+        examples = tf.data.Dataset.from_tensor_slices(examples)
+        examples = examples.shuffle(max(len(examples), 1), seed=seed)
+    if examples.cardinality() <= 0 and not list(examples.take(1)):
         raise ValueError("`noise_examples` is empty.")
-    if isinstance(examples, tf.data.Dataset):
-        return examples
-    dataset = tf.data.Dataset.from_tensor_slices(examples)
-    return dataset.shuffle(dataset.cardinality(), seed=seed)
+    return examples
 
 
 def _check_noise(noise: tf.data.Dataset, batch_spec: Any) -> None:
     wanted, found = tf.nest.flatten(batch_spec), tf.nest.flatten(noise.element_spec)
     if len(wanted) != len(found):
         raise ValueError(
-            f"`noise_examples` must hold inputs alone, without labels. Received: {noise.element_spec}"
+            f"`noise_examples` must hold the {len(wanted)} input(s) of a labelled batch, without labels. "
+            f"Received: {noise.element_spec}"
         )
     for batch, example in zip(wanted, found, strict=True):
         if not batch.shape[1:].is_compatible_with(example.shape):

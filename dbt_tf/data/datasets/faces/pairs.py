@@ -11,7 +11,7 @@ from dbt_tf.data.formats.images import Images, Subset
 from dbt_tf.data.formats.pickles import load_images_and_flags
 from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError, one_line
-from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.fingerprints import digest, with_content
 
 MAX_BIN_BYTES = 2 << 30
 _DRAWN_PER_FOLD = 300
@@ -104,4 +104,5 @@ class _Listed(Images):
         return f"{self.path} image {index}"
 
     def fingerprint(self) -> str:
-        return digest(np.array([len(image) for image in self.encoded], "<i8"))
+        sizes = np.array([len(image) for image in self.encoded], "<i8")
+        return with_content(digest(sizes), lambda: digest(*self.encoded))

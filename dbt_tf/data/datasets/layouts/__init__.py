@@ -2,20 +2,41 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_tf.data.names import TFDS, is_tfds
+from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 
 if TYPE_CHECKING:
     from dbt_tf.data.datasets.listing import Listing
 
 
+@dataclass(frozen=True)
+class Choices:
+    """The flags of the same names. `passed_over` are folders that hold no classes, such as the noise."""
+
+    label_column: str | None = None
+    path_column: str | None = None
+    label_pattern: re.Pattern[str] | None = None
+    ignore_tables: bool = False
+    group: str | None = None
+    passed_over: tuple[Path, ...] = ()
+
+    def refuse(self, why: str, *names: str) -> None:
+        """Of these flags, or without any, of all."""
+        for name in names or vars(self).keys() - {"passed_over"}:
+            if getattr(self, name):
+                raise InputError(f"--{name.replace('_', '-')}: would have no effect, as {why}")
+
+
 class Layout(NamedTuple):
-    """`reader` names a function from the path, and the folders that hold no classes, to a `Listing`."""
+    """`reader` names a function from the path and the `Choices` to a `Listing`."""
 
     claims: Callable[[Path], bool]
     reader: str
@@ -23,7 +44,11 @@ class Layout(NamedTuple):
 
 LAYOUTS = [  # the first that claims a path reads it
     Layout(is_tfds, "dbt_tf.data.datasets.layouts.tfds:list_tfds"),
-    Layout(Path.is_dir, "dbt_tf.data.datasets.layouts.tree:list_tree"),
+    Layout(
+        lambda x: editions.is_first() and x.exists(),
+        "dbt_tf.data.datasets.layouts.first_edition:list_as_then",
+    ),
+    Layout(Path.is_dir, "dbt_tf.data.datasets.layouts.folder:list_folder"),
     Layout(Path.exists, "dbt_tf.data.datasets.layouts.table:list_table"),
 ]
 
@@ -35,5 +60,5 @@ def find_layout(data: Path) -> Layout:
     return layout
 
 
-def list_data(data: Path, *passed_over: Path) -> Listing:
-    return resolve_name(find_layout(data).reader)(data, passed_over)
+def list_data(data: Path, choices: Choices | None = None) -> Listing:
+    return resolve_name(find_layout(data).reader)(data, choices or Choices())

@@ -1,170 +1,151 @@
-"""Lists a CSV of paths and labels, however a spreadsheet has saved it."""
+"""Lists a table of files and labels, however a spreadsheet or a download has saved it."""
 
-import csv
-import io
-import os
-from collections import Counter
-from collections.abc import Sequence
-from functools import cache
-from pathlib import Path, PurePosixPath
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from dbt_tf.data.datasets.listing import (
-    FORMATS,
-    SPLITS,
-    Entry,
-    Listing,
-    composed,
-    kind_of,
-    left_out,
-    main_kind,
-)
+from dbt_tf.data.datasets.layouts import Choices
+from dbt_tf.data.datasets.layouts.columns import LABEL_TITLES, Columns, plain, spellings
+from dbt_tf.data.datasets.layouts.finder import Finder, Locate
+from dbt_tf.data.datasets.listing import Entry, Listing, Reading, left_out, main_kind, some
+from dbt_tf.data.datasets.screening import MAX_UNREADABLE_SHARE
 from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.tables import read_table
+from dbt_tf.data.names import FORMATS, kind_of
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import require_size
 
-MAX_BYTES = 256 << 20
+MOST_TITLES = 5
 
-_SEPARATORS = ",;\t| "
-_LINES_TO_JUDGE = 100
-_MOST_TITLES = 5
-_LABEL_TITLES = ("label", "labels", "class", "class name", "category", "target", "speaker")
-_SPLIT_TITLES = ("split", "set", "subset")
+_JUDGED = 200  # rows, from all through the table
 
 
-def list_table(file: Path, passed_over: Sequence[Path] = ()) -> Listing:
-    """Paths are relative to the CSV's folder, or absolute. Up to three columns need no header."""
-    rows = _read(file)
-    start = next((n for n, row in enumerate(rows[: _MOST_TITLES + 1]) if _is_data(row.cells)), None)
-    if start is None:
+class NotOfFiles(InputError):
+    """No column names the files."""
+
+
+@dataclass
+class Table(Reading):
+    """`titled` is as for `Labels`. `missing` are the files that it names in vain."""
+
+    source: str = ""
+    titled: bool = False
+    missing: list[str] = field(default_factory=list)
+
+    def require_files(self, file: Path) -> None:
+        count, total = len(self.missing), len(self.missing) + len(self.entries)
+        if count > min(max(2, MAX_UNREADABLE_SHARE * total), total - 1):
+            raise InputError(
+                f"{file}: {count:,} of its {total:,} files are not in or near its folder, such as "
+                f"{self.missing[0]}"
+            )
+        self.warnings += left_out(self.missing, "that are listed but do not exist")
+
+
+def list_table(file: Path, choices: Choices) -> Listing:
+    choices.refuse(f"{file} is a table", "label_pattern", "ignore_tables")
+    if kind_of(file.name):
         raise InputError(
-            f"{file}: expected rows of a path and a label, as in `cats/1.jpg,cat`. The path must end in the "
-            f"extension of one of {', '.join(FORMATS.values())}"
+            f"{file}: is one {kind_of(file.name)}. Expected a folder, or a table of files and labels"
         )
-    titles, rows = rows[:start], rows[start:]
-    for title in titles:
-        if any(_find(file.parent, cell).is_file() for cell in title.cells if cell):
-            raise title.error("names a file, but has no label or is of a format that cannot be read")
-    path_at, label_at, split_at = _columns(titles, rows)
+    table = read_labelled(file, Finder.near(file), choices)
+    table.require_files(file)
+    kind = main_kind(paths := [entry.path for entry in table.entries], file)
+    table.notes += left_out([path for path in paths if kind_of(path) != kind], f"not of the {kind} formats")
+    table.entries = [entry for entry in table.entries if kind_of(entry.path) == kind]
+    return Listing.of_files(file, file.parent, table, choices.group)
+
+
+def read_labelled(
+    file: Path, finder: Finder, choices: Choices, known: Collection[str] = (), hint: str = ""
+) -> Table:
+    """`known` is as for `Columns.labels`. `hint` is the split that the table's name or place speaks of."""
+    titles, columns = _open(file, finder)
+    path_at, locate = _path_column(columns, finder, choices.path_column)
+    group_at = columns.named(choices.group) if choices.group else None
+    others = [at for at in columns.filled if at != path_at and not kind_of(columns.values(at)[0])]
+    split_at, splits = columns.splits(others)
+    labels = columns.labels(
+        [at for at in others if at not in (split_at, group_at)], choices.label_column, known
+    )
+    classes, warnings = spellings(labels.values, file)
 
     entries: dict[str, Entry] = {}
-    repeated = []
-    for row in rows:
-        path, label = _cell(row, path_at, "path").replace("\\", "/"), composed(_cell(row, label_at, "label"))
-        typed = "train" if split_at is None else _cell(row, split_at, "split")
-        if (split := SPLITS.get(typed.lower())) is None:
-            raise row.error(f"the split must be train, val or test, not {typed!r:.40}")
-        found = _find(file.parent, path)
-        path = (found.relative_to(file.parent) if found.is_relative_to(file.parent) else found).as_posix()
-        if (earlier := entries.get(path)) and earlier != (split, label, path):
-            raise row.error(f"{path} is listed before as {earlier.label!r}, for {earlier.split}")
-        repeated += [path] * bool(earlier)
-        entries[path] = Entry(split, label, path)
-    _refuse_near_labels(file, {entry.label for entry in entries.values()})
-
-    kind = main_kind(entries, file)
-    notes = left_out([path for path in entries if kind_of(path) != kind], f"not of the {kind} formats")
-    notes += left_out(repeated, "that an earlier row has listed")
-    notes += [
-        f"Took line {title.line} as a title: {' '.join(title.cells).strip():.60}" for title in titles[:-1]
-    ]
-    return Listing.of_files(
-        file, file.parent, (x for x in entries.values() if kind_of(x.path) == kind), notes
-    )
-
-
-def _read(file: Path) -> list[Row]:
-    """Splits at the separator that makes the most rows of a path and something more."""
-    require_size(file, MAX_BYTES)
-    try:
-        text = file.read_text(encoding="utf-8-sig")
-        head = text.lstrip().split("\n", _LINES_TO_JUDGE)[:_LINES_TO_JUDGE]
-        counts = {
-            x: sum(_is_data(row.cells) for row in _split(file, "\n".join(head), x)) for x in _SEPARATORS
-        }
-        return _split(file, text, max(counts, key=counts.__getitem__))
-    except UnicodeDecodeError as error:
-        raise InputError(f"{file}: not UTF-8 text. Save it as CSV UTF-8") from error
-    except csv.Error as error:
-        raise InputError(f"{file}: not a CSV file ({error})") from error
-
-
-def _split(file: Path, text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    rows = (Row(file, reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-    return [row for row in rows if any(row.cells)]
-
-
-def _is_data(cells: list[str]) -> bool:
-    return sum(map(bool, cells)) > 1 and any(map(kind_of, cells))
-
-
-def _columns(titles: list[Row], rows: list[Row]) -> tuple[int, int, int | None]:
-    """Where the path, the label and any split are."""
-    first = rows[0]
-    header = [" ".join(cell.lower().replace("_", " ").split()) for cell in titles[-1].cells] if titles else []
-    paths = [at for at, cell in enumerate(first.cells) if kind_of(cell)]
-    if len(paths) > 1:
-        raise first.error(f"has {len(paths)} paths, and any could be the input. Keep one such column")
-    filled = Counter(at for row in rows for at, cell in enumerate(row.cells) if cell)
-    others = sorted(filled.keys() - set(paths))
-    width = max(len(header), len(first.cells))
-    if wide := next((row for row in rows if any(row.cells[width:])), None):
-        raise wide.error(
-            "has more cells than the rows above. Put a path or label that holds the separator in quotes"
-        )
-
-    def titled(names: tuple[str, ...]) -> list[int]:
-        return [at for at in others if at < len(header) and header[at] in names]
-
-    def holds_splits(at: int) -> bool:
-        return all("".join(row.cells[at : at + 1]).lower() in SPLITS for row in rows)
-
-    splits = titled(_SPLIT_TITLES) or ([at for at in others if holds_splits(at)] if len(others) > 1 else [])
-    labels = titled(("label",)) or titled(_LABEL_TITLES) or [at for at in others if at not in splits]
-    if len(labels) != 1:
-        raise InputError(
-            f"{first.path}: {len(labels)} columns could be the label. Title the right one `label` in a "
-            "header row"
-        )
-    return paths[0], labels[0], splits[0] if splits else None
-
-
-def _cell(row: Row, at: int, what: str) -> str:
-    if not (cell := "".join(row.cells[at : at + 1])):
-        raise row.error(f"has no {what}")
-    if "\n" in cell:
-        raise row.error(f"its {what} runs over several lines. Is a quote left open above?")
-    return cell
-
-
-def _refuse_near_labels(file: Path, labels: set[str]) -> None:
-    """One class typed in two ways would quietly become two."""
-    seen: dict[str, str] = {}
-    for label in sorted(labels):
-        if (other := seen.setdefault(" ".join(label.casefold().split()), label)) != label:
-            raise InputError(
-                f"{file}: the labels {other!r} and {label!r} may be one class or two. Spell them alike, or "
-                "make them differ in more than letter case and spaces"
+    missing, repeated, unlabelled = [], [], []
+    for number, row in enumerate(columns.rows):
+        cell, split, typed = columns.values(path_at)[number], splits[number], labels.values[number]
+        if not cell or "\n" in cell:
+            raise row.error(
+                "its path runs over several lines. Is a quote left open above?" if cell else "has no path"
             )
+        if not typed and (split or hint) != "test":
+            raise row.error("has no label")
+        if not (label := classes[typed]):
+            unlabelled.append(f"{cell} ({typed or 'blank'})")
+        elif (path := locate(cell, row, split or hint)) is None:
+            missing.append(cell)
+        else:
+            entry = Entry(split, label, path, "" if group_at is None else columns.values(group_at)[number])
+            if (earlier := entries.setdefault(path, entry)) != entry:
+                raise row.error(
+                    f"{path} is listed before as {earlier.label!r}, for {earlier.split or 'train'}"
+                )
+            repeated += [path] * (earlier is not entry)
+
+    layout = f"the table {file.name}, with files in column {columns.name(path_at)}, labels in {labels.source}"
+    layout += "" if split_at is None else f", splits in column {columns.name(split_at)}"
+    notes = left_out(repeated, "that an earlier row has listed")
+    notes += [f"Took line {title.line} as a title: {' '.join(title.cells).strip():.60}" for title in titles]
+    warnings += left_out(unlabelled, "whose label means that they have none (if it is a class, rename it)")
+    return Table(layout, list(entries.values()), notes, warnings, labels.source, labels.titled, missing)
 
 
-def _find(folder: Path, path: str) -> Path:
-    """The file as Windows or macOS would find it, in any letter case. As given, if that leaves doubt."""
-    if os.path.exists(given := folder / path):
-        return given
-    for part in PurePosixPath(path).parts:
-        alike = (
-            [part] if os.path.exists(folder / part) else _spellings(folder).get(composed(part).casefold(), [])
+def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
+    """Any titles above the header, and the columns."""
+    for names_file in (kind_of, finder.knows):  # only ids without an ending need a search
+
+        def is_data(cells: list[str]) -> bool:
+            return sum(map(bool, cells)) > 1 and any(map(names_file, cells))  # noqa: B023
+
+        rows = read_table(file, is_data)
+        if (
+            start := next((n for n, row in enumerate(rows[:_JUDGED]) if is_data(row.cells)), None)
+        ) is not None:
+            break
+    else:
+        raise NotOfFiles(
+            f"{file}: expected rows of a path and a label, as in `cats/1.jpg,cat`. No cell names a file in "
+            f"or near its folder, of {', '.join(FORMATS.values())}"
         )
-        if len(alike) != 1:
-            return given
-        folder /= alike[0]
-    return folder
+    # Rows whose file is missing may lie between the header and the first that is known to be data.
+    leading = rows[: min(start, MOST_TITLES)]
+    wide = [n for n, row in enumerate(leading) if len(row.cells) >= len(rows[start].cells) - 1]
+    full = [n for n in wide if sum(map(bool, rows[n].cells)) > 1]
+    titled = [n for n in full if not set(map(plain, rows[n].cells)).isdisjoint(LABEL_TITLES)]
+    at = next(iter(titled[::-1] or full[:: -1 if names_file is kind_of else 1]), None)
+    titles = rows[: start if at is None else at + 1]
+    for title in titles:
+        if any(finder.exactly(file.parent, cell) for cell in title.cells if cell):
+            raise title.error("names a file, but has no label or is of a format that cannot be read")
+    if at is None:
+        return titles, Columns([], rows[start:])
+    return titles[:-1], Columns(rows[at].cells, rows[at + 1 :])
 
 
-@cache
-def _spellings(folder: Path) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for name in os.listdir(folder) if folder.is_dir() else ():
-        found.setdefault(composed(name).casefold(), []).append(name)
-    return found
+def _path_column(columns: Columns, finder: Finder, chosen: str | None) -> tuple[int, Locate]:
+    """The one that finds the most files."""
+    step = -(-len(columns.rows) // _JUDGED)
+    among = [columns.chosen("--path-column", chosen)] if chosen else columns.filled
+    with_ending = [at for at in among if any(map(kind_of, columns.values(at)[::step]))]
+    ids = [at for at in among if at not in with_ending and not columns.is_index(at)]
+    for kind in (with_ending, ids):
+        ways = {at: finder.way_to(columns.file.parent, columns.values(at)[::step]) for at in kind}
+        if most := max((count for _, count in ways.values()), default=0):
+            best, row = [at for at, (_, count) in ways.items() if 2 * count > most], columns.rows[0]
+            if len({ways[at][0](columns.values(at)[0], row, "") for at in best}) > 1:
+                raise InputError(
+                    f"{columns.file}: the columns {some(map(columns.name, best))} each name files, and any "
+                    "could be the input. Choose with --path-column"
+                )
+            return best[0], ways[best[0]][0]
+    example = columns.values((with_ending or among)[0])[0]
+    raise NotOfFiles(f"{columns.file}: none of its files is in or near its folder, such as {example}")

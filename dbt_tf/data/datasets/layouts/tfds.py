@@ -1,17 +1,19 @@
 """Lists an image set of tensorflow-datasets."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.datasets.listing import SPLITS, Listing
+from dbt_tf.data.datasets.layouts import Choices
+from dbt_tf.data.datasets.listing import Listing
 from dbt_tf.data.formats.images import Chain
+from dbt_tf.data.names import SPLITS
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 
 
-def list_tfds(data: Path, passed_over: Sequence[Path] = ()) -> Listing:
+def list_tfds(data: Path, choices: Choices) -> Listing:
+    choices.refuse(f"{data} has neither paths nor tables")
     start_tensorflow()
     from dbt_tf.data.datasets.tfds import describe_tfds, open_split
 
@@ -30,4 +32,6 @@ def list_tfds(data: Path, passed_over: Sequence[Path] = ()) -> Listing:
         labels += [names[label] for label in opened.labels[known]]
     if not labels:
         raise InputError(f"{data}: none of its images has a class")
-    return Listing(data, Chain(parts), np.array(splits), np.array(labels, object), notes)
+    return Listing(
+        data, Chain(parts), np.array(splits), np.array(labels, object), "a set of tensorflow-datasets", notes
+    )

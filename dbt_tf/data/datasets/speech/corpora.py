@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 
-from dbt_tf.data.formats.audio import list_sounds
 from dbt_tf.data.formats.lists import read_rows
-from dbt_tf.data.names import SPLIT_NAMES
+from dbt_tf.data.names import SPLIT_NAMES, shared_depth
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import find_files, is_hidden
 from dbt_tf.utils.progress import say
 
 VOXCELEB, FOLDERS = "VoxCeleb1", "a folder per speaker"
@@ -37,7 +36,7 @@ class Utterance:
 
 def recognise(root: Path) -> tuple[str, list[Utterance]]:
     """The layout's name, and the utterances at any depth below `root`."""
-    (paths, others), name = list_sounds(root), root.resolve().name
+    (paths, others), name = _list_sounds(root), root.resolve().name
     for layout, pattern in _PATTERNS.items():
         ending = re.compile(rf"(?:^|/){pattern}\.\w+$")
         matches = {path: ending.search(path.lower()) for path in paths}
@@ -55,6 +54,17 @@ def recognise(root: Path) -> tuple[str, list[Utterance]]:
         _refuse_copies(root, found)
         return layout, _official_split(root, found, others) if layout == VOXCELEB else found
     return FOLDERS, _by_folder(root, paths)
+
+
+def _list_sounds(root: Path) -> tuple[list[str], list[str]]:
+    """The sorted paths of the WAV and FLAC files, in which the corpora come, and those of all others."""
+    sounds, others = find_files(root, lambda x: x.lower().endswith((".flac", ".wav")) and not is_hidden(x))
+    if not sounds:
+        rest = f", only other files such as {others[0]}" if others else ""
+        raise InputError(f"{root}: holds no WAV or FLAC files{rest}, but this model takes sound")
+    if others:
+        say(f"{root}: {len(others):,} file(s) are hidden or not WAV or FLAC, such as {others[0]}")
+    return sounds, others
 
 
 def _one_microphone(root: Path, utterances: list[Utterance]) -> list[Utterance]:
@@ -95,8 +105,7 @@ def _official_split(root: Path, utterances: list[Utterance], others: list[str]) 
 def _by_folder(root: Path, paths: list[str]) -> list[Utterance]:
     """[split/]speaker/[session/]file, below whatever folders all the files share."""
     rows = [path.split("/") for path in paths]
-    levels = zip(*(row[:-1] for row in rows), strict=False)
-    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    shared = shared_depth(row[:-1] for row in rows)
     has_splits = all(row[shared].lower() in SPLIT_NAMES for row in rows)
     utterances = []
     for path, row in zip(paths, rows, strict=True):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import entries
 
-from dbt_tf.data.datasets.layouts import table
+from dbt_tf.data.datasets.layouts import list_data
+from dbt_tf.data.formats import tables
 from dbt_tf.utils.errors import InputError
 
 CLEAN = [("train", "cat", "a/1.jpg"), ("train", "wild dog", "b/2 2.png")]
@@ -19,7 +20,7 @@ def listed(tmp_path):
 
     def listed(text, encoding="utf-8"):
         (tmp_path / "list.csv").write_bytes(text.encode(encoding))
-        return entries(table.list_table(tmp_path / "list.csv"))
+        return entries(list_data(tmp_path / "list.csv"))
 
     return listed
 
@@ -50,7 +51,9 @@ def test_a_column_of_splits_needs_no_title(listed):
 def test_any_label_that_the_csv_module_writes_is_read_back(tmp_path_factory, label, separator):
     with open(file := tmp_path_factory.mktemp("list") / "list.csv", "w", newline="", encoding="utf-8") as out:
         csv.writer(out, delimiter=separator).writerows([["path", "label"], ["1.jpg", label], ["2.jpg", "z"]])
-    assert {path: label for _, label, path in entries(table.list_table(file))} == {
+    for name in ("1.jpg", "2.jpg"):
+        file.with_name(name).touch()
+    assert {path: label for _, label, path in entries(list_data(file))} == {
         "1.jpg": label,
         "2.jpg": "z",
     }
@@ -78,6 +81,6 @@ def test_a_list_in_doubt_is_refused(listed, text, message):
 def test_another_encoding_or_too_many_bytes_are_refused(listed, monkeypatch):
     with pytest.raises(InputError, match="not UTF-8"):
         listed("a/1.jpg,cat", "utf-16")
-    monkeypatch.setattr(table, "MAX_BYTES", 10)
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="limit of 10 bytes"):
         listed("a/1.jpg,cat")

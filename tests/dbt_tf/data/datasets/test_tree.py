@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 from made_up import entries
 
-from dbt_tf.data.datasets.layouts.tree import list_tree
+from dbt_tf.data.datasets.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
 
 
@@ -26,14 +26,17 @@ def tree(root, paths):
     ],
 )
 def test_each_file_gets_its_split_and_class(tmp_path, paths, expected):
-    found = entries(list_tree(tree(tmp_path, paths)))
+    found = entries(list_data(tree(tmp_path, paths)))
     assert [f"{split}:{label}" for split, label, _ in found] == expected.split()
     assert all((tmp_path / path).exists() for *_, path in found)
 
 
 def test_all_that_is_left_out_is_counted(tmp_path):
     litter = "a/.DS_Store a/._1.jpg b/Thumbs.db loose.jpg empty/notes.txt noise/9.jpg"
-    listing = list_tree(tree(tmp_path, f"a/1.jpg a/2.jpg b/3.jpg b/4.jpg {litter}"), [tmp_path / "noise"])
+    listing = list_data(
+        tree(tmp_path, f"a/1.jpg a/2.jpg b/3.jpg b/4.jpg {litter}"),
+        Choices(passed_over=(tmp_path / "noise",)),
+    )
     assert listing.files.paths == ["a/1.jpg", "a/2.jpg", "b/3.jpg", "b/4.jpg"]
     other, loose, empty = listing.notes
     assert other.startswith("Left out 4 file(s)")
@@ -44,7 +47,7 @@ def test_all_that_is_left_out_is_counted(tmp_path):
 @pytest.mark.parametrize(
     ("paths", "message"),
     [
-        ("a/1.heic b/2.heic", "holds no images .* such as a/1.heic"),
+        ("a/1.dcm b/2.dcm", "holds no images .* such as a/1.dcm"),
         ("1.jpg 2.jpg", "2 of 2 files, such as 1.jpg, are in no subfolder"),
         ("a/1.jpg b/2.wav", "1 images and 1 sounds"),
         ("train/1.jpg test/2.jpg", "no folder per class in its training split"),
@@ -55,4 +58,4 @@ def test_all_that_is_left_out_is_counted(tmp_path):
 )
 def test_a_layout_in_doubt_is_refused(tmp_path, paths, message):
     with pytest.raises(InputError, match=message):
-        list_tree(tree(tmp_path, paths))
+        list_data(tree(tmp_path, paths))
