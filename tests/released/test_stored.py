@@ -1,6 +1,7 @@
 """What each release stored must open whole. `make.py` made the archives, with that release's code."""
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -24,7 +25,11 @@ ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
 def record(request, tmp_path, monkeypatch):
-    with tarfile.open(request.param) as archive:
+    return unpacked(request.param, tmp_path, monkeypatch)
+
+
+def unpacked(path, tmp_path, monkeypatch):
+    with tarfile.open(path) as archive:
         archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
     return json.loads(Path("record.json").read_text())
@@ -56,17 +61,44 @@ def test_a_finished_runs_command_takes_it_for_its_own_and_adds_the_newer_gates(r
     run(record["commands"]["finished"])
     assert "resuming after step 30" in capsys.readouterr().err
     after = read("finished/results.json")
-    assert (after["scored_on"], after["metrics"]) == (before["scored_on"], pytest.approx(before["metrics"]))
+    assert after["scored_on"] == before["scored_on"]
+    assert {name: after["metrics"][name] for name in before["metrics"]} == pytest.approx(before["metrics"])
     assert all(-2 < row["in_domain_score"] < 0 for row in json.loads(run(knn)))
 
 
 @pytest.mark.parametrize("name", [pytest.param("cut_images", marks=pytest.mark.slow), "cut_sounds"])
 def test_a_run_cut_short_ends_as_it_would_have(record, name, capsys):
+    resume(record, name, capsys)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("gif", "with 15 files. That has been corrected, and a run in a new --out would get 16 files"),
+        pytest.param(
+            "is_valid", "would get 15 files, as .* splits in column is_valid", marks=pytest.mark.slow
+        ),
+        pytest.param("frozen", "This run keeps them frozen", marks=pytest.mark.slow),
+        pytest.param("narrow", "This run keeps its noise", marks=pytest.mark.slow),
+        pytest.param(
+            "inverted", "inverted channel.*Earlier steps of this run may have", marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_a_run_keeps_its_data_and_says_what_has_been_corrected(name, message, tmp_path, monkeypatch, capsys):
+    record = unpacked(Path(__file__).parent / "readings/a781db4.tar.xz", tmp_path, monkeypatch)
+    assert re.search(message, resume(record, name, capsys))
+
+
+def resume(record, name, capsys):
+    """Returns the messages."""
     run(record["commands"][name])
-    assert "resuming after step 2" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "resuming after step 2" in said
     with np.load(max(Path(name).glob("checkpoints/*"))) as arrays:
         norms = {key: np.linalg.norm(arrays[key]) for key in arrays if key != "progress"}
     assert norms == pytest.approx(record["weights"][name], rel=0.01, abs=0.003)
+    return said
 
 
 def test_each_folder_has_its_kind_of_recipe(record):

@@ -5,6 +5,7 @@ import pickle
 import struct
 from dataclasses import replace
 
+import av
 import numpy as np
 import soundfile
 from PIL import Image
@@ -102,6 +103,15 @@ def write_sounds(root, paths, **options):
     return root
 
 
+def write_with_ffmpeg(path, samples, codec, rate=16_000, container=None, **options):
+    with av.open(path, "w", container_options=container) as file:
+        stream = file.add_stream(codec, rate, options, layout="mono")
+        frame = av.AudioFrame.from_ndarray(np.float32(samples)[None], "flt", "mono")
+        frame.rate, frame.pts = rate, 0
+        file.mux([*stream.encode(frame), *stream.encode()])
+    return path
+
+
 def write_speakers(root):
     return write_sounds(root, {f"s{s}/{take}.wav": s for s in range(3) for take in range(6)})
 
@@ -169,6 +179,14 @@ def write_ytf(root):
         lines.append(f"{person + 1}, 1, P_{person}/0, P_{person}/3, 1")
         lines.append(f"{person + 1}, 2, P_{person}/0, P_{(person + 1) % 10}/3, 0")
     (root / "splits.txt").write_text("\n".join(lines) + "\n")
+    return root
+
+
+def tree(root, paths, texts=()):
+    """Files that hold their own path, and files that hold `texts`."""
+    for path, text in ({path: path for path in paths.split()} | dict(texts)).items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text, encoding="utf-8")
     return root
 
 

@@ -4,7 +4,19 @@ import json
 import pickle
 
 import numpy as np
-from made_up import TINY, chunk, encoded, record, save, texture, write_chunks, write_ijb, write_ytf
+from made_up import (
+    TINY,
+    chunk,
+    encoded,
+    record,
+    save,
+    texture,
+    voice,
+    write_chunks,
+    write_ijb,
+    write_with_ffmpeg,
+    write_ytf,
+)
 
 from dbt_tf.cli.jobs import resolve_recipe
 from dbt_tf.data.datasets.faces.ijb import IJB
@@ -12,8 +24,9 @@ from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
 from dbt_tf.data.datasets.faces.pairs import read_bin
 from dbt_tf.data.datasets.faces.people import open_people
 from dbt_tf.data.datasets.faces.ytf import open_videos
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.data.datasets.layouts.table import list_table
+from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
+from dbt_tf.data.datasets.layouts import list_data
+from dbt_tf.data.datasets.screening import screen_images, screen_sounds
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.utils.errors import InputError
 
@@ -56,8 +69,27 @@ def ytf(root):
 
 
 def table(root):
+    for name in ("a/1.jpg", "b/2 2.png"):
+        save(root / name, texture(0))
     (path := root / "list.csv").write_text('path,label,split\na/1.jpg,cat,train\n"b/2 2.png",dog,val\n')
-    return path, lambda: list_table(path)
+    return path, lambda: list_data(path)
+
+
+def json_lines(root):
+    table(root)
+    rows = [{"file_name": "a/1.jpg", "label": "cat"}, {"file_name": "b/2 2.png", "label": ["dog"]}]
+    (path := root / "metadata.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return path, lambda: list_data(path)
+
+
+def image(root, name, kind):
+    (path := root / name).write_bytes(encoded(texture(0, 4, 4), kind))
+    return path, lambda: screen_images(ImageFiles(root, [name]), 4, root)
+
+
+def sound(root, name, codec):
+    path = write_with_ffmpeg(root / name, voice(0, 0, 0.6), codec)
+    return path, lambda: screen_sounds(root, [name], root)
 
 
 def noise_manifest(root):
@@ -84,6 +116,12 @@ READERS = {
     "ijb_pairs": lambda root: ijb(root, "template_pair_label"),
     "ytf": ytf,
     "csv": table,
+    "jsonl": json_lines,
+    "gif": lambda root: image(root, "a.gif", "GIF"),
+    "avif": lambda root: image(root, "a.avif", "AVIF"),
+    "heic": lambda root: image(root, "a.heic", "HEIF"),
+    "tiff": lambda root: image(root, "a.tif", "TIFF"),
+    "m4a": lambda root: sound(root, "a.m4a", "aac"),
     "noise": noise_manifest,
     "recipe": recipe,
 }

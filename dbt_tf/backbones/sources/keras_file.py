@@ -93,6 +93,7 @@ def from_file(path: str, shape: Shape) -> keras.Model:
     """The file's network for inputs of `shape`, without a final dense layer, which is for other classes."""
     model = load(path)
     if not editions.is_first():
+        model.trainable = False  # TensorFlow skips a setting that changes nothing, and so the layers below
         model.trainable = True
     own, inputs = model.inputs[0].shape[1:], keras.Input(shape, name="pixels")
     grey = own[2] == 1 and shape[2] == 3

@@ -1,3 +1,6 @@
+import inspect
+from types import SimpleNamespace
+
 import keras
 import numpy as np
 import pytest
@@ -37,6 +40,27 @@ def test_an_application_gets_the_files_weights_and_its_own_preprocessing(tmp_pat
     ours = application("MobileNet", (32, 32, 3), str(file))
     expected = original(PIXELS / 127.5 - 1).numpy()
     np.testing.assert_allclose(ours(PIXELS) / expected.max(), expected / expected.max(), atol=1e-4)
+
+
+def test_efficientnet_scales_its_input_for_a_file_as_keras_does_for_its_download(tmp_path, monkeypatch):
+    file, make = tmp_path / "b0.weights.h5", keras.applications.EfficientNetB0
+    with monkeypatch.context() as patch:
+        patch.setattr(inspect.getmodule(make).file_utils, "get_file", lambda *_, **__: file)
+        patch.setattr(keras.Model, "load_weights", lambda *_: None)
+        original = make(include_top=False, input_shape=(32, 32, 3))
+    original.save_weights(file)
+    ours = application("EfficientNetB0", (32, 32, 3), str(file)).layers[-1]
+    expected, found = (keras.Model(x.input, x.get_layer("stem_conv").input)(PIXELS) for x in (original, ours))
+    np.testing.assert_allclose(found, expected, rtol=1e-4)
+
+
+def test_a_files_frozen_base_trains_and_that_is_noted(tmp_path):
+    base = keras.Sequential([keras.Input((32, 32, 3)), layers.Conv2D(4, 3)])
+    base.trainable = False
+    _, path = saved(tmp_path, base, layers.Conv2D(4, 3))
+    assert len(from_file(path, (32, 32, 3)).trainable_weights) == 4
+    (note,) = find_source(path)[0].notes(SimpleNamespace(backbone=path, frozen=False))
+    assert note.endswith("has 1 frozen layer(s). They train too.")
 
 
 def test_weights_that_cannot_be_fetched_stop_the_run_with_the_way_out(monkeypatch):

@@ -32,7 +32,12 @@ def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_
     shutil.copytree(photos / "test/class1", tmp_path / "CLASS1")
     shutil.copytree(photos / "val/class1", tmp_path / "class0")
     found = metrics(dbt(f"evaluate {photo_run} --labelled {tmp_path}").out)
-    assert found == {"labelled/top1_accuracy": pytest.approx(4 / 11, abs=1e-4)}
+    assert found == {
+        "labelled/top1_accuracy": pytest.approx(4 / 11, abs=1e-4),
+        "labelled/balanced_accuracy": 0.5,
+        "labelled/recall/class0": 0,
+        "labelled/recall/class1": 1,
+    }
     (tmp_path / "class0").rename(tmp_path / "dog")
     assert "'dog' is not one of the classes" in dbt(f"evaluate {photo_run} --labelled {tmp_path}", 2).err
 

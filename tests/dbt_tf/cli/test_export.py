@@ -1,13 +1,16 @@
 """Each file is run as its users would run it, and must answer as `dbt-tf predict` does."""
 
 import json
+from functools import partial
 
+import keras
 import numpy as np
 import onnxruntime
 import pytest
 import soundfile
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
+from keras import layers
 from made_up import face, save, texture, voice
 
 from dbt_tf.exporting import formats
@@ -85,3 +88,37 @@ def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(dbt, photo_r
     assert "its probabilities is off by" in dbt(f"export {photo_run} --out {tmp_path}/m.onnx", fails=2).err
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     assert "holds other files" in dbt(f"export {photo_run} --out {tmp_path}", fails=2).err
+
+
+def user_file(path, *middle, dtype=None):
+    stack = [layers.Conv2D(4, 3, dtype=dtype), layers.BatchNormalization(dtype=dtype)]
+    keras.Sequential([keras.Input((16, 16, 3)), *stack, layers.Conv2D(4, 3, dtype=dtype), *middle]).save(path)
+    return path
+
+
+BACKBONES = {
+    "grouped": lambda path: user_file(path, layers.Conv2D(4, 3, groups=2)),
+    "recurrent": lambda path: user_file(path, layers.Reshape((12, 48)), layers.LSTM(4)),
+    **{x: partial(user_file, dtype=x) for x in ("mixed_float16", "mixed_bfloat16", "float64")},
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", BACKBONES)
+def test_a_backbone_that_trains_exports_to_every_format(dbt, photos, tmp_path, kind):
+    backbone, run = BACKBONES[kind](tmp_path / "own.keras"), tmp_path / "run"
+    dbt(f"train {photos} --backbone {backbone} --out {run} --set steps=2 split=1 batch_size=4")
+    (row,) = json.loads(dbt(f"predict {run} {photos}/train/class0/0.png --format json").out)
+    for name, runtime in FORMATS:
+        dbt(f"export {run} --gate --out {tmp_path / name}")
+        found = runtime(str(tmp_path / name), image=np.uint8(face(0, 0))[None])
+        assert found["probabilities"].max() == pytest.approx(row["confidence"], abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_backbone_that_cannot_be_exported_is_refused_before_it_trains(dbt, photos, tmp_path):
+    backbone = user_file(tmp_path / "own.keras", layers.Resizing(20, 20, "lanczos3"))
+    command = f"train {photos} --backbone {backbone} --out {tmp_path}/run --set split=1"
+    assert "could not be exported to" in dbt(f"{command} --preset pretrained", fails=2).err
+    assert not (tmp_path / "run").exists()
+    assert "could not be exported to" in dbt(f"{command} --dry-run").err

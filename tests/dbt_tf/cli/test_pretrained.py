@@ -99,7 +99,10 @@ def test_sound_needs_no_pauses_and_its_worst_mistake_is_shown(dbt, whisper, tmp_
     paths = {f"{split}/s{s}/{take}.wav": s for split in ("train", "val") for s in (0, 1) for take in range(4)}
     write_sounds(tmp_path / "data", paths | {"val/s0/wrong.wav": 1}, seconds=0.6)
     dbt(f"train {tmp_path}/data --backbone {whisper} --out {tmp_path}/run")
-    assert read(tmp_path / "run/results.json")["metrics"] == {"validation/top1_accuracy": 8 / 9}
+    assert read(tmp_path / "run/results.json")["metrics"] == {
+        "validation/top1_accuracy": 8 / 9,
+        "validation/balanced_accuracy": 0.9,
+    }
     assert re.search(
         r"s0, taken for s1 .*>s0/wrong\.wav<", (tmp_path / "run/report.html").read_text(encoding="utf-8")
     )

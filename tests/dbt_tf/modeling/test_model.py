@@ -311,3 +311,9 @@ def test_another_backend_is_refused(monkeypatch):
 def test_data_without_labels_is_refused():
     with pytest.raises(ValueError, match="needs labels"):
         dbt().fit(np.zeros((2, *SHAPE)), verbose=0)
+
+
+def test_metrics_names_are_those_of_what_evaluate_returns():
+    model, (x, y) = dbt(), rows([0, -1, 3, 1])
+    values, named = (model.evaluate(x, y, verbose=0, return_dict=named) for named in (False, True))
+    assert dict(zip(model.metrics_names, values, strict=True)) == named

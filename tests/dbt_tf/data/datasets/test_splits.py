@@ -2,9 +2,9 @@ import shutil
 
 import numpy as np
 import pytest
-from made_up import write_classes
+from made_up import face, save, write_classes
 
-from dbt_tf.data.datasets.layouts import list_data
+from dbt_tf.data.datasets.layouts import Choices, list_data
 from dbt_tf.data.datasets.splits import split_up
 from dbt_tf.utils.errors import InputError
 
@@ -62,3 +62,42 @@ def test_a_few_unreadable_files_are_named_and_left_out_and_many_stop_the_run(cla
     (classes / "class2/0.png").write_bytes(b"")
     with pytest.raises(InputError, match="3 of 30 files cannot be read"):
         split_up(list_data(classes), 16, 0)
+
+
+def test_what_was_understood_is_said(classes):
+    assert split_up(list_data(classes), 16, 0.2).notes[:3] == [
+        "Layout: a folder per class.",
+        "3 classes: class0 (10), class1 (10), class2 (10).",
+        "Splits: 24 train, 6 validation.",
+    ]
+
+
+def test_a_copy_is_found_by_its_pixels(tmp_path):
+    write_classes(tmp_path, [("train", 3), ("val", 2)])
+    save(tmp_path / "val/class0/leak.bmp", face(0, 0))
+    (warning,) = split_up(list_data(tmp_path), 16, 0).warnings
+    assert "leak.bmp" in warning
+
+
+@pytest.mark.parametrize("group", [r"(\d)\.png", "Scene"])
+def test_each_group_stays_on_one_side(classes, group):
+    rows = [f"{x.relative_to(classes)},{x.parent.name},s{x.stem}" for x in classes.rglob("*.png")]
+    (classes / "t.csv").write_text("\n".join(["file,label,scene", *rows]))
+    for data in (classes, classes / "t.csv"):
+        splits = split_up(list_data(data, Choices(group=group)), 16, 0.2).splits
+        train, validation = ({x.rows.name(n)[-5] for n in range(len(x.rows))} for x in splits.values())
+        assert (len(train), len(validation), train & validation) == (8, 2, set())
+
+
+@pytest.mark.parametrize(
+    ("split", "group", "message"),
+    [
+        ("train", "speaker", "is no table's column, and as a regular expression finds nothing for 9 file"),
+        ("train", r"class\d", "each --group holds all the files of some class"),
+        ("", r"(\d)\.png", r"2 group\(s\) are in both that and the training split"),
+    ],
+)
+def test_groups_that_cannot_be_kept_apart_are_refused(tmp_path, split, group, message):
+    write_classes(tmp_path, [("train", 3), ("val", 2)])
+    with pytest.raises(InputError, match=message):
+        split_up(list_data(tmp_path / split, Choices(group=group)), 16, 0.2 * bool(split))

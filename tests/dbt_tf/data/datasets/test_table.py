@@ -3,7 +3,7 @@ import csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import entries
+from made_up import entries, tree
 
 from dbt_tf.data.datasets.layouts import list_data
 from dbt_tf.data.formats import tables
@@ -33,6 +33,11 @@ def listed(tmp_path):
         "Our animals\n\nclass\tfile\ncat\tA/1.JPG\nwild dog\t./b/2 2.png\n",
         ",file,Class_Name,weight\r0, a/1.jpg ,cat,2.5\r1,b/2 2.png,wild dog,1\r",
         'a/1.jpg cat\n"b/2 2.png" "wild dog"\na/1.jpg cat\n',
+        "id,label\n1,cat\n2 2,wild dog\n",
+        "label|name\ncat|1.jpg\nwild dog|2 2.PNG\n",
+        "sep=;\nC:\\Users\\me\\a\\1.jpg;cat\nC:\\Users\\me\\b\\2 2.png;wild dog\n",
+        "filename, cat, wild dog\na/1.jpg, 1, 0\nb/2 2.png, 0.0, 1.0\n",
+        "a/1.jpg,7,cat\nb/2 2.png,8,wild dog\n",
     ],
 )
 def test_a_list_as_people_save_it_gives_the_clean_one(listed, text):
@@ -67,7 +72,15 @@ def test_any_label_that_the_csv_module_writes_is_read_back(tmp_path_factory, lab
         ("a/1.jpg,\nb/2 2.png,dog\n", "line 1: names a file, but has no label"),
         ("a/1.jpg,cat\na/1.jpg,dog\n", "line 2: a/1.jpg is listed before as 'cat'"),
         ("a/1.jpg,cat\nb/2 2.png,Cat\n", "'Cat' and 'cat' may be one class or two"),
-        ("a/1.jpg,cat,3\nb/2 2.png,dog,4\n", "2 columns could be the label"),
+        (
+            "a/1.jpg,cat,3\nb/2 2.png,dog,3\n",
+            "2 columns could be the label: 2, 3. Choose with --label-column",
+        ),
+        ("a/1.jpg,1.5\nb/2 2.png,1.50\n", "may be one class or two"),
+        ("file,cat,dog\na/1.jpg,1,1\nb/2 2.png,0,1\n", "line 2: has the classes cat, dog"),
+        ("image,mask,label\na/1.jpg,b/2 2.png,cat\n", "each name files.*--path-column"),
+        ("path,label,is_valid\na/1.jpg,cat,maybe\n", "must be true or false"),
+        ("c/8.jpg,cat\nc/9.jpg,dog\n", "none of its files is in or near its folder"),
         ("a/1.jpg,cat\nb/2 2.png,dog, wild\n", "line 2: has more cells"),
         ('a/1.jpg,"cat\nb/2 2.png,dog\n', "Is a quote left open"),
         ("path,label,split\na/1.jpg,cat,later\n", "must be train, val or test"),
@@ -84,3 +97,43 @@ def test_another_encoding_or_too_many_bytes_are_refused(listed, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="limit of 10 bytes"):
         listed("a/1.jpg,cat")
+
+
+def labelled(root, labels, header="file,label"):
+    names = [f"{number}.jpg" for number in range(len(labels))]
+    text = "\n".join([header, *map(",".join, zip(names, labels, strict=True))])
+    return list_data(tree(root, " ".join(names), {"t.csv": text}) / "t.csv")
+
+
+def test_a_whole_number_is_one_class_however_it_is_written(tmp_path):
+    assert labelled(tmp_path, ["0", "0.0", "1.0", "1"]).labels.tolist() == ["0", "0", "1", "1"]
+
+
+def test_a_word_for_no_label_is_counted_and_left_out_unless_it_is_a_code(tmp_path):
+    listing = labelled(tmp_path, ["cat", "NA", "dog", "nan"])
+    assert listing.labels.tolist() == ["cat", "dog"]
+    assert listing.warnings[0].startswith("Left out 2 file(s) whose label means that they have none")
+    listing = labelled(tmp_path, ["EU", "NA"])
+    assert listing.labels.tolist() == ["EU", "NA"]
+    assert listing.warnings[0].startswith("'NA' is taken as a class")
+
+
+@pytest.mark.parametrize("flags", [("False", "True"), ("0", "1"), ("no", "YES")])
+def test_is_valid_gives_the_split(tmp_path, flags):
+    listing = labelled(tmp_path, [f"cat,{flag}" for flag in flags], "file,label,is_valid")
+    assert entries(listing) == [("train", "cat", "0.jpg"), ("validation", "cat", "1.jpg")]
+
+
+def test_a_missing_file_is_not_taken_for_its_namesake(tmp_path):
+    rows = "cat/1.jpg,cat\ncat/2.jpg,cat\ndog/1.jpg,dog\ndog/2.jpg,dog"
+    listing = list_data(tree(tmp_path, "x/cat/1.jpg x/dog/1.jpg x/dog/2.jpg", {"t.csv": rows}) / "t.csv")
+    assert listing.files.paths == ["x/cat/1.jpg", "x/dog/1.jpg", "x/dog/2.jpg"]
+    assert listing.warnings == ["Left out 1 file(s) that are listed but do not exist, such as cat/2.jpg."]
+
+
+@pytest.mark.parametrize(("name", "remedy"), [("data.ZIP", "Unpack it"), ("labels.xlsx", "Save it as CSV")])
+def test_a_file_that_is_no_table_is_called_what_it_is(tmp_path, name, remedy):
+    (tmp_path / name).write_bytes(b"PK\3\4\xff")
+    for data in (tmp_path / name, tmp_path):
+        with pytest.raises(InputError, match=f"{name}: .*{remedy}"):
+            list_data(data)

@@ -1,17 +1,10 @@
 import unicodedata
 
 import pytest
-from made_up import entries
+from made_up import entries, tree
 
 from dbt_tf.data.datasets.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
-
-
-def tree(root, paths):
-    for path in paths.split():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).touch()
-    return root
 
 
 @pytest.mark.parametrize(

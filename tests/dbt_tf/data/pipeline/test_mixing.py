@@ -50,3 +50,12 @@ def test_each_epoch_draws_other_noise_from_an_array():
 def test_wrong_arguments_are_named(labelled, noise, ratio, message):
     with pytest.raises(ValueError, match=message):
         mix_noise(labelled, noise, ratio)
+
+
+def test_a_list_has_an_array_for_each_input():
+    pairs = LABELLED.batch(4).map(lambda x, y: ((x, -x), y))
+    x, _ = next(mix_noise(pairs, [NOISE, -NOISE]).as_numpy_iterator())
+    assert x["noise"][0].shape == (2, 1)
+    np.testing.assert_array_equal(x["noise"][0], -x["noise"][1])
+    with pytest.raises(ValueError, match=r"equally long. Received: \[50, 3\] rows"):
+        mix_noise(pairs, [NOISE, NOISE[:3]])

@@ -52,7 +52,7 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone(faces):
 def test_an_image_that_fails_inside_the_pipeline_is_named(noise, tmp_path):
     copy = shutil.copytree(noise, tmp_path / "noise")
     (copy / "007.png").write_bytes((copy / "007.png").read_bytes()[:200])
-    with pytest.raises(InputError, match=r"^\S+007\.png: not a readable image.*pixels$"), reader_errors():
+    with pytest.raises(InputError, match=r"^\S+007\.png: not a readable image.*damaged\)$"), reader_errors():
         list(batches_in_order(ImageFolder(copy), rows=4, size=8))
 
 

@@ -1,0 +1,103 @@
+"""Scores that would be wrong or flatter, unless the command looks closer."""
+
+import json
+import re
+import shutil
+from itertools import product
+
+import numpy as np
+import pytest
+import soundfile
+from made_up import face, save, texture, voice, write_classes, write_sounds
+from scipy.signal import butter, sosfilt
+
+
+def figure(name, out):
+    return float(re.search(rf"{name} (\S+)", out)[1])
+
+
+def test_other_sounds_of_the_same_names_and_lengths_get_their_own_scores(dbt, frozen_sound_run, tmp_path):
+    run, areas = shutil.copytree(frozen_sound_run, tmp_path / "run"), []
+    for name, speaker in (("strangers", 7), ("friends", 0)):
+        write_sounds(tmp_path / name, {f"{take}.wav": speaker for take in range(12)})
+        areas.append(figure("gate_auroc", dbt(f"evaluate {run} --outside {tmp_path / name}").out))
+    assert areas[0] > areas[1] + 0.1
+
+
+def test_a_run_does_not_resume_on_other_pixels_of_the_same_names_and_sizes(dbt, tmp_path):
+    for label, shot in np.ndindex(2, 4):
+        save(tmp_path / f"data/{label}/{shot}.bmp", face(label, shot))
+        save(tmp_path / f"noise/{label}{shot}.bmp", texture([label, shot]))
+    flags = f"train {tmp_path}/data --noise {tmp_path}/noise --out {tmp_path}/run --set steps=1 batch_size=2"
+    dbt(flags)
+    save(tmp_path / "noise/01.bmp", texture(99))
+    assert "trained on other --noise" in dbt(flags, fails=2).err
+    save(tmp_path / "data/0/0.bmp", face(0, 99))
+    assert "trained on other data (as many examples, but their content" in dbt(flags, fails=2).err
+
+
+def test_training_files_are_recognised_by_their_pixels(dbt, frozen_photo_run, photos, noise, tmp_path):
+    run, mixed = (
+        shutil.copytree(frozen_photo_run, tmp_path / "run"),
+        shutil.copytree(photos / "val", tmp_path / "x"),
+    )
+    save(mixed / "class0/copy.bmp", face(0, 0))
+    out, err = dbt(f"evaluate {run} --labelled {mixed}")
+    assert re.search(r"warning: .* 1 of 22 files, such as \S+copy.bmp, are training data", err)
+    assert "labelled/other_files/top1_accuracy" in out
+    assert "warning" not in dbt(f"evaluate {run} --labelled {photos}").err
+
+    assert "and those are left out" in dbt(f"predict {run} {noise} --calibration {mixed}").err
+    for flag in ("--calibration", "--inside"):
+        assert "30 of 30 files" in dbt(f"evaluate {run} --outside {noise} {flag} {photos}/train", 2).err
+    assert "40 of 40 files" in dbt(f"evaluate {run} --outside {noise}").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "share"),
+    [
+        ("--set balance=false", 1 / 11),
+        ("", 0.5),
+        pytest.param(
+            "--preset finetune --method baseline --set steps=40 batch_size=22", 0.5, marks=pytest.mark.slow
+        ),
+    ],
+)
+def test_a_rare_class_counts_as_much_as_a_common_one(dbt, dinov2, tmp_path, flags, share):
+    """All images are the same, so a model can learn only how much each class counts."""
+    for split, (label, count) in product(("train", "val"), [("common", 20), ("rare", 2)]):
+        for shot in range(count):
+            save(tmp_path / f"data/{split}/{label}/{shot}.png", np.full((16, 16, 3), 90))
+    out = dbt(f"train {tmp_path}/data --backbone {dinov2} --out {tmp_path}/run {flags}").out
+    (row,) = json.loads(dbt(f"predict {tmp_path}/run {tmp_path}/data/val/rare/0.png --format json").out)
+    assert row["confidence"] == pytest.approx(1 - share, abs=0.05)
+    if share < 0.5:
+        names = ("top1_accuracy", "balanced_accuracy", "recall/common", "recall/rare")
+        assert [figure(name, out) for name in names] == [0.9091, 0.5, 1, 0]
+
+
+def test_a_gate_that_hears_only_bandwidth_is_shown_up(dbt, whisper, tmp_path):
+    """The outside sounds are the run's own kind, with a hiss that 8 kHz cannot hold."""
+    write_sounds(tmp_path / "data", {f"s{n % 2}/{n}.wav": n % 2 for n in range(100)}, seconds=0.6, rate=8000)
+    (tmp_path / "wide").mkdir()
+    for take in range(20):
+        low = np.fft.irfft(np.fft.rfft(voice(take % 2, 200 + take, 0.6, 8000)), 9600) * 2
+        high = sosfilt(
+            butter(20, 5000, "high", fs=16_000, output="sos"),
+            np.random.default_rng(take).normal(0, 0.05, 9600),
+        )
+        soundfile.write(tmp_path / f"wide/{take}.wav", low + high, 16_000)
+    out, err = dbt(
+        f"train {tmp_path}/data --backbone {whisper} --outside {tmp_path}/wide --out {tmp_path}/run"
+    )
+    assert figure("outside/gate_auroc", out) > figure("matched_gate_auroc", out) + 0.05
+    assert "typically 0.6 s up to 8 kHz, and the run's own 0.6 s up to 4 kHz. The gate leans on that" in err
+    assert "The gate leans on that" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+
+
+def test_what_is_read_as_labelled_data_is_read_as_noise(dbt, tmp_path):
+    write_classes(tmp_path / "data", [("train", 4)])
+    for number, ending in enumerate(["gif", "heic", "avif", "jfif"]):
+        save(tmp_path / f"noise/{number}.{ending}", texture(number))
+    out = dbt(f"train {tmp_path}/data --noise {tmp_path}/noise --dry-run --set batch_size=2").out
+    assert json.loads(out)["noise_examples"] == 4
