@@ -1,7 +1,9 @@
 """Each file is run as its users would run it, and must answer as `dbt-tf predict` does."""
 
 import json
+import re
 from functools import partial
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,7 +13,8 @@ import soundfile
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 from keras import layers
-from made_up import face, save, texture, voice
+from made_up import encoded, face, save, texture, voice
+from PIL import Image
 
 from dbt_tf.exporting import formats
 
@@ -122,3 +125,21 @@ def test_a_backbone_that_cannot_be_exported_is_refused_before_it_trains(dbt, pho
     assert "could not be exported to" in dbt(f"{command} --preset pretrained", fails=2).err
     assert not (tmp_path / "run").exists()
     assert "could not be exported to" in dbt(f"{command} --dry-run").err
+
+
+@pytest.mark.slow
+def test_the_docs_example_answers_as_the_run_for_a_photo_on_its_side(dbt, photo_run, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs/deploy.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("new").mkdir()
+    (exif := Image.Exif())[0x0112] = 6
+    Path("new/1.jpg").write_bytes(
+        encoded(np.rot90(face(1, 500)), "JPEG", exif=exif, quality=100, subsampling=0)
+    )
+    for name in ("model", "model.tflite", "model.onnx"):
+        dbt(f"export {photo_run} --gate --out {name}")
+    (row,) = json.loads(dbt(f"predict {photo_run} new --format json").out)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], found := {})
+    assert (found["label"][0], found["accepted"][0]) == (row["label"], row["accepted"])
+    for outputs in (found["from_tflite"], found["from_saved_model"]):
+        assert float(outputs["in_domain_score"][0]) == pytest.approx(row["in_domain_score"], abs=0.02)

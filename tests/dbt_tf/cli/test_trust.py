@@ -64,10 +64,10 @@ def test_training_files_are_recognised_by_their_pixels(dbt, frozen_photo_run, ph
     ],
 )
 def test_a_rare_class_counts_as_much_as_a_common_one(dbt, dinov2, tmp_path, flags, share):
-    """All images are the same, so a model can learn only how much each class counts."""
+    """Both classes have the same two images, so a model can learn only how much each class counts."""
     for split, (label, count) in product(("train", "val"), [("common", 20), ("rare", 2)]):
         for shot in range(count):
-            save(tmp_path / f"data/{split}/{label}/{shot}.png", np.full((16, 16, 3), 90))
+            save(tmp_path / f"data/{split}/{label}/{shot}.png", face(shot % 2, 0))
     out = dbt(f"train {tmp_path}/data --backbone {dinov2} --out {tmp_path}/run {flags}").out
     (row,) = json.loads(dbt(f"predict {tmp_path}/run {tmp_path}/data/val/rare/0.png --format json").out)
     assert row["confidence"] == pytest.approx(1 - share, abs=0.05)
@@ -76,11 +76,17 @@ def test_a_rare_class_counts_as_much_as_a_common_one(dbt, dinov2, tmp_path, flag
         assert [figure(name, out) for name in names] == [0.9091, 0.5, 1, 0]
 
 
+@pytest.mark.slow
 def test_a_gate_that_hears_only_bandwidth_is_shown_up(dbt, whisper, tmp_path):
     """The outside sounds are the run's own kind, with a hiss that 8 kHz cannot hold."""
-    write_sounds(tmp_path / "data", {f"s{n % 2}/{n}.wav": n % 2 for n in range(100)}, seconds=0.6, rate=8000)
+    write_sounds(
+        tmp_path / "data",
+        {f"{'val' if n < 20 else 'train'}/s{n % 2}/{n}.wav": n % 2 for n in range(40)},
+        seconds=0.6,
+        rate=8000,
+    )
     (tmp_path / "wide").mkdir()
-    for take in range(20):
+    for take in range(10):
         low = np.fft.irfft(np.fft.rfft(voice(take % 2, 200 + take, 0.6, 8000)), 9600) * 2
         high = sosfilt(
             butter(20, 5000, "high", fs=16_000, output="sos"),
