@@ -9,6 +9,8 @@ import numpy as np
 import tensorflow as tf
 from mtcnn.stages import StageONet, StagePNet, StageRNet
 
+from dbt_tf.utils.lone_rows import never_alone
+
 _STAGES = {"pnet": StagePNet, "rnet": StageRNet, "onet": StageONet}
 _PHOTOS = tf.TensorSpec([None, None, None, 3], tf.uint8)
 _GREY, _RANGE = 127.5, 128
@@ -78,4 +80,4 @@ def load(name: str) -> Callable[[Any], Any]:
         x = tf.nn.bias_add(x, head_bias)
         return tf.concat([x[..., :-1], tf.sigmoid(x[..., -1:])], axis=-1)
 
-    return network
+    return never_alone(network)

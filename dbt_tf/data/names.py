@@ -26,7 +26,11 @@ SPLIT_NAMES = {
     **dict.fromkeys(("validation", "val", "valid", "dev"), "validation"),
 }
 SPLITS = {**SPLIT_NAMES, "training": "train", "testing": "test"}
-_SPLIT_WORD = re.compile(f"({'|'.join(SPLITS)})(?:val|set|data|images)?")
+_SPLIT_WORDS = {**SPLITS, **dict.fromkeys(("eval", "evaluate", "evaluation", "holdout"), "test")}
+_SPLIT_WORD = re.compile(f"({'|'.join(_SPLIT_WORDS)})(?:val|set|data|images)?")
+_CONTAINER_WORDS = """annotations audio augmented batch clips color colour data dataset files fold grayscale
+images img imgs jpeg jpg masks original part png processed raw resized segmented shard thumbnails wav wavs"""
+CONTAINERS = frozenset(_CONTAINER_WORDS.split())  # say how files are stored, and seldom what they show
 
 
 def is_tfds(data: Path) -> bool:
@@ -46,10 +50,12 @@ def shared_depth(folders: Iterable[Sequence[str]]) -> int:
 
 def words(name: str) -> list[str]:
     """In lower case, of `seg_train`, `Training Data` or `TrainImages2`."""
-    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return re.findall(
+        r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()
+    )
 
 
 def split_in(name: str) -> str | None:
     """The one split that a name speaks of, as `seg_train` and `validation_list.txt` do."""
-    found = {SPLITS[match[1]] for word in words(name) if (match := _SPLIT_WORD.fullmatch(word))}
+    found = {_SPLIT_WORDS[match[1]] for word in words(name) if (match := _SPLIT_WORD.fullmatch(word))}
     return found.pop() if len(found) == 1 else None

@@ -29,7 +29,7 @@ class Unexportable(InputError):
 
 def export(serving: Serving, kind: str, out: Path) -> dict[str, Any]:
     """Returns the outputs for a made-up input, in `kind`'s own runtime."""
-    raw, inputs = _trial(serving)
+    raw, inputs = (np.repeat(row, 2, axis=0) for row in _trial(serving))  # see `utils.lone_rows`
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=DRAFT, dir=out.parent) as folder:
         draft = Path(folder, "model")

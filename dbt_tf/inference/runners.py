@@ -12,6 +12,7 @@ from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.data.pipeline.spectrograms import FrontEnd, front_end, whole_sounds
 from dbt_tf.data.pipeline.streams import batches_in_order
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
+from dbt_tf.utils.lone_rows import never_alone
 from dbt_tf.utils.progress import with_progress
 
 MOST_ROWS = 128
@@ -23,7 +24,8 @@ class Runner:
     """For rows in an array. The function may give a tensor, or a dictionary of them."""
 
     def __init__(self, function: Function, shape: tuple[int | None, ...] | None = None) -> None:
-        traced = shape and tf.function(lambda x: function(x), [tf.TensorSpec(shape)], autograph=False)
+        paired = never_alone(function)
+        traced = shape and tf.function(lambda x: paired(x), [tf.TensorSpec(shape)], autograph=False)
         self._function = traced or function
 
     def __call__(self, rows: Any, **options: Any) -> Any:

@@ -56,7 +56,7 @@ def test_speakers_are_learnt_with_a_written_set_of_silence(noise, tmp_path, caps
     )
     with pytest.raises(SystemExit):
         speaker.EXPERIMENT.main(f"{flags} --noise {noise}".split())
-    assert "this model takes sound" in capsys.readouterr().err
+    assert "holds no sound files" in capsys.readouterr().err
     with pytest.raises(SystemExit):
         cifar.EXPERIMENT.main(
             f"--data {write_classes(tmp_path / 'c')} --noise {tmp_path}/silence --dry-run".split()

@@ -41,6 +41,10 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
+    @property
+    def has_splits(self) -> bool:
+        return any(entry.split not in ("", "train") for entry in self.entries)
+
 
 @dataclass(frozen=True)
 class Listing:

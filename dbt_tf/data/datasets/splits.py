@@ -48,6 +48,7 @@ def split_up(listing: Listing, image_size: int | None, validation_share: float) 
     splits, names = kept.splits.astype(object), _class_names(listing, kept.splits, kept.labels)
     labels = number(kept.labels, names)
     notes, warnings = listing.notes + screened.notes, [*screened.warnings(), *listing.warnings, *crossing]
+    warnings += _namesakes(kept)
     if lost := sorted(set(listing.labels[listing.splits == "train"]) - set(names)):
         warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
 
@@ -74,13 +75,17 @@ def split_up(listing: Listing, image_size: int | None, validation_share: float) 
 
 
 def number(labels: np.ndarray, names: list[str]) -> np.ndarray:
-    """Each label's place among `names`, in any letter case that leaves no doubt, and 1.0 as 1; or -1."""
+    """Each label's place among `names`, or -1. Letter case, spaces and zeros count only if they must."""
+
+    def folded(name: str) -> str:
+        return " ".join(whole(name).casefold().split())
+
     alike = defaultdict(list)
     for place, name in enumerate(names):
-        alike[whole(name).casefold()].append(place)
+        alike[folded(name)].append(place)
     exact = {name: place for place, name in enumerate(names)}
     loose = {name: places[0] for name, places in alike.items() if len(places) == 1}
-    return np.array([exact.get(label, loose.get(whole(label).casefold(), -1)) for label in labels], np.int32)
+    return np.array([exact.get(label, loose.get(folded(label), -1)) for label in labels], np.int32)
 
 
 def _class_names(listing: Listing, splits: np.ndarray, labels: np.ndarray) -> list[str]:
@@ -116,6 +121,22 @@ def _groups_across_splits(listing: Listing) -> list[str]:
     both = sorted(members["train"] & members["test"])
     return [
         f"{len(both):,} group(s) are in both the training and the test split, such as {x}." for x in both[:1]
+    ]
+
+
+def _namesakes(listing: Listing) -> list[str]:
+    """A download may hold everything twice, as in WAV and in MP3, which no hash shows."""
+    paths, first = getattr(listing.files, "paths", ()), dict[tuple[str, str], str]()
+    pairs = (
+        (first.setdefault((x, Path(path).stem), path), path)
+        for x, path in zip(listing.labels, paths, strict=False)
+    )
+    twins = [pair for pair in pairs if Path(pair[0]).suffix != Path(pair[1]).suffix]
+    if listing.groups is not None or 3 * len(twins) <= len(paths):
+        return []
+    return [
+        f"{len(twins):,} file(s) have a namesake in another format, such as {' and '.join(twins[0])}. If "
+        "they are copies, keep one format, or the score is too kind."
     ]
 
 

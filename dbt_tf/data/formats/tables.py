@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from dbt_tf.data.formats.lists import Row
 from dbt_tf.utils.errors import InputError
@@ -40,15 +41,36 @@ def read_table(file: Path, is_data: Callable[[list[str]], bool]) -> list[Row]:
             return _json_lines(file, text)
         head = "\n".join(text.lstrip().split("\n", _LINES_TO_JUDGE)[:_LINES_TO_JUDGE])
         counts = {x: sum(is_data(row.cells) for row in _split(file, head, x)) for x in _SEPARATORS}
-        return _split(file, text, max(counts, key=counts.__getitem__))
+        return _mended(file, text, max(counts, key=counts.__getitem__), is_data)
     except UnicodeDecodeError as error:
         raise InputError(f"{file}: not UTF-8 text. Save it as CSV UTF-8") from error
     except csv.Error as error:
         raise InputError(f"{file}: not a CSV file ({error})") from error
 
 
-def _split(file: Path, text: str, separator: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+def _mended(file: Path, text: str, separator: str, is_data: Callable[[list[str]], bool]) -> list[Row]:
+    """Tabs often come without quoting, and spaces without a thought for labels of several words."""
+    rows = _split(file, text, separator)
+    for row in rows:
+        inner = [line for cell in row.cells if "\n" in cell for line in cell.split("\n")[1:]]
+        if any(is_data(line.split(separator)) for line in inner):
+            if separator == "\t":
+                return _split(file, text, separator, csv.QUOTE_NONE)
+            raise InputError(
+                f"{file} line {row.line - len(inner)}: takes in the rows below it. Is a quote left open?"
+            )
+    data = [row.cells for row in rows[:_LINES_TO_JUDGE] if is_data(row.cells)]
+    if (
+        separator == " "
+        and len({sum(map(bool, x)) for x in data}) > 1
+        and all(is_data([x[0], "-"]) for x in data)
+    ):
+        return [row._replace(cells=[row.cells[0], " ".join(row.cells[1:]).strip()]) for row in rows]
+    return rows
+
+
+def _split(file: Path, text: str, separator: str, quoting: Any = csv.QUOTE_MINIMAL) -> list[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, quoting=quoting)
     rows = (Row(file, reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
     return [row for row in rows if any(row.cells)]
 

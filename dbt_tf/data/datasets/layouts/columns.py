@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -19,12 +20,16 @@ SPLIT_TITLES = ("split", "set", "subset")
 _NUMBERED_LABEL = re.compile(r"(label|class|category) ?(name|id|index|idx)")
 _MISSING = {"na", "n/a", "#n/a", "<na>", "nan", "null", "unlabeled", "unlabelled"}
 _DOUBTFUL = {"none", "?", "-", "-1"}
-_TRUTH = {**dict.fromkeys(("1", "true", "yes"), True), **dict.fromkeys(("0", "false", "no"), False)}
+_TRUTH = {**dict.fromkeys(("1", "true", "yes", "x"), True), **dict.fromkeys(("0", "false", "no"), False)}
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
 
 
 class NoLabels(InputError):
     """The table names files, but no column is clearly their class."""
+
+
+class SeveralLabels(NoLabels):
+    """Several columns could be."""
 
 
 class Labels(NamedTuple):
@@ -67,7 +72,9 @@ class Columns:
         return found[0] if found else None
 
     def chosen(self, flag: str, name: str) -> int:
-        if (at := self.named(name)) is None:
+        if (at := self.named(name)) is None and name.isdecimal() and 0 < int(name) <= self.width:
+            return int(name) - 1
+        if at is None:
             names = some(map(self.name, self.filled), 12)
             raise NoLabels(f"{flag} {name}: {self.file} has no such column, only {names}")
         return at
@@ -85,7 +92,7 @@ class Columns:
         flags = [at for at in among if self.title(at).startswith("is") and split_in(self.title(at)[2:])]
         found = [at for at in among if self.title(at) in SPLIT_TITLES] or flags
         if not found and len(among) > 1:
-            found = [at for at in among if {x.lower() for x in self.values(at)} <= SPLITS.keys()]
+            found = [at for at in among if _are_splits(set(self.values(at)))]
         if not found:
             return None, [""] * len(self.rows)
         if (at := found[0]) in flags:
@@ -95,7 +102,8 @@ class Columns:
             if len(flags) > 1:
                 raise InputError(f"{self.file}: {some(map(self.name, flags))} each give a split. Keep one")
         else:
-            table, expected = SPLITS, "train, val or test"
+            table = {x.lower(): split_in(x) or "" for x in set(self.values(at))}
+            expected = "train, val or test"
         splits = [table.get(whole(value).lower(), "") for value in self.values(at)]
         if "" in splits:
             row, typed = self.rows[splits.index("")], self.values(at)[splits.index("")]
@@ -119,7 +127,7 @@ class Columns:
         if not found:
             raise NoLabels(f"{self.file}: names files, but has no column of labels")
         if len(found) > 1:
-            raise NoLabels(
+            raise SeveralLabels(
                 f"{self.file}: {len(found)} columns could be the label: {some(map(self.name, found), 12)}. "
                 "Choose with --label-column"
             )
@@ -143,7 +151,7 @@ class Columns:
             return None
         for row, names in zip(self.rows, hot, strict=True):
             if len(names) > 1:
-                raise NoLabels(
+                raise SeveralLabels(
                     f"{self.file} line {row.line}: has the classes {some(names)}, but a model gives one. To "
                     "learn one of the columns, name it with --label-column"
                 )
@@ -152,6 +160,12 @@ class Columns:
 
     def _values(self, at: int) -> list[str]:
         return [row.cells[at] if at < len(row.cells) else "" for row in self.rows]
+
+
+def _are_splits(values: set[str]) -> bool:
+    if {x.lower() for x in values} <= SPLITS.keys():
+        return True
+    return all(map(split_in, values)) and len(set(map(split_in, values))) > 1
 
 
 def plain(title: str) -> str:
@@ -172,9 +186,8 @@ def spellings(labels: list[str], source: object) -> tuple[dict[str, str], list[s
     names = sorted(set(classes.values()) - {""})
     seen: dict[object, str] = {}
     for name in names:  # one class typed in two ways would quietly become two
-        key = (
-            Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else " ".join(name.casefold().split())
-        )
+        folded = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        key = Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else folded
         if (other := seen.setdefault(key, name)) != name:
             raise InputError(
                 f"{source}: the labels {other!r} and {name!r} may be one class or two. Spell them alike, or "

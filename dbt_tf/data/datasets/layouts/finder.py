@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from dbt_tf.data.datasets.layouts.masks import in_mask_folder, without_masks
 from dbt_tf.data.datasets.listing import composed
 from dbt_tf.data.formats.lists import Row
 from dbt_tf.data.names import kind_of, shared_depth, split_in
@@ -32,8 +33,13 @@ class Finder:
     @classmethod
     def near(cls, table: Path) -> Finder:
         """Searches below the table's folder or, if that holds no image or sound, below the one above."""
-        folder = table.parent
-        return cls(folder, lambda: _media_below(folder, ".") or _media_below(folder, ".."))
+
+        def media() -> list[str]:
+            below = _media_below(table.parent, ".")
+            above = _media_below(table.parent, "..") if all(map(in_mask_folder, below)) else []
+            return without_masks(above or below)
+
+        return cls(table.parent, media)
 
     def knows(self, cell: str) -> bool:
         return bool(self._ending_in(_parts(cell)[-1:]))

@@ -7,14 +7,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.data.datasets.layouts import Choices
-from dbt_tf.data.datasets.layouts.columns import NoLabels, same_classes, spellings
+from dbt_tf.data.datasets.layouts.columns import NoLabels, SeveralLabels, same_classes, spellings
 from dbt_tf.data.datasets.layouts.finder import Finder
+from dbt_tf.data.datasets.layouts.masks import without_masks
 from dbt_tf.data.datasets.layouts.table import NotOfFiles, Table, read_labelled
 from dbt_tf.data.datasets.layouts.tree import SplitFolders, are_containers, read_tree
 from dbt_tf.data.datasets.listing import Entry, Listing, Reading, captured, left_out, main_kind, some
 from dbt_tf.data.formats import tables
 from dbt_tf.data.formats.lists import Row
-from dbt_tf.data.names import FORMATS, kind_of, split_in
+from dbt_tf.data.names import FORMATS, kind_of, split_in, words
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_hidden, is_within, walk
 
@@ -34,12 +35,15 @@ def list_folder(root: Path, choices: Choices) -> Listing:
         rest = f", only other files such as {paths[0]}" if paths else ""
         raise InputError(f"{root}: holds no images ({FORMATS['image']}) or sound ({FORMATS['sound']}){rest}")
     kind = main_kind(visible, root)
-    folder = _Folder(root, [path for path in visible if kind_of(path) == kind], choices)
+    media = [path for path in visible if kind_of(path) == kind]
+    folder = _Folder(root, without_masks(media), choices)
     texts = [] if choices.ignore_tables else [x for x in visible if x.lower().endswith(tables.ENDINGS)]
     reading = folder.read(sorted(texts, key=lambda path: (path.count("/"), path))[:_MOST_TABLES])
 
-    others = sorted(set(paths) - {*folder.media, *folder.used, *noise}, key=lambda x: (is_hidden(x), x))
+    others = sorted(set(paths) - {*media, *folder.used, *noise}, key=lambda x: (is_hidden(x), x))
     reading.notes[:0] = left_out(others, f"that are hidden or not of the {kind} formats ({FORMATS[kind]})")
+    masks = set(media) - {*folder.media, *(entry.path for entry in reading.entries)}
+    reading.warnings += left_out(sorted(masks), "that by their names are masks of other images")
     backgrounds = tuple(root / name for name in sorted(set(noise.values())))
     reading.notes += [
         f"{path} is not a class. Methods that need noise take it, unless given --noise."
@@ -68,8 +72,14 @@ class _Folder:
             if self.choices.label_pattern
             else self._by_either(texts)
         )
-        if not any(entry.split not in ("", "train") for entry in reading.entries):
+        if not reading.has_splits:
             self._apply_lists(reading, [path for path in texts if path not in self.used])
+        if not reading.has_splits:
+            reading.warnings += [
+                f"{path} may hold a split, but is not used. For that, give a table with a column `split`."
+                for path in texts
+                if {"split", "partition"}.intersection(words(Path(path).stem))
+            ][:1]
         return reading
 
     def _by_pattern(self, pattern: re.Pattern[str]) -> Reading:
@@ -118,9 +128,11 @@ class _Folder:
                 f"{table.source} of {self.used[0]}, which differs. For the folders, add --ignore-tables. "
                 f"For the table, add --label-column, or give {self.root / self.used[0]}"
             )
-        tree.notes.append(
-            f"The folders give the classes. For {table.source} of {self.used.pop(0)}, add --label-column."
-        )
+        if len({entry.label for entry in table.entries}) < len(table.entries):  # or it only counts the rows
+            tree.notes.append(
+                f"The folders give the classes. For {table.source} of {self.used[0]}, add --label-column."
+            )
+        self.used = []
         return tree
 
     def _by_tables(self, texts: list[str], classes: set[str]) -> tuple[Table | None, list[InputError]]:
@@ -152,6 +164,10 @@ class _Folder:
         first = max(
             found, key=lambda x: (found[x].entries[0].split != "test", found[x].titled, len(found[x].entries))
         )
+        rival = next((doubts[x] for x in order if isinstance(doubts[x], SeveralLabels)), None)
+        clear = found[first].titled or split_in(first) == "train" or "label" in first.lower()
+        if rival and are_containers(classes) and not clear:
+            return None, [InputError(f"{rival}, which may also name {found[first].source} of {first}")]
         self.used = [first, *(x for x in found if x != first and found[x].source == found[first].source)]
         faulty = [path for path in order if split_in(path) and not isinstance(doubts[path], NoLabels)]
         if faulty and are_containers(classes):
@@ -210,7 +226,7 @@ class _Folder:
                         f"The lists {some(used)} give no split, as they disagree on {path}."
                     )
                     return
-        if not set(used.values()) - {"train"}:
+        if not set(used.values()) - {"train"} or ("train" not in used.values() and splits.keys() == paths):
             return
         if "train" in used.values():
             reading.notes += left_out(sorted(paths - splits.keys()), "that no split's list names")

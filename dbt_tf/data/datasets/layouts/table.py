@@ -1,5 +1,6 @@
 """Lists a table of files and labels, however a spreadsheet or a download has saved it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +17,7 @@ from dbt_tf.utils.errors import InputError
 
 MOST_TITLES = 5
 
+_FILE_TITLE = re.compile("file|path|image|img|name|audio|clip|id$")
 _JUDGED = 200  # rows, from all through the table
 
 
@@ -77,8 +79,8 @@ def read_labelled(
             raise row.error(
                 "its path runs over several lines. Is a quote left open above?" if cell else "has no path"
             )
-        if not typed and (split or hint) != "test":
-            raise row.error("has no label")
+        if not typed and (split or hint) != "test" and not choices.label_column:
+            raise row.error("has no label. To leave such rows out, name the column with --label-column")
         if not (label := classes[typed]):
             unlabelled.append(f"{cell} ({typed or 'blank'})")
         elif (path := locate(cell, row, split or hint)) is None:
@@ -94,7 +96,7 @@ def read_labelled(
     layout = f"the table {file.name}, with files in column {columns.name(path_at)}, labels in {labels.source}"
     layout += "" if split_at is None else f", splits in column {columns.name(split_at)}"
     notes = left_out(repeated, "that an earlier row has listed")
-    notes += [f"Took line {title.line} as a title: {' '.join(title.cells).strip():.60}" for title in titles]
+    notes += [f"Took line {title.line} as a remark: {' '.join(title.cells).strip():.60}" for title in titles]
     warnings += left_out(unlabelled, "whose label means that they have none (if it is a class, rename it)")
     return Table(layout, list(entries.values()), notes, warnings, labels.source, labels.titled, missing)
 
@@ -116,19 +118,41 @@ def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
             f"{file}: expected rows of a path and a label, as in `cats/1.jpg,cat`. No cell names a file in "
             f"or near its folder, of {', '.join(FORMATS.values())}"
         )
+    remarks = [row for row in rows[:start] if row.cells[0].startswith("#")]
+    if remarks and remarks[-1] is rows[start - 1] and (len(remarks) == 1 or _has_label_title(remarks[-1])):
+        remarks.pop()  # it may be the header
+    remarks += [x for x in rows[start + 1 :][-1:] if plain(x.cells[0]) == "total"]
+    rows, start = [x for x in rows if x not in remarks], sum(x not in remarks for x in rows[:start])
     # Rows whose file is missing may lie between the header and the first that is known to be data.
     leading = rows[: min(start, MOST_TITLES)]
     wide = [n for n, row in enumerate(leading) if len(row.cells) >= len(rows[start].cells) - 1]
     full = [n for n in wide if sum(map(bool, rows[n].cells)) > 1]
-    titled = [n for n in full if not set(map(plain, rows[n].cells)).isdisjoint(LABEL_TITLES)]
+    titled = [n for n in full if _has_label_title(rows[n])]
     at = next(iter(titled[::-1] or full[:: -1 if names_file is kind_of else 1]), None)
     titles = rows[: start if at is None else at + 1]
     for title in titles:
         if any(finder.exactly(file.parent, cell) for cell in title.cells if cell):
             raise title.error("names a file, but has no label or is of a format that cannot be read")
     if at is None:
-        return titles, Columns([], rows[start:])
-    return titles[:-1], Columns(rows[at].cells, rows[at + 1 :])
+        return titles + remarks, Columns([], rows[start:])
+    return titles[:-1] + remarks, Columns(_lined_up(rows[at].cells, rows[at + 1 :]), rows[at + 1 :])
+
+
+def _has_label_title(row: Row) -> bool:
+    return not set(map(plain, row.cells)).isdisjoint(LABEL_TITLES)
+
+
+def _lined_up(header: list[str], rows: list[Row]) -> list[str]:
+    """A header may be short of a first title, as R's is. Otherwise a label has been cut at the separator."""
+    titled = max(at for at, title in enumerate(header, start=1) if title)
+    if not (wide := [row for row in rows if any(row.cells[titled:])]):
+        return header
+    titled_files = kind_of(rows[0].cells[0]) and _FILE_TITLE.search(plain(header[0]))
+    if len(wide) == len(rows) == len({row.cells[0] for row in rows}) and header[0] and not titled_files:
+        return ["", *header]
+    if plain(header[-1]) in LABEL_TITLES:
+        raise wide[0].error("has more cells than the header. Put a label that holds the separator in quotes")
+    return header
 
 
 def _path_column(columns: Columns, finder: Finder, chosen: str | None) -> tuple[int, Locate]:

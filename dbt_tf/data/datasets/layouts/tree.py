@@ -1,18 +1,18 @@
 """Reads splits and classes from the names of folders, at whatever depth a download puts them."""
 
+import re
 from collections import defaultdict
 from pathlib import Path
 
 from dbt_tf.data.datasets.listing import Entry, Reading, composed, left_out, some
-from dbt_tf.data.names import SPLITS, split_in, words
+from dbt_tf.data.names import CONTAINERS, SPLITS, split_in, words
 from dbt_tf.utils.errors import InputError
 
 Parts = list[str]
 
 _MOST_LOOSE = 0.25
 _DEEPEST_SPLIT = 5
-_CONTAINER_WORDS = """annotations audio augmented batch clips color colour data dataset files fold grayscale
-images img imgs jpeg jpg masks original part png processed raw resized segmented shard thumbnails wav wavs"""
+_NO_CLASS = re.compile(r"no.?label|unlabell?ed|unsorted", re.IGNORECASE)
 _OTHERWISE = "If file names give the class, add --label-pattern. If a table does, give that"
 
 
@@ -70,8 +70,7 @@ def read_tree(root: Path, paths: list[str], folders: SplitFolders) -> Reading:
 
 def are_containers(names: set[str]) -> bool:
     """Whether folders are named for how their files are stored, and so are unlikely to be classes."""
-    generic = set(_CONTAINER_WORDS.split())
-    return all(split_in(name) or not generic.isdisjoint(words(name)) for name in names)
+    return all(split_in(name) or not CONTAINERS.isdisjoint(words(name)) for name in names)
 
 
 def _splits_among(names: set[str]) -> dict[str, str]:
@@ -168,6 +167,11 @@ def _classes_at(root: Path, rows: list[Parts], depth: int) -> Reading:
         "a folder per class" + f" in {'/'.join(below[0][:depth])}/" * bool(depth), entries, notes
     )
 
+    reading.warnings += [
+        f"The folder {name}/ is taken as a class. If it is none, move it away."
+        for name in sorted(inner)
+        if CONTAINERS.issuperset(words(name) or "?") or _NO_CLASS.fullmatch(name)
+    ][:1]
     if len(common := sorted(x for x in set.intersection(*inner.values()) if not split_in(x))) > 1:
         doubt = f"classes could be {some(sorted(inner), 3)}, or their subfolders {some(common, 3)}"
         if are_containers(set(inner)):

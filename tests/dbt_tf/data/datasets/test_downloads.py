@@ -141,6 +141,48 @@ DOWNLOADS = {
         "genres/blues/blues.0.wav=blues genres/rock/rock.0.wav=rock",
         {"features.csv": "filename,tempo,label\nblues.0.wav,123.0,blues\nrock.0.wav,67.9,rock"},
     ),
+    "Oxford pets": Download(
+        """images/Bengal_1.jpg=1 images/pug_1.jpg=2 images/pug_2.jpg=test:2 annotations/trimaps/Bengal_1.png
+        annotations/trimaps/pug_1.png annotations/trimaps/pug_2.png""",
+        {
+            "annotations/list.txt": "#Image CLASS-ID SPECIES\n#ID: 1:37 Class ids\n#SPECIES: 1:Cat 2:Dog\n"
+            "Bengal_1 1 1\npug_1 2 1\npug_2 2 1",
+            "annotations/trainval.txt": "Bengal_1 1 1\npug_1 2 1",
+            "annotations/test.txt": "pug_2 2 2",
+        },
+        "columns could be the label",
+        Choices(label_column="2"),
+    ),
+    "COVID radiography": Download(
+        "ill/images/1.png=ill ill/masks/1.png well/images/2.png=well well/masks/2.png"
+    ),
+    "breast ultrasound": Download("benign/b1.png=benign benign/b1_mask.png normal/n1.png=normal"),
+    "protective gear": Download("masks/1.png=masks helmets/1.png=helmets gloves/1.png=gloves"),
+    "FSD50K": Download(
+        "dev_audio/10.wav=Bark dev_audio/11.wav=validation:Rain eval_audio/20.wav=test:Bark",
+        {
+            "truth/dev.csv": "fname,labels,split\n10,Bark,train\n11,Rain,val",
+            "truth/eval.csv": "fname,labels\n20,Bark",
+        },
+    ),
+    "CelebA": Download(
+        "img/1.jpg=1 img/2.jpg=-1 img/3.jpg=-1",
+        {
+            "list_attr.txt": "3\nBald Male \n1.jpg -1  1\n2.jpg -1 -1\n3.jpg  1 -1",
+            "list_eval_partition.txt": "1.jpg 0\n2.jpg 0\n3.jpg 1",
+        },
+        "could be the label: Bald, Male",
+        Choices(label_column="Male"),
+    ),
+    "Common Voice": Download(
+        "clips/1.mp3=male clips/2.mp3=female clips/3.mp3 clips/4.mp3=male",
+        {
+            "train.tsv": 'path\tsentence\tgender\n1.mp3\t"Hi, he said\tmale\n2.mp3\tYes\tfemale\n'
+            "3.mp3\tNo\t\n4.mp3\tYes\tmale"
+        },
+        "could be the label: sentence, gender",
+        Choices(label_column="gender"),
+    ),
     "folders that a table contradicts": Download(
         "cat/1.jpg=cat cat/2.jpg=cat dog/3.jpg=dog",
         {"labels.csv": "file,label\n1.jpg,young\n2.jpg,old\n3.jpg,old"},
