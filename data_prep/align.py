@@ -49,6 +49,12 @@ def _align(args: argparse.Namespace) -> None:
         fate = "were cropped unaligned" if args.keep_missed else "were not aligned"
         example = photos.paths[crops.missed.argmax()]
         print(f"{crops.missed.sum():,} without a face {fate}, such as {example}. landmarks.csv lists all")
+    if crops.outsized.any():
+        example = photos.paths[crops.outsized.argmax()]
+        print(
+            f"{crops.outsized.sum():,} have a larger face than the central one that was taken, such as "
+            f"{example}. outsized.csv lists all"
+        )
     if reference:
         print(*comparison(crops.landmarks, reference, photos), sep="\n")
     if not pairs:

@@ -18,11 +18,17 @@ if TYPE_CHECKING:
     from dbt_tf.data.pipeline.mixing import mix_noise
     from dbt_tf.modeling.batch import NOISE_LABEL
     from dbt_tf.modeling.model import DBTModel
+    from dbt_tf.scoring.predictions import load
 
 __version__ = "0.1.0"
-__all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "losses", "mix_noise"]
+__all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "load", "losses", "mix_noise"]
 
-_HOMES = {"DBTModel": "modeling.model", "NOISE_LABEL": "modeling.batch", "mix_noise": "data.pipeline.mixing"}
+_HOMES = {
+    "DBTModel": "modeling.model",
+    "NOISE_LABEL": "modeling.batch",
+    "load": "scoring.predictions",
+    "mix_noise": "data.pipeline.mixing",
+}
 _SAVED_CLASSES = {
     "DBTModel": "modeling.model",
     "CosineClassifier": "heads",

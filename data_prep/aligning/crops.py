@@ -4,14 +4,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from data_prep.faces import FaceFinder
-from data_prep.photos import Photo, read_photos
-from dbt_tf.data.datasets.faces.alignment import SIDE, similarity, warp
+from dbt_tf.data.datasets.faces.alignment import SIDE, smooth_warp
 from dbt_tf.data.datasets.faces.ytf import labelled_centres
 from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
 from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
+from dbt_tf.inference.faces.finder import Face, FaceFinder
+from dbt_tf.inference.faces.photos import Photo, read_photos
 from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv
@@ -23,7 +23,10 @@ _MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW ph
 
 
 class Crops(ImageFiles):
-    """The crops of `photos`, by the photos' numbers. `landmarks` are NaN where no face was found."""
+    """The crops of `photos`, by the photos' numbers. `landmarks` are NaN where no face was found.
+
+    `outsized` marks the photos that have a larger face than the one taken.
+    """
 
     def __init__(self, photos: ImageFolder, out: Path) -> None:
         super().__init__(out, [str(PurePosixPath(path).with_suffix(".jpg")) for path in photos.paths])
@@ -42,11 +45,9 @@ class Crops(ImageFiles):
             self._done = state["photos"]
         out.mkdir(parents=True, exist_ok=True)
         self._save_state()
-        try:
-            mode = "r+" if self._done else "w+"
-            self.landmarks = np.lib.format.open_memmap(out / "landmarks.npy", mode, "<f4", (len(self), 5, 2))
-        except ValueError as error:
-            raise InputError(f"{out / 'landmarks.npy'}: damaged. Choose a new --out") from error
+        self.landmarks = _array(out / "landmarks.npy", bool(self._done), "<f4", (len(self), 5, 2))
+        resumes = bool(self._done) and (out / "outsized.npy").exists()  # the first release wrote none
+        self.outsized = _array(out / "outsized.npy", resumes, "?", (len(self),))
 
     @property
     def missed(self) -> np.ndarray:
@@ -85,14 +86,14 @@ class Crops(ImageFiles):
         for photo in chunk:
             if not photo.pixels.size:
                 say(f"{self.photos.name(photo.index)}: left out (not a readable image)")
-        centres = [self._centre(photo.index, photo.shrunk_by) for photo in readable]
-        found = finder.landmarks([photo.pixels for photo in readable], centres)
-        for photo, points in zip(readable, found, strict=True):
-            if points is not None:
-                self.landmarks[photo.index] = points = (points + 0.5) * photo.shrunk_by - 0.5
-                pixels = photo.pixels if photo.shrunk_by == 1 else self.photos.decode(photo.index)
-                self._write(photo.index, _smooth_warp(pixels, points))
+        for photo, faces in zip(readable, finder.sure([photo.pixels for photo in readable]), strict=True):
+            centre = self._centre(photo.index, photo.shrunk_by)
+            if (face := _subject(faces, photo, centre)) is not None:
+                self.landmarks[photo.index] = points = photo.unshrunk(face.landmarks)
+                self.outsized[photo.index] = centre is None and any(x.area > face.area for x in faces)
+                self._write(photo.index, smooth_warp(photo.whole(self.photos), points))
         self.landmarks.flush()
+        self.outsized.flush()
         self._done += len(chunk)
         self._save_state()
 
@@ -101,7 +102,7 @@ class Crops(ImageFiles):
         if deleted := [index for index in aligned if not (self.root / self.paths[index]).exists()]:
             say(f"writing {len(deleted):,} deleted crop(s) again, such as {self.paths[deleted[0]]}")
         for index in deleted:
-            self._write(index, _smooth_warp(self.photos.decode(index), self.landmarks[index]))
+            self._write(index, smooth_warp(self.photos.decode(index), self.landmarks[index]))
 
     def _centre(self, index: int, shrunk_by: float = 1) -> np.ndarray | None:
         if self._centres is None or np.isnan(self._centres[index]).any():
@@ -122,12 +123,21 @@ class Crops(ImageFiles):
             manifest.writerow(["photo", *(f"{axis}{point}" for point in range(1, 6) for axis in "xy")])
             for path, points in zip(self.photos.paths, self.landmarks, strict=True):
                 manifest.writerow([root / path, *("" if np.isnan(x) else f"{x:.2f}" for x in points.flat)])
+        with writing_csv(self.root / "outsized.csv") as listed:
+            listed.writerows(
+                [["photo"], *([root / self.photos.paths[x]] for x in self.outsized.nonzero()[0])]
+            )
 
 
-def _smooth_warp(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A bilinear warp skips pixels below half size, so a large face is averaged down first."""
-    if (scale := float(np.linalg.norm(similarity(points)[:, 0]))) >= 0.5:
-        return warp(pixels, points)
-    height, width = (max(1, round(length * scale)) for length in pixels.shape[:2])
-    factors = np.divide([width, height], pixels.shape[1::-1])
-    return warp(resize(pixels, height, width), (points + 0.5) * factors - 0.5)
+def _array(path: Path, resumes: bool, dtype: str, shape: tuple[int, ...]) -> np.memmap:
+    try:
+        return np.lib.format.open_memmap(path, "r+" if resumes else "w+", dtype, shape)
+    except ValueError as error:
+        raise InputError(f"{path}: damaged. Choose a new --out") from error
+
+
+def _subject(faces: list[Face], photo: Photo, centre: np.ndarray | None) -> Face | None:
+    """The face nearest the photo's middle or, if a `centre` is labelled, the one on it."""
+    point = np.array(photo.pixels.shape[1::-1]) / 2 if centre is None else centre
+    among = [face for face in faces if centre is None or face.holds(centre)]
+    return min(among, key=lambda face: face.distance(point), default=None)

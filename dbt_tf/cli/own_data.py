@@ -178,6 +178,8 @@ def _fitted_settings(listing: Any, job: Job) -> tuple[Recipe, dict[str, Any]]:
         raise InputError(f"revision={typed['revision']}: applies to {defaults.HUB} names, not to {name}")
     side = None if listing.is_sound else listing.typical_side()
     chosen = source.settings(name, typed | ({"backbone": name} if "backbone" in typed else {}), side)
+    if "split" in typed:
+        chosen = {"choose_split": False} | chosen
     if side is not None:
         settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     share = 0.0 if "validation" in listing.splits else defaults.validation_share(len(listing.labels))

@@ -1,11 +1,12 @@
 """What the commands on finished runs share."""
 
 import argparse
-from typing import Any
+from dataclasses import fields
 
 from dbt_tf.cli.startup import Existing
 from dbt_tf.recipes.gate_scores import GATE_SCORES
-from dbt_tf.runs.finished import Evaluation, Run
+from dbt_tf.runs.finished import Evaluation
+from dbt_tf.scoring.options import Options
 from dbt_tf.utils.progress import say
 
 
@@ -27,23 +28,21 @@ def add_score_flag(parser: argparse.ArgumentParser, default: str) -> None:
 def add_gate_flags(parser: argparse.ArgumentParser) -> None:
     add_score_flag(parser, "default: the run's own")
     about = "of real inputs that the gate lets through (default: 0.95)"
-    parser.add_argument("--keep", type=_share, metavar="SHARE", help=about)
+    parser.add_argument("--keep", type=share, metavar="SHARE", help=about)
     about = "real inputs that the run never trained on, to calibrate the gate (default: its validation split)"
     parser.add_argument("--calibration", action=Existing, help=about)
 
 
-def calibration_of(args: argparse.Namespace, run: Run) -> Any:
-    """The `Calibration` that the gate's flags ask for."""
-    from dbt_tf.evaluation.gate import KEEP
-    from dbt_tf.inference.inputs import open_inputs
-    from dbt_tf.scoring.gate import Calibration
-    from dbt_tf.scoring.overlap import unseen
-
-    inputs = args.calibration and unseen(run, open_inputs([args.calibration], run.recipe), "--calibration")
-    return Calibration(args.keep or KEEP, inputs, args.gate_score)
+def add_exit_flag(parser: argparse.ArgumentParser) -> None:
+    about = "stop background at DBT's head, after the first layers; the gate judges the rest"
+    parser.add_argument("--early-exit", action="store_true", help=about)
 
 
-def _share(text: str) -> float:
+def options_of(args: argparse.Namespace) -> Options:
+    return Options(**{x.name: getattr(args, x.name) for x in fields(Options) if hasattr(args, x.name)})
+
+
+def share(text: str) -> float:
     try:
         value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:

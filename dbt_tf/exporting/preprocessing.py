@@ -51,17 +51,17 @@ def _either(condition: Any, then: Any, otherwise: Any) -> Any:
     return weight * then + (1 - weight) * otherwise
 
 
-def whole_sound(waveforms: Any, settings: FrontEnd) -> Any:
-    """As `whole_sounds`, from mono samples between -1 and 1, at 16 kHz."""
+def whole_sound(waveforms: Any, settings: FrontEnd, zero: Any = None) -> Any:
+    """As `whole_sounds`, from mono samples between -1 and 1, at 16 kHz. For `zero`, see `Serving`."""
     samples = waveforms[:, : settings.longest_seconds * RATE]
     if isinstance(settings, Waveform):
         return tf.pad(samples, [[0, 0], [0, tf.maximum(settings.least_samples - tf.shape(samples)[1], 0)]])
     samples *= FULL_SCALE
-    opening = _magnitudes(samples[:, : spectrograms.SECONDS_FOR_MOMENTS * RATE], WINDOW, settings)
+    opening = _magnitudes(samples[:, : spectrograms.SECONDS_FOR_MOMENTS * RATE], WINDOW, settings, zero)
     axes = [1] if settings.standardize == "bins" else [1, 2]
     mean = tf.reduce_mean(opening, axes, keepdims=True)
     deviation = tf.sqrt(tf.reduce_mean(tf.square(opening - mean), axes, keepdims=True))
-    values = _magnitudes(samples, settings.least_samples, settings)
+    values = _magnitudes(samples, settings.least_samples, settings, zero)
     values = (values - mean) / (deviation + spectrograms.LEAST_DEVIATION)
     if settings.spectrum == "two_sided":
         values = tf.gather(
@@ -70,14 +70,15 @@ def whole_sound(waveforms: Any, settings: FrontEnd) -> Any:
     return tf.expand_dims(tf.transpose(values, [0, 2, 1]), 3)
 
 
-def _magnitudes(samples: Any, least: int, settings: Spectrogram) -> Any:
+def _magnitudes(samples: Any, least: int, settings: Spectrogram, zero: Any) -> Any:
     """(batch, frames, bins), of samples that repeat until there are `least`."""
     count = tf.shape(samples)[1]
     starts = HOP * tf.range((tf.maximum(count, least) - WINDOW) // HOP + 1)
     places = (starts[:, None] + np.arange(WINDOW, dtype=np.int32)) % count
     frames = tf.reshape(tf.gather(samples, places, axis=1), [-1, WINDOW])
     basis = np.fft.rfft(np.diag(spectrograms.HAMMING.astype(float)), POINTS)
-    real, imaginary = (tf.matmul(frames, part.astype(np.float32)) for part in (basis.real, basis.imag))
+    parts = (part.astype(np.float32) for part in (basis.real, basis.imag))
+    real, imaginary = (tf.matmul(frames, part if zero is None else zero + part) for part in parts)
     values = tf.reshape(
         tf.sqrt(real * real + imaginary * imaginary), [tf.shape(samples)[0], -1, basis.shape[1]]
     )

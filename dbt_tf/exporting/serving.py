@@ -4,21 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.pipeline.spectrograms import front_end
 from dbt_tf.exporting.preprocessing import resized, whole_sound
 from dbt_tf.inference.predictor import Predictor
 from dbt_tf.recipes.recipe import ImageRecipe
+from dbt_tf.runs.measurements import place_of
 
 
 @dataclass(frozen=True)
 class Serving:
-    """A face run has no `class_names`. `gate` is a score's name and its threshold."""
+    """A face run has no `class_names`. `gate` is a score's name and its threshold.
+
+    With `int8`, a quantiser is to take the learnt weights. The fixed ones, of spectra and distances, span too
+    wide a range for it. They are made to depend on the input, as no quantiser touches such weights.
+    """
 
     predictor: Predictor
     class_names: list[str]
     gate: tuple[str, float] | None
+    int8: bool = False
 
     @property
     def signature(self) -> tf.TensorSpec:
@@ -27,26 +34,47 @@ class Serving:
         return tf.TensorSpec((None, None), tf.float32, name="waveform")
 
     @property
-    def models(self) -> list[keras.Model]:
-        return [model for model in (self.predictor.backbone, self.predictor.detector) if model is not None]
+    def layers(self) -> list[keras.Layer]:
+        return [layer for part in self.predictor.parts.values() for layer in part.members]
 
     def __call__(self, raw: Any) -> dict[str, Any]:
+        zero = tf.cast(tf.minimum(tf.shape(raw)[1], 0), tf.float32) if self.int8 else None
         if isinstance(recipe := self.predictor.recipe, ImageRecipe):
-            return self.answer(resized(raw, recipe.image_size, recipe.crop))
-        return self.answer(whole_sound(raw, front_end(recipe)))
+            inputs = resized(raw, recipe.image_size, recipe.crop)
+        else:
+            inputs = whole_sound(raw, front_end(recipe), zero)
+        if zero is None:
+            return self.answer(inputs)
+        fixed = [x.kernel for x in self.layers if not x.trainable and hasattr(x, "kernel")]
+        with keras.StatelessScope([(x, x + zero) for x in fixed]):
+            return self.answer(inputs, tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted))
 
-    def answer(self, inputs: Any) -> dict[str, Any]:
+    def answer(self, inputs: Any, fitted: Any = None) -> dict[str, Any]:
         outputs = (seen := self.predictor.activations(inputs))["outputs"]
+        passed = seen.get("passed")
+
+        def unless_stopped(values: Any, otherwise: Any) -> Any:
+            mask = passed if passed is None or values.ndim == 1 else passed[:, None]
+            return values if mask is None else tf.where(mask, values, otherwise)
+
         if self.class_names:
-            names = tf.constant([name.encode(errors="replace") for name in self.class_names])
+            names = tf.constant([name.encode(errors="replace") for name in (*self.class_names, "")])
+            best = tf.argmax(outputs, axis=1, output_type=tf.int32)
             answer = {
-                "probabilities": tf.nn.softmax(outputs),
-                "label": tf.gather(names, tf.argmax(outputs, axis=1, output_type=tf.int32)),
+                "probabilities": unless_stopped(tf.nn.softmax(outputs), 0.0),
+                "label": tf.gather(names, unless_stopped(best, len(self.class_names))),
                 "class_names": tf.gather(names, tf.range(tf.shape(outputs)[1])),
             }
         else:
             answer = {"embedding": tf.math.l2_normalize(outputs, axis=1)}
         if self.gate:
-            (score,) = self.predictor.scores(seen, self.gate[:1]).values()
+            (score,) = self.predictor.scores(seen, self.gate[:1], fitted).values()
+            score = unless_stopped(score, np.finfo(np.float32).min)
             answer |= {"in_domain_score": score, "accepted": score >= self.gate[1]}
+        if passed is not None:
+            places = tf.constant([place_of(self.predictor.split or ""), ""])
+            answer |= {
+                "stopped_at": tf.gather(places, tf.cast(passed, tf.int32)),
+                "head_score": seen["detection"],
+            }
         return answer

@@ -10,23 +10,26 @@ import numpy as np
 from dbt_tf.data.datasets.faces.pairs import read_bin
 from dbt_tf.data.datasets.folders import ImageFiles, list_media
 from dbt_tf.data.datasets.screening import screen_images, screen_sounds
-from dbt_tf.data.formats.audio import long_sounds
-from dbt_tf.data.formats.images import Images
+from dbt_tf.data.formats.audio import FULL_SCALE, Clips, Sounds, long_sounds
+from dbt_tf.data.formats.images import Images, Pixels
 from dbt_tf.data.formats.recordio import Pack
-from dbt_tf.data.names import FORMATS, IMAGE, SOUND, kind_of
+from dbt_tf.data.names import FORMATS, IMAGE, MAX_PIXELS, SOUND, kind_of
 from dbt_tf.data.noise.sets import INDEX, open_noise
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 
+_MOST_CHANNELS = 8  # a shorter row is a sample of each channel, and no sound
+_LOUDEST = 2  # a decoder may overshoot
+
 
 @dataclass(frozen=True)
 class Inputs:
-    """`rows` are `Images` or `SoundFiles`, without the `unreadable` ones. `marks` are as for `Screened`."""
+    """`rows` are images or sounds, without the unreadable ones. The other fields are as for `Screened`."""
 
     source: str
     rows: Any
-    unreadable: int
+    unreadable: list[str]
     marks: np.ndarray
 
     def select(self, indices: np.ndarray) -> Self:
@@ -50,7 +53,26 @@ def open_inputs(paths: Sequence[Path], recipe: Recipe, tolerant: bool = False) -
             say(note)
     for note in screened.notes:
         say(note)
-    return Inputs(source, screened.rows, len(screened.unreadable), screened.marks)
+    return Inputs(source, screened.rows, screened.unreadable, screened.marks)
+
+
+def open_arrays(arrays: Any, recipe: Recipe) -> Images | Sounds:
+    """One image or sound, or several in a list or along a first axis."""
+    is_image = isinstance(recipe, ImageRecipe)
+    single = isinstance(arrays, np.ndarray) and arrays.ndim <= (3 if is_image else 1)
+    rows = [np.asarray(row) for row in ([arrays] if single else arrays)]
+    for number, row in enumerate(rows):
+        if is_image:
+            fits = row.dtype == np.uint8 and row.shape[2:] == (3,) and 0 < row.size <= 3 * MAX_PIXELS
+            expected = "uint8 RGB of shape (height, width, 3)"
+        else:
+            fits = row.dtype.kind == "f" and row.ndim == 1 and len(row) > _MOST_CHANNELS
+            fits, expected = fits and np.abs(row).max() <= _LOUDEST, "mono floats from -1 to 1, at 16 kHz"
+        if not fits:
+            raise InputError(f"array {number}: has {row.dtype} of shape {row.shape}. Expected {expected}")
+    return (
+        Pixels(rows) if is_image else Clips([np.float32(FULL_SCALE) * row.astype(np.float32) for row in rows])
+    )
 
 
 def _packed(path: Path) -> Images | None:
@@ -65,6 +87,8 @@ def _packed(path: Path) -> Images | None:
 
 def _files(paths: Sequence[Path], kind: str) -> list[str]:
     for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
         if kind_of(path.name) not in (kind, None) and not path.is_dir():
             raise InputError(f"{path}: this model takes {kind} files ({FORMATS[kind]})")
     return [file for path in paths for file in (list_media(path, kind) if path.is_dir() else [str(path)])]

@@ -1,7 +1,7 @@
 """A trained network's answers. Predictions, scores and exports all come from here, and so agree."""
 
 import functools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -13,9 +13,10 @@ import tensorflow as tf
 from dbt_tf.heads import cosines
 from dbt_tf.inference.runners import Runner, joined, runner
 from dbt_tf.modeling.graph import flatten
-from dbt_tf.modeling.split import functional_graph
+from dbt_tf.modeling.split import functional_graph, head_of, split_model
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.recipes.recipe import FaceRecipe
+from dbt_tf.utils.lone_rows import never_alone
 
 Arrays = dict[str, Any]
 
@@ -28,6 +29,8 @@ class Predictor:
         classes: Any further outputs, such as a background class, are ignored.
         class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
         fitted: For each fitted gate score, what its `fit` gave.
+        split: Where the detector leaves the backbone, if not at the recipe's. The layers before run once.
+        exit_below: Rows with a lower `detection` skip the later layers, and get zeros from them.
     """
 
     recipe: Any
@@ -36,16 +39,26 @@ class Predictor:
     detector: keras.Model | None = None
     class_weights: list[Any] = field(default_factory=list)
     fitted: dict[str, Arrays] = field(default_factory=dict)
+    split: int | str | None = None
+    exit_below: float | None = None
 
     def __post_init__(self) -> None:
         self.class_weights, self.fitted = tf.nest.map_structure(
             tf.constant, (self.class_weights, self.fitted)
         )
-        graph = flatten(functional_graph(self.backbone))
+        self.parts = {}
+        if self.detector is None:
+            graph = flatten(functional_graph(self.backbone))
+        else:
+            parts = split_model(self.backbone, self.split or self.recipe.split)
+            graph, self.parts = (
+                parts.ddf.graph,
+                {"early": parts.pef, "head": head_of(self.detector, parts.pef)},
+            )
         top = None if isinstance(self.recipe, FaceRecipe) else graph.last_dense()
         features = top.inputs[0] if top else graph.outputs
         self.feature_size: Any = features.shape[-1]
-        self._network = graph.until({"outputs": graph.outputs, "features": features})
+        self.parts["late"] = graph.until({"outputs": graph.outputs, "features": features})
 
     def __call__(
         self, rows: Any, scores: Collection[str] = (), also: Collection[str] = ("outputs",)
@@ -67,22 +80,36 @@ class Predictor:
         """The activations, a batch at a time."""
         return self._runner.batches(rows)
 
-    def activations(self, inputs: Any) -> Arrays:
-        """A batch's `outputs`, the `features` before them, and any `detection`."""
-        seen = {name: tf.cast(x, tf.float32) for name, x in self._network([inputs], training=False).items()}
-        return seen | ({"detection": self.detector(inputs, training=False)[:, 0]} if self.detector else {})
+    def activations(self, inputs: Any, wrap: Callable[[Any], Any] = lambda function: function) -> Arrays:
+        """A batch's `outputs`, the `features` before them, any `detection`, and whether that `passed`."""
 
-    def scores(self, seen: Arrays, names: Collection[str]) -> Arrays:
+        def late(tensors: list[Any]) -> Arrays:
+            return {
+                name: tf.cast(x, tf.float32)
+                for name, x in self.parts["late"](tensors, training=False).items()
+            }
+
+        if self.detector is None:
+            return late([inputs])
+        crossing = self.parts["early"]([inputs], training=False)
+        seen = {"detection": tf.cast(self.parts["head"](crossing[:1], training=False)[:, 0], tf.float32)}
+        if self.exit_below is None:
+            return late(crossing) | seen
+        seen["passed"] = seen["detection"] >= self.exit_below
+        widths = {name: value.shape[-1] for name, value in self.parts["late"].graph.outputs.items()}
+        return _only_for(seen["passed"], wrap(late), crossing, widths) | seen
+
+    def scores(self, seen: Arrays, names: Collection[str], fitted: Any = None) -> Arrays:
         seen = tf.nest.map_structure(tf.convert_to_tensor, seen)
         seen["logits"] = self._logits(seen["outputs"])[:, : self.classes]
         return {
-            name: import_module(GATE_SCORES[name].module).score(seen, **self.fitted.get(name, {}))
+            name: import_module(GATE_SCORES[name].module).score(seen, **(fitted or self.fitted).get(name, {}))
             for name in names
         }
 
     @functools.cached_property
     def _runner(self) -> Runner:
-        return runner(self.recipe, self.activations)
+        return runner(self.recipe, functools.partial(self.activations, wrap=never_alone))
 
     def _logits(self, outputs: Any) -> Any:
         match self.class_weights:
@@ -91,3 +118,21 @@ class Predictor:
             case [kernel, bias]:
                 return outputs @ kernel + bias
         return outputs
+
+
+def _only_for(
+    chosen: Any, function: Callable[[Any], Arrays], tensors: list[Any], widths: dict[str, int]
+) -> Arrays:
+    """Gives the other rows zeros. Without a branch, the runtimes would stumble over an empty batch."""
+
+    def some() -> Arrays:
+        rows, ones = tf.where(chosen)[:, 0], tf.cast(chosen, tf.int32)
+        found = function([tf.gather(x, rows) for x in tensors])
+        return {
+            name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), tf.cumsum(ones) * ones) for name, x in found.items()
+        }
+
+    def none() -> Arrays:
+        return {name: tf.zeros([tf.shape(chosen)[0], width]) for name, width in widths.items()}
+
+    return tf.cond(tf.reduce_any(chosen), some, none)

@@ -2,9 +2,11 @@
 
 import difflib
 import functools
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import keras
 from keras import layers, ops, tree
@@ -81,6 +83,20 @@ def cut_at(graph: Graph, split: int | str) -> list[Value]:
     if isinstance(split, int) and not isinstance(split, bool) and 1 <= split <= len(cuts):
         return cuts[split - 1].outputs
     raise _wrong_split(split, "is not a place where this backbone can be cut", cuts)
+
+
+def head_of(detector: keras.Model, pef: Part) -> Part:
+    """The calls that `DBTModel.detector_model` adds to this PEF, or to a copy of it."""
+    graph, count = flatten(functional_graph(detector)), len(pef.graph.calls)
+    return Part(Graph(graph.calls[count - 1].outputs[:1], graph.calls[count:], graph.outputs), name="head")
+
+
+def early_splits(graph: Graph, most: int) -> list[int] | list[str]:
+    """Evenly spaced places in the first half of a network: its blocks' ends, if they are named so."""
+    blocks = [name for path in graph.named if re.fullmatch(r"block\d+", name := path.rpartition("/")[2])]
+    places: Any = blocks or range(1, len(_cuts_by_count(graph)) + 1)
+    half = places[: max(1, len(places) // 2)]
+    return list(half[:: -(-len(half) // most)])
 
 
 def functional_graph(backbone: keras.Model) -> keras.Model:

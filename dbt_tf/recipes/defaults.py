@@ -28,7 +28,12 @@ SOUNDS = OwnSoundRecipe(
     learning_rate=0.001,
 )
 
-_PROBE: dict[str, Any] = {"start": "probe", "gate_score": "mahalanobis", "balance": True}
+_PROBE: dict[str, Any] = {
+    "start": "probe",
+    "gate_score": "mahalanobis",
+    "balance": True,
+    "choose_split": True,
+}
 _FROZEN: dict[str, Any] = {**_PROBE, "steps": 0}
 _TUNED: dict[str, Any] = {
     **_PROBE,

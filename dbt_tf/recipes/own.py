@@ -11,7 +11,7 @@ from dbt_tf.utils.errors import InputError
 
 _FOR_A_PROBE = {
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
-    *("balance", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
+    *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
 
@@ -23,6 +23,7 @@ class OwnRecipe(Recipe):
     revision: Verbatim = setting("", "a commit, branch or tag of the hub")
     start: str = choice("fresh", "probe")
     balance: bool = switch(False)
+    choose_split: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
 
     def __post_init__(self) -> None:
@@ -35,13 +36,21 @@ class OwnRecipe(Recipe):
         return self.start == "probe"
 
     def unused(self) -> dict[str, str]:
-        unused = {"head_width": "a probe's head is linear"} if self.fits_probe else {}
+        unused = (
+            {"head_width": "a probe's head is linear"}
+            if self.fits_probe
+            else {"choose_split": "only a probe's head can move"}
+        )
         if self.frozen:
             why = "the backbone is frozen. --preset finetune trains it"
             unused |= {
                 field.name: why for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE
             }
-            unused |= {} if self.detects else {"split": "there is no head without --noise"}
+            unused |= (
+                {}
+                if self.detects
+                else dict.fromkeys(("split", "choose_split"), "there is no head without --noise")
+            )
         return unused
 
 

@@ -76,6 +76,17 @@ def histograms(scores: dict[str, np.ndarray], threshold: float, title: str) -> b
     return saved(figure, "svg")
 
 
+def saving(lost: np.ndarray, gained: np.ndarray, chosen: tuple[float, float]) -> bytes:
+    """Shares of real inputs and of time, as an early exit's threshold rises."""
+    figure, axes = _chart("Time saved against real inputs lost", "real inputs lost (%)", 4.8, 2.6)
+    axes.plot(100 * lost, 100 * gained, color=_PROBE_COLOURS["real"], linewidth=1.6)
+    axes.plot(*100 * np.array(chosen), "o", color="black", markersize=5, label="the default")
+    axes.set(xlim=(0, None), ylim=(min(0, 100 * gained.min() - 5), 100))
+    axes.set_ylabel("time saved (%)", fontsize=8)
+    axes.legend(fontsize=7, frameon=False, loc="lower right")
+    return saved(figure, "svg")
+
+
 def saved(figure: Figure, kind: str) -> bytes:
     figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
     return buffer.getvalue()

@@ -16,11 +16,13 @@ _SHOWN = 3
 
 def _table(records: Records, out: TextIO) -> None:
     def cell(value: Any) -> str:
+        if value is None or (isinstance(value, list) and isinstance(value[0], int)):
+            return " ".join(map(str, value or ()))
         if isinstance(value, list):
             return f"{' '.join(f'{x:+.3f}' for x in value[:_SHOWN])} ... ({len(value)} with --format json)"
         if isinstance(value, bool):
             return "yes" if value else "no"
-        return f"{value:.3f}" if isinstance(value, float) else _printable(value)
+        return f"{value:.3f}" if isinstance(value, float) else _printable(str(value))
 
     rows = list(records)
     print(markdown(list(rows[0]), [list(map(cell, row.values())) for row in rows]), file=out)
@@ -39,12 +41,13 @@ def _csv(records: Records, out: TextIO) -> None:
             return "'" * bool(_FORMULA.match(value)) + _printable(value)
         return str(value).lower() if isinstance(value, bool) else value
 
-    writer = csv.writer(out, lineterminator="\n")
-    for number, record in enumerate(records):
-        record |= {f"embedding_{place}": x for place, x in enumerate(record.pop("embedding", ()))}
-        if not number:
-            writer.writerow(record)
-        writer.writerow(map(cell, record.values()))
+    records, writer = list(records), csv.writer(out, lineterminator="\n")
+    size = max(len(record.get("embedding") or ()) for record in records)
+    parts = {"box": ("left", "top", "right", "bottom"), "embedding": [f"embedding_{n}" for n in range(size)]}
+    writer.writerow(title for name in records[0] for title in parts.get(name, [name]))
+    for record in records:
+        cells = (x or [None] * len(parts[name]) if name in parts else [x] for name, x in record.items())
+        writer.writerow(cell(value) for values in cells for value in values)
 
 
 def _printable(text: str) -> str:

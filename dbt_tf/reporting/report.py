@@ -16,6 +16,7 @@ from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
 from dbt_tf.reporting import charts, gates
 from dbt_tf.reporting.comparison import Comparison, Table, Verdict
 from dbt_tf.reporting.confusion import Confusion
+from dbt_tf.reporting.early_exit import exit_section
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.runs.finished import OUTSIDE
 from dbt_tf.utils.files import write_bytes
@@ -58,6 +59,8 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
         rejections=_score_table(
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
         ),
+        exit=(section := exit_section(shown) if len(runs) == 1 else None),
+        exit_chart=section and _svg(section.chart),
         confusions=confusions,
         samples={name: _png(grid(images, columns=8)) for name, images in shown.samples.items()},
         time=duration(shown.seconds),

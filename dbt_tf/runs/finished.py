@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.recipes.recipe import FaceRecipe, Recipe
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
+from dbt_tf.runs.measurements import read_gate_data, read_head
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import read_json, write_json
@@ -60,6 +61,19 @@ class Run:
             raise InputError(f"{self.folder.recipe}: has no class names. {HOW_TO_RESTORE}")
         return names
 
+    @property
+    def split(self) -> int | str:
+        """Where its detector leaves the backbone."""
+        if head := read_head(self.folder):
+            return head.split
+        if self.recipe.fits_probe:
+            raise InputError(f"{self.folder.head}: missing. {HOW_TO_RESTORE}")
+        return self.recipe.split
+
+    @property
+    def weights_mark(self) -> str:
+        return str(self._weights)
+
     def load(self, path: Path | None = None) -> Any:
         """The shipped model, or another of the folder's."""
         import keras
@@ -91,7 +105,6 @@ class Run:
         """Loads only what these gate scores need."""
         from dbt_tf.inference.predictor import Predictor
         from dbt_tf.runs.checkpoints import class_weights
-        from dbt_tf.runs.measurements import read_gate_data
 
         detector = self.load(self.folder.detector_model) if DETECTOR in scores else None
         fitted = {name: read_gate_data(self.folder, name) for name in scores if GATE_SCORES[name].fitted}
@@ -99,7 +112,8 @@ class Run:
         on_logits = set(scores) - {DETECTOR, *fitted}
         if self.embeds and on_logits and not (weights := class_weights(self.folder.checkpoints)):
             raise InputError(f"{self.folder.checkpoints}: is empty, but the softmax needs its class weights")
-        return Predictor(self.recipe, self.description["classes"], self.load(), detector, weights, fitted)
+        classes, split = self.description["classes"], detector and self.split
+        return Predictor(self.recipe, classes, self.load(), detector, weights, fitted, split)
 
     def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
         """Evaluates, unless the folder holds the result for these weights and this data."""

@@ -45,6 +45,8 @@ class RunFolder:
         self.detector_model = path / "detector.keras"
         self.gate = path / "gate.json"
         self.gate_data = path / "gate_data.npz"
+        self.head = path / "head.json"
+        self.validation_sample = path / "validation.npz"
         self.trained_on = path / "trained_on.npz"
         self.features = path / "features"
         self.report_data = path / "report_data.npz"

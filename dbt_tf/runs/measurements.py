@@ -2,21 +2,58 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dbt_tf.evaluation.early_exit import Costs
 from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing
 from dbt_tf.utils.storage import read_json, reading_arrays, write_json
 
-GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = TRAINED_ON_FORMAT = 1
+GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = TRAINED_ON_FORMAT = SAMPLE_FORMAT = 1
 _SAMPLES = "samples/"
 
 Probes = dict[str, dict[str, np.ndarray]]  # by the kind of input, each score of `GATE_SCORES`
+
+
+@dataclass(frozen=True)
+class Head:
+    """The shipped detector as an early exit.
+
+    Args:
+        unseen: A linear head's scores on all `real` rows and `noise`, each from a fit without that row.
+        tried: For each `split`, the share of noise `stopped`, and the expected `time`.
+        made_noise: Whether its noise was made from the training images.
+    """
+
+    split: int | str
+    costs: Costs
+    unseen: dict[str, np.ndarray]
+    tried: list[dict[str, Any]]
+    made_noise: bool = False
+
+
+def place_of(split: int | str) -> str:
+    return split if isinstance(split, str) else f"layer {split}"
+
+
+def write_head(folder: RunFolder, head: Head) -> None:
+    unseen = {kind: scores.tolist() for kind, scores in head.unseen.items()}
+    write_json(folder.head, GATE_FORMAT, vars(head) | {"unseen": unseen})
+
+
+def read_head(folder: RunFolder) -> Head | None:
+    """None for a run of the first release, whose head is at its recipe's split."""
+    if not folder.head.exists():
+        return None
+    found = read_json(folder.head, GATE_FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
+    unseen = {kind: np.array(scores) for kind, scores in found["unseen"].items()}
+    return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], bool(found.get("made_noise")))
 
 
 def write_gate(folder: RunFolder, probes: Probes, gate: str, validated: bool) -> None:
@@ -63,6 +100,17 @@ def read_trained_on(folder: RunFolder) -> dict[str, np.ndarray]:
         return {}
     with reading_arrays(folder.trained_on, TRAINED_ON_FORMAT, HOW_TO_RESTORE) as arrays:
         return dict(arrays)
+
+
+def write_validation_sample(folder: RunFolder, arrays: dict[str, Any]) -> None:
+    with replacing(folder.validation_sample) as draft:
+        np.savez(draft, format=SAMPLE_FORMAT, **arrays)
+
+
+def read_validation_sample(folder: RunFolder, *names: str) -> dict[str, np.ndarray]:
+    """These arrays, or all. Empty if the run had no validation split."""
+    with reading_arrays(_present(folder.validation_sample), SAMPLE_FORMAT, HOW_TO_RESTORE) as arrays:
+        return {key: arrays[key] for key in arrays if key != "format" and key in (names or arrays)}
 
 
 def kept_features(

@@ -30,7 +30,7 @@ def score_labelled(run: Run, listing: Listing) -> Evaluation:
     labels = labels[screened.kept]
     title = f"{listing.path}{'' if split == 'train' else f', {split} split'} ({len(labels):,} files)"
     say("\n".join([*screened.notes, title]))
-    trained, clause = seen(run, Inputs(title, screened.rows, 0, screened.marks))
+    trained, clause = seen(run, Inputs(title, screened.rows, [], screened.marks))
 
     def evaluate() -> Evaluation:
         logits = run.predictor()(screened.rows)["outputs"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -9,13 +10,14 @@ from dbt_tf.data.noise.likeness import Traits, made_like
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.evaluation.gate import KEEP, enough_for, fpr_at_95_tpr, threshold
 from dbt_tf.evaluation.statistics import auroc, share
-from dbt_tf.inference.inputs import Inputs
+from dbt_tf.inference.inputs import Inputs, open_inputs
 from dbt_tf.inference.predictor import Predictor
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
 from dbt_tf.runs.folder import HOW_TO_RESTORE
 from dbt_tf.runs.measurements import read_gate, read_trained_on
-from dbt_tf.scoring.overlap import seen
+from dbt_tf.scoring.options import Options
+from dbt_tf.scoring.overlap import seen, unseen
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
@@ -34,6 +36,12 @@ class Calibration:
     keep: float = KEEP
     inputs: Inputs | None = None
     score: str | None = None
+
+    @classmethod
+    def of(cls, run: Run, options: Options) -> Self:
+        path = options.calibration
+        inputs = unseen(run, open_inputs([path], run.recipe), "--calibration") if path else None
+        return cls(options.keep or KEEP, inputs, options.gate_score)
 
     def possible(self, run: Run) -> bool:
         return self.inputs is not None or (run.folder.gate.exists() and read_gate(run.folder)[1])
@@ -56,10 +64,10 @@ class Calibration:
         gate = run.gate(self.score)
         return self.threshold_for(self.real_scores(run, predictor, [gate])[gate])
 
-    def threshold_for(self, real: np.ndarray) -> float:
+    def threshold_for(self, real: np.ndarray, who: str = "the gate") -> float:
         if len(real) < enough_for(self.keep):
             say(
-                f"warning: to keep {100 * self.keep:g}%, the gate needs {enough_for(self.keep):,} real "
+                f"warning: to keep {100 * self.keep:.4g}%, {who} needs {enough_for(self.keep):,} real "
                 f"inputs to calibrate on. It has {len(real):,}, so expect it to keep "
                 f"{len(real) / (len(real) + 1):.1%}"
             )

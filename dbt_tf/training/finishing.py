@@ -1,17 +1,30 @@
 """Scores a trained model, and saves all that outlasts its run. `results.json` comes last."""
 
+from dataclasses import replace
+
+import keras
 import numpy as np
 from scipy.special import softmax
 
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.inference.predictor import Predictor
+from dbt_tf.inference.sample import validation_sample
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.measurements import write_gate, write_gate_data, write_report_data, write_trained_on
+from dbt_tf.runs.measurements import (
+    Head,
+    write_gate,
+    write_gate_data,
+    write_head,
+    write_report_data,
+    write_trained_on,
+    write_validation_sample,
+)
 from dbt_tf.tasks.detector_check import check_detector
 from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly
+from dbt_tf.training.head import trained_head
 from dbt_tf.training.health import collapse_warnings, overflow_warnings
 from dbt_tf.training.log import Log
 from dbt_tf.training.probe import Probe
@@ -27,9 +40,11 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log, probe: Pr
     """`probe` has the features of a backbone that has stayed frozen."""
     model = assembly.plain_model(task, trained)
     recipe, progress, backbone = task.recipe, log.progress, model.inference_model()
-    detector = model.detector_model() if recipe.detects else None
-    class_weights = model.classifier.get_weights() if model.classifier else []
-    predictor = probe or Predictor(recipe, task.classes, backbone, detector, class_weights)
+    detector, head = _shipped_detector(task, model, probe) if recipe.detects else (None, None)
+    weights = model.classifier.get_weights() if model.classifier else []
+    predictor = probe or Predictor(
+        recipe, task.classes, backbone, detector, weights, split=head.split if head else None
+    )
     fitted = predictor.fit_scores(*_training_sample(task, predictor))
     names = [name for name in GATE_SCORES if name != DETECTOR or recipe.detects]
     probes = {name: predictor(rows, names, also=()) for name, rows in task.probes().items() if len(rows)}
@@ -39,11 +54,12 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log, probe: Pr
         outputs = task.outputs(backbone)
     scores = task.scores(outputs)
     warnings: list[str] = []
-    if detector is not None:
+    if detector is not None and head is not None:
         rejected, warnings = check_detector({name: values[DETECTOR] for name, values in probes.items()})
         scores |= rejected
         with replacing(folder.detector_model) as draft:
             detector.save(draft)
+        write_head(folder, replace(head, made_noise=task.noise is not None and task.noise.made))
     warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size) + task.warnings()
     warnings += overflow_warnings(int(trained.optimizer.readings().get("overflows", 0)), recipe.steps)
     log.add({name: score.value for name, score in scores.items()})
@@ -52,6 +68,7 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log, probe: Pr
         assembly.shipped_backbone(task, model).save(draft)
     write_gate_data(folder, fitted)
     write_trained_on(folder, task.trained_on())
+    write_validation_sample(folder, validation_sample(task.data.splits.get("validation"), predictor))
     write_gate(folder, probes, recipe.gate, validated=task.counts()["validation_examples"] > 0)
     extras = {"counts": task.counts(), "notes": task.notes(), "confusions": task.confusions(outputs)}
     write_report_data(
@@ -69,6 +86,14 @@ def finish(task: Task, trained: DBTModel, folder: RunFolder, log: Log, probe: Pr
             "scored_on": task.scored_on(),
         }
     )
+
+
+def _shipped_detector(task: Task, model: DBTModel, probe: Probe | None) -> tuple[keras.Model, Head]:
+    """A linear head is fitted anew on the final backbone, wherever it pays best."""
+    if not task.recipe.fits_probe:
+        return (detector := model.detector_model()), trained_head(task, model.backbone, detector)
+    head = (probe or Probe(task, model, None)).head
+    return head.detector(model.backbone), head.record
 
 
 def _training_sample(task: Task, predictor: Predictor) -> tuple[np.ndarray, np.ndarray]:

@@ -16,8 +16,9 @@ def never_alone(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return function
 
     def paired(batch: Any) -> Any:
-        rows = tf.shape(batch)[0]
-        outputs = function(tf.gather(batch, tf.range(tf.maximum(rows, 2)) % rows))
+        rows = tf.shape(tf.nest.flatten(batch)[0])[0]
+        places = tf.range(tf.maximum(rows, 2)) % rows
+        outputs = function(tf.nest.map_structure(lambda x: tf.gather(x, places), batch))
         return tf.nest.map_structure(lambda x: x[:rows], outputs)
 
     return paired

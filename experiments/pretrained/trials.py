@@ -1,7 +1,7 @@
 """The splits and the outside data of each measurement."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -37,22 +37,21 @@ class Trials:
     out: Path
 
     def animals(self) -> Iterator[Row]:
-        species = self._classes("animal_faces")
-        objects = [x for x in self._classes("caltech101") if x.name not in _ALIVE.split()]
-        fifths = [lambda _, place, n=n: "val" if place % 5 == n else "train" for n in range(3)]
-        runs = [self._train(f"animals-{n}", species, split) for n, split in enumerate(fifths)]
+        species = self.classes("animal_faces")
+        objects, fifths = self.objects(), list(map(fifth, range(3)))
+        runs = [self.train(f"animals-{n}", species, split) for n, split in enumerate(fifths)]
         yield _accuracy("`animal_faces`, three splits", runs)
         yield from _gates("against Caltech's objects", runs, objects)
-        runs = [self._train(f"species-{n}", species[::2], split) for n, split in enumerate(fifths)]
+        runs = [self.train(f"species-{n}", species[::2], split) for n, split in enumerate(fifths)]
         yield from _gates("10 species against the other 9", runs, species[1::2])
 
     def sounds(self) -> Iterator[Row]:
-        digits, events = self._classes("spoken_digits"), self._classes("everyday_sounds")
+        digits, events = self.classes("spoken_digits"), self.classes("everyday_sounds")
         speakers = sorted({path.stem.split("_")[1] for path in digits[0].iterdir()})
-        runs = [self._train(f"digits-{x}", digits, _holding_out(f"*_{x}_*")) for x in speakers]
+        runs = [self.train(f"digits-{x}", digits, holding_out(f"*_{x}_*")) for x in speakers]
         yield _accuracy("`spoken_digits`, by speaker", runs)
-        yield from _gates("against `everyday_sounds`", runs, [self._cut_like(events, digits)])
-        runs = [self._train(f"events-{x}", events, _holding_out(f"{x}*")) for x in "12345"]
+        yield from _gates("against `everyday_sounds`", runs, [self.cut_like(events, digits)])
+        runs = [self.train(f"events-{x}", events, holding_out(f"{x}*")) for x in "12345"]
         yield _accuracy("`everyday_sounds`, by fold", runs)
 
     def cifar(self) -> Iterator[Row]:
@@ -63,16 +62,26 @@ class Trials:
                 return "test" if place < 10 else ""
             return "train" if place < 10 else "val" if place < 12 else ""
 
-        classes = self._classes("cifar100/train") + self._classes("cifar100/test")
+        classes = self.classes("cifar100/train") + self.classes("cifar100/test")
         for preset in ("pretrained", "finetune"):
-            run = self._train(f"cifar-{preset}", classes, split, preset)
+            run = self.train(f"cifar-{preset}", classes, split, preset)
             yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
 
-    def _classes(self, name: str) -> list[Path]:
+    def classes(self, name: str) -> list[Path]:
         require_folder(self.samples / name)
         return sorted(path for path in (self.samples / name).iterdir() if path.is_dir())
 
-    def _train(self, name: str, classes: list[Path], split_of: SplitOf, preset: str = "pretrained") -> Run:
+    def objects(self) -> list[Path]:
+        return [x for x in self.classes("caltech101") if x.name not in _ALIVE.split()]
+
+    def train(
+        self,
+        name: str,
+        classes: list[Path],
+        split_of: SplitOf,
+        preset: str = "pretrained",
+        noise: Sequence[Path] = (),
+    ) -> Run:
         self.out.mkdir(parents=True, exist_ok=True)
         rows = [
             (x, folder.name, split_of(x, n))
@@ -81,13 +90,14 @@ class Trials:
         ]
         with writing_csv(listing := self.out / f"{name}.csv") as table:
             table.writerows([("path", "label", "split"), *(row for row in rows if row[2])])
+        flags = [f"--noise={folder}" for folder in noise]
         if not RunFolder(self.out / name).finished():
             with redirect_stdout(sys.stderr):
-                dbt_tf(["train", str(listing), "--out", str(self.out / name), "--preset", preset])
+                dbt_tf(["train", str(listing), "--out", str(self.out / name), "--preset", preset, *flags])
             keras.utils.clear_session()
         return Run(self.out / name)
 
-    def _cut_like(self, sounds: list[Path], models: list[Path]) -> Path:
+    def cut_like(self, sounds: list[Path], models: list[Path]) -> Path:
         """Each sound at the digits' rate, and at a random one's length around its loudest moment."""
         lengths = [soundfile.info(path).frames for folder in models for path in sorted(folder.iterdir())]
         (out := self.out / "cut_sounds").mkdir(exist_ok=True)
@@ -102,7 +112,11 @@ class Trials:
         return out
 
 
-def _holding_out(pattern: str) -> SplitOf:
+def fifth(number: int) -> SplitOf:
+    return lambda _, place: "val" if place % 5 == number else "train"
+
+
+def holding_out(pattern: str) -> SplitOf:
     return lambda path, _: "val" if path.match(pattern) else "train"
 
 

@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.layout_flags import add_layout_flags, choices_of
-from dbt_tf.cli.scoring import add_gate_flags, calibration_of, print_evaluation
+from dbt_tf.cli.scoring import add_gate_flags, print_evaluation
 from dbt_tf.cli.startup import Existing
 from dbt_tf.data.datasets.layouts import find_layout, list_data
 from dbt_tf.runs.finished import FaceRun, Run
+from dbt_tf.scoring.options import Options
 from dbt_tf.utils.environment import require_extra, start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
@@ -155,7 +156,7 @@ def _face_protocols(args: argparse.Namespace, models: list[Any]) -> list[Any]:
 def _on_run(args: argparse.Namespace, run: Run) -> list[Any]:
     from dbt_tf.inference.inputs import open_inputs
     from dbt_tf.scoring.accuracy import score_labelled
-    from dbt_tf.scoring.gate import score_outside
+    from dbt_tf.scoring.gate import Calibration, score_outside
     from dbt_tf.scoring.overlap import unseen
 
     evaluations = []
@@ -167,5 +168,12 @@ def _on_run(args: argparse.Namespace, run: Run) -> list[Any]:
     if args.outside:
         outside, inside = (path and open_inputs([path], run.recipe) for path in (args.outside, args.inside))
         inside = inside and unseen(run, inside, "--inside")
-        evaluations.append(score_outside(run, outside, inside, calibration_of(args, run)))
+        evaluations.append(
+            score_outside(
+                run,
+                outside,
+                inside,
+                Calibration.of(run, Options(args.keep, args.calibration, args.gate_score)),
+            )
+        )
     return evaluations

@@ -1,7 +1,8 @@
-"""Label files with a finished run, or embed faces, and say whether each is in its domain.
+"""Label files with a finished run, or recognise faces, and say whether each is in its domain.
 
     dbt-tf predict run new/*.jpg
-    dbt-tf predict run new --format csv > labels.csv
+    dbt-tf predict run new --early-exit --format csv > labels.csv
+    dbt-tf predict face_run photos --find-faces --gallery people
 
 in_domain_score is the gate's score, which is high for a file like the training ones.
 A file is accepted if that reaches the gate's threshold. Unreadable files are named
@@ -12,9 +13,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from dbt_tf.cli.scoring import add_gate_flags, calibration_of
+from dbt_tf.cli.scoring import add_exit_flag, add_gate_flags, options_of, share
 from dbt_tf.reporting.records import WRITERS
 from dbt_tf.runs.finished import Run
+from dbt_tf.scoring.options import FALSE_MATCH_RATE
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 
@@ -25,19 +27,24 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("files", type=Path, nargs="+", metavar="FILE", help="a file, or a folder of them")
     add("--format", type=str.lower, choices=WRITERS, default="table", help="default: table")
     add_gate_flags(parser)
+    add_exit_flag(parser)
+    add = parser.add_argument_group("for a face run").add_argument
+    add("--find-faces", action="store_true", help="take ordinary photos, and give a row for each face")
+    add(
+        "--gallery", type=Path, metavar="DIR", help="a folder of photos for each person to name; or one photo"
+    )
+    about = f"of strangers who get a name (default: {FALSE_MATCH_RATE})"
+    add("--false-match-rate", type=share, metavar="SHARE", help=about)
 
 
 def main(args: argparse.Namespace) -> None:
-    run = Run(args.run)
-    if gated := bool(args.keep or args.calibration or args.gate_score):
-        run.gate(args.gate_score)
+    (options := options_of(args)).check(run := Run(args.run))
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
     start_tensorflow()
-    from dbt_tf.inference.inputs import open_inputs
-    from dbt_tf.scoring.predictions import predict
+    from dbt_tf.scoring.predictions import TrainedModel
 
-    inputs = open_inputs(args.files, run.recipe, tolerant=True)
-    WRITERS[args.format](predict(run, inputs.rows, calibration_of(args, run), gated), sys.stdout)
-    if inputs.unreadable:
+    rows, unreadable = TrainedModel(run).rows_for(args.files, options)
+    WRITERS[args.format](rows, sys.stdout)
+    if unreadable:
         sys.exit(1)

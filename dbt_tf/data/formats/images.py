@@ -145,6 +145,25 @@ class Computed(Images):
         return encode(self.decode(index), ".png")
 
 
+@dataclass(frozen=True)
+class Pixels(Computed):
+    """Images in memory."""
+
+    arrays: Sequence[np.ndarray]
+
+    def __len__(self) -> int:
+        return len(self.arrays)
+
+    def decode(self, index: int) -> np.ndarray:
+        return np.ascontiguousarray(self.arrays[index])
+
+    def name(self, index: int) -> str:
+        return f"array {index}"
+
+    def fingerprint(self) -> str:
+        return digest(*self.arrays)
+
+
 def decode(data: bytes) -> np.ndarray | None:
     try:
         return read_image(data).pixels

@@ -42,6 +42,11 @@ class Noise:
     marks: np.ndarray | None = None
 
     @property
+    def made(self) -> bool:
+        """Whether it was made from the labelled images."""
+        return isinstance(self.train, Images) and self.source_sides is None
+
+    @property
     def whole(self) -> Images:
         return Chain([self.train, self.held_out])
 

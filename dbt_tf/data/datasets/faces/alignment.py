@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from dbt_tf.data.formats.images import Computed, Images, Subset
+from dbt_tf.data.formats.images import Computed, Images, Subset, resize
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
@@ -28,6 +28,15 @@ def similarity(landmarks: np.ndarray) -> np.ndarray:
 
 def warp(pixels: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
     return cv2.warpAffine(pixels, similarity(landmarks), (SIDE, SIDE))
+
+
+def smooth_warp(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A bilinear warp skips pixels below half size, so a large face is averaged down first."""
+    if (scale := float(np.linalg.norm(similarity(points)[:, 0]))) >= 0.5:
+        return warp(pixels, points)
+    height, width = (max(1, round(length * scale)) for length in pixels.shape[:2])
+    factors = np.divide([width, height], pixels.shape[1::-1])
+    return warp(resize(pixels, height, width), (points + 0.5) * factors - 0.5)
 
 
 @dataclass(frozen=True)

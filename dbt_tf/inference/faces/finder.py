@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_prep.cascade import PHOTO, Cascade
+from dbt_tf.inference.faces.cascade import PHOTO, Cascade
 
 # Photos are padded to a multiple of this and batched by shape, so no result depends on a neighbour.
 _GRID = 32
@@ -26,6 +26,23 @@ class Faces(NamedTuple):
     sure: np.ndarray  # some of the above
 
 
+class Face(NamedTuple):
+    """A box as in `Faces`, and five (x, y) points."""
+
+    box: np.ndarray
+    landmarks: np.ndarray
+
+    @property
+    def area(self) -> float:
+        return float(np.prod(self.box[2:] - self.box[:2]))
+
+    def distance(self, point: np.ndarray) -> float:
+        return float(np.linalg.norm((self.box[:2] + self.box[2:]) / 2 - point))
+
+    def holds(self, point: np.ndarray) -> bool:
+        return bool(((self.box[:2] <= point) & (point <= self.box[2:])).all())
+
+
 class FaceFinder:
     def __init__(self) -> None:
         self._cascade = Cascade(_DOUBTFUL)
@@ -34,23 +51,10 @@ class FaceFinder:
         """Takes RGB photos of any sizes."""
         return [Faces(rows[:, :4], rows[rows[:, 4] >= _SURE, :4]) for rows in self._tables(photos)]
 
-    def landmarks(
-        self, photos: list[np.ndarray], centres: list[np.ndarray | None]
-    ) -> list[np.ndarray | None]:
-        """Five (x, y) points for each photo, or None if it has no face.
-
-        The face is the one nearest the photo's middle or, where `centres` has a point, the one on it.
-        """
-        found: list[np.ndarray | None] = []
-        for photo, point, rows in zip(photos, centres, self._tables(photos), strict=True):
-            rows = rows[rows[:, 4] >= _SURE]
-            if point is None:
-                point = np.array(photo.shape[1::-1]) / 2
-            else:
-                rows = rows[((rows[:, :2] <= point) & (point <= rows[:, 2:4])).all(axis=1)]
-            distances = np.linalg.norm((rows[:, :2] + rows[:, 2:4]) / 2 - point, axis=1)
-            found.append(rows[distances.argmin(), 5:].reshape(2, 5).T if len(rows) else None)
-        return found
+    def sure(self, photos: list[np.ndarray]) -> list[list[Face]]:
+        """Each photo's faces, from left to right."""
+        tables = (rows[rows[:, 4] >= _SURE] for rows in self._tables(photos))
+        return [[Face(x[:4], x[5:].reshape(2, 5).T) for x in rows[rows[:, 0].argsort()]] for rows in tables]
 
     def _tables(self, photos: list[np.ndarray]) -> list[np.ndarray]:
         """For each photo, rows of a box, its score, five x and five y."""

@@ -5,8 +5,8 @@ from mtcnn import MTCNN
 from mtcnn.stages import StageONet, StagePNet, StageRNet
 
 from data_prep import networks
-from data_prep.faces import FaceFinder
 from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.inference.faces.finder import FaceFinder
 
 
 def test_photos_without_a_face_give_no_boxes_however_small():

@@ -23,6 +23,13 @@ class Photo:
     pixels: np.ndarray  # empty if the file could not be decoded
     shrunk_by: float
 
+    def unshrunk(self, points: np.ndarray) -> np.ndarray:
+        return (points + 0.5) * self.shrunk_by - 0.5
+
+    def whole(self, sources: Images) -> np.ndarray:
+        """The pixels at their own size."""
+        return self.pixels if self.shrunk_by == 1 else sources.decode(self.index)
+
 
 def read_photos(sources: Images, order: np.ndarray) -> Iterator[list[Photo]]:
     """Decodes photos in parallel, ahead of MTCNN."""

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import tensorflow as tf
 
-from data_prep.networks import judge, scanner
+from dbt_tf.inference.faces.networks import judge, scanner
 
 PHOTO, BOX, SCORE = 0, slice(1, 5), 5
 

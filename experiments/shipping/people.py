@@ -1,0 +1,113 @@
+"""A `small` face run without 30% of the people. Half of those validate it, and the others test it."""
+
+import shutil
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import dbt_tf
+from data_prep import background
+from data_prep.aligning.reference import read_landmarks
+from dbt_tf.data.datasets.faces.alignment import Warped
+from dbt_tf.data.datasets.faces.pairs import read_bin
+from dbt_tf.data.datasets.faces.people import open_people
+from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.evaluation.features import unit
+from dbt_tf.evaluation.statistics import share
+from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
+from dbt_tf.inference.inputs import open_inputs
+from dbt_tf.runs.finished import Run
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.scoring.gallery import UNKNOWN
+from dbt_tf.scoring.options import FALSE_MATCH_RATE
+from dbt_tf.utils.errors import InputError
+from experiments import face_ms1mv2
+from experiments.pretrained.trials import Trials
+from experiments.shipping.exits import Figures, counted, exit_figures
+
+_TESTED_SHARE = 0.15
+_MIDDLE = 125  # of an LFW photo, where its subject is
+
+
+def faces(trials: Trials) -> Figures:
+    """The real inputs are those of `lfw.bin`. A pair with a stopped face is judged to be of two people."""
+    run, pairs = _trained(trials)[0], read_bin(trials.samples / "faces_small/lfw.bin")
+    figures, answers = exit_figures(
+        [run], [pairs.images], open_inputs(trials.objects()[1::2], run.recipe).rows
+    )
+    yield from figures
+    accuracies = []
+    for embeddings in (x["embedding"] for x in answers):
+        whole = embeddings[pairs.pairs].any(axis=2).all(axis=1)
+        distances = np.where(whole, pair_distances(embeddings, pairs.pairs), 4)
+        accuracies.append(f"{fold_accuracies(distances, pairs.same).mean():.1%}")
+    yield "accuracy on pairs", " to ".join(accuracies)
+
+
+def gallery(trials: Trials) -> Figures:
+    """Each half of the tested people is in turn the gallery, with one photo each, and the strangers."""
+    run, tested = _trained(trials)
+    model, results = dbt_tf.load(run.path), dict[float, list[tuple[bool, str, str]]]()
+    for half in (0, 1):
+        for person in (known := tested[half::2]):
+            (folder := trials.out / f"gallery-{half}" / person.name).mkdir(parents=True, exist_ok=True)
+            shutil.copy(min(person.iterdir()), folder)
+        probes = [x for person in tested for x in sorted(person.iterdir())[person in known :]]
+        for rate in (FALSE_MATCH_RATE, 0.1):
+            rows = model.predict(probes, find_faces=True, gallery=folder.parent, false_match_rate=rate)
+            named = {row["file"]: row["person"] for row in sorted(rows, key=_off_centre, reverse=True)}
+            results.setdefault(rate, []).extend(
+                (x.parent in known, x.parent.name, named[str(x)]) for x in probes
+            )
+    yield "people tested", str(len(tested))
+    for rate, found in results.items():
+        enrolled, own, given = map(np.array, zip(*found, strict=True))
+        has_name = (given != UNKNOWN) & given.astype(bool)
+        for figure, mask in {
+            "known people named rightly": (given == own)[enrolled],
+            "known people named wrongly": (has_name & (given != own))[enrolled],
+            "strangers named": has_name[~enrolled],
+        }.items():
+            yield f"{figure}, at a rate of {rate:g}", f"{counted(mask)}; {share(mask).interval_text()}"
+
+
+def _off_centre(row: dict[str, Any]) -> float:
+    return float(np.linalg.norm(np.reshape(row["box"] or [0] * 4, (2, 2)).mean(axis=0) - _MIDDLE))
+
+
+def _trained(trials: Trials) -> tuple[Run, list[Path]]:
+    """The run, and the tested people's folders of raw photos. No photo of theirs gives noise."""
+    people, folders = open_people(trials.samples / "faces_small"), trials.classes("lfw_photos/images")
+    several = [folder for folder in folders if len(list(folder.iterdir())) > 1]
+    count = round(_TESTED_SHARE * people.classes)
+    tested = [several[index] for index in np.random.default_rng(0).permutation(len(several))[:count]]
+    data, noise, out = (trials.out / name for name in ("people", "mined", "faces"))
+    if not RunFolder(out).finished():
+        for index in np.flatnonzero(~np.isin(people.labels, _numbers(tested, people, trials))):
+            (folder := data / str(people.labels[index])).mkdir(parents=True, exist_ok=True)
+            (folder / f"{index}.jpg").write_bytes(people.rows.read(index))
+        sources = [*(x for x in folders if x not in tested), *trials.objects()[::2]]
+        flags = f"--preset small --set validation_share={count / (people.classes - count)}".split()
+        with redirect_stdout(sys.stderr):
+            background.main([*map(str, sources), "--out", str(noise), "--count", "3000"])
+            face_ms1mv2.EXPERIMENT.main(
+                ["--data", str(data), "--noise", str(noise), "--out", str(out), *flags]
+            )
+    return Run(out), tested
+
+
+def _numbers(tested: list[Path], people: Any, trials: Trials) -> list[int]:
+    """The pack has no names, but its crops were warped from these photos by the published landmarks."""
+    photos = ImageFolder(trials.samples / "lfw_photos/images")
+    landmarks = read_landmarks(trials.samples / "lfw_photos/landmarks.txt", photos)
+    chosen = np.array([photos.paths.index(f"{x.name}/{min(x.iterdir()).name}") for x in tested])
+    ours, theirs = (
+        unit(images.load(range(len(images)), 16).reshape(len(images), -1) - 127.5)
+        for images in (Warped(photos, chosen, np.array([landmarks[x] for x in chosen])), people.rows)
+    )
+    if (likeness := ours @ theirs.T).max(axis=1).min() < 0.99:
+        raise InputError(f"{photos.root}: has a photo that is not in faces_small")
+    return people.labels[likeness.argmax(axis=1)].tolist()
