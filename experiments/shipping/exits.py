@@ -20,6 +20,8 @@ from dbt_tf.runs.finished import Run
 from dbt_tf.runs.measurements import place_of
 from experiments.pretrained.trials import SplitOf, Trials, fifth, holding_out
 
+_IN_A_TURN = 20
+
 Figures = Iterator[tuple[str, str]]
 Answers = dict[str, np.ndarray]  # an export's outputs, and the `seconds` that each took
 
@@ -55,12 +57,16 @@ def in_turns(run: Run, flags: Sequence[str], rows: Any) -> list[Answers]:
     """What the file exported with each of `flags` answers. Which goes first alternates."""
     is_image, found = isinstance(rows, Images), [list[dict[str, Any]]() for _ in flags]
     runtimes = [FORMATS["onnx"].open(_exported(run, x), "image" if is_image else "waveform") for x in flags]
-    for index in (0, *range(len(rows))):  # the first warms up
-        batch = (rows.decode(index) if is_image else rows.read(index) / np.float32(FULL_SCALE))[None]
-        for runtime, answers in list(zip(runtimes, found, strict=True))[:: (-1) ** index]:
-            began = time.perf_counter()
-            answers.append(runtime(batch) | {"seconds": [time.perf_counter() - began]})
-    return [{name: np.concatenate([x[name] for x in own[1:]]) for name in own[0]} for own in found]
+    for turn, indices in enumerate(np.array_split(np.arange(len(rows)), -(-len(rows) // _IN_A_TURN))):
+        batches = [
+            (rows.decode(x) if is_image else rows.read(x) / np.float32(FULL_SCALE))[None] for x in indices
+        ]
+        for runtime, answers in list(zip(runtimes, found, strict=True))[:: (-1) ** turn]:
+            runtime(batches[0])  # warms up, while the other's threads come to rest
+            for batch in batches:
+                began = time.perf_counter()
+                answers.append(runtime(batch) | {"seconds": [time.perf_counter() - began]})
+    return [{name: np.concatenate([x[name] for x in own]) for name in own[0]} for own in found]
 
 
 def exit_figures(runs: list[Run], real: list[Any], background: Any) -> tuple[Figures, list[Answers]]:

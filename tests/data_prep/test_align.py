@@ -9,19 +9,21 @@ from PIL import Image
 from data_prep import align
 from dbt_tf.data.datasets.faces.pairs import read_bin
 from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.inference.faces.finder import FaceFinder
+from dbt_tf.inference.faces.finder import Face, FaceFinder
 from dbt_tf.utils.errors import InputError
+
+FACE = Face(np.array([40, 30, 110, 115]), np.add(TEMPLATE, (20, 10)))
 
 
 @pytest.fixture
 def photos(tmp_path, monkeypatch):
     """Faces at (20, 10) in black photos, and a finder that knows it. P0's second photo is all black."""
 
-    def landmarks(_, photos, centres):
-        return [np.add(TEMPLATE, (20, 10)) if photo.any() else None for photo in photos]
+    def sure(_, photos):
+        return [[FACE] * bool(photo.any()) for photo in photos]
 
     monkeypatch.setattr(FaceFinder, "__init__", lambda _: None)
-    monkeypatch.setattr(FaceFinder, "landmarks", landmarks)
+    monkeypatch.setattr(FaceFinder, "sure", sure)
     monkeypatch.chdir(tmp_path)
     for person, shot in np.ndindex(10, 2):
         pixels = np.pad(crop(person, shot), [(10, 8), (20, 4), (0, 0)]) * ((person, shot) != (0, 1))
@@ -56,7 +58,7 @@ def test_a_pair_without_a_face_stops_the_bin_until_it_is_kept(photos, capsys):
 
 def test_an_interrupted_alignment_ends_as_an_unbroken_one(photos, monkeypatch):
     align.main(["lfw", "--out=whole"])
-    calls, real = iter(range(2, -9, -1)), FaceFinder.landmarks
+    calls, real = iter(range(2, -9, -1)), FaceFinder.sure
 
     def interrupted(*args):
         if not next(calls):
@@ -64,7 +66,7 @@ def test_an_interrupted_alignment_ends_as_an_unbroken_one(photos, monkeypatch):
         return real(*args)
 
     monkeypatch.setattr("dbt_tf.inference.faces.photos._CHUNK", 6)
-    monkeypatch.setattr(FaceFinder, "landmarks", interrupted)
+    monkeypatch.setattr(FaceFinder, "sure", interrupted)
     with pytest.raises(SystemExit, match="130"):
         align.main(["lfw", "--out=broken"])
     align.main(["lfw", "--out=broken"])
@@ -87,11 +89,23 @@ def test_a_protocol_refuses_a_folder_that_lacks_crops_until_they_are_made(photos
 
 
 def test_a_missed_frame_is_cropped_where_ytf_labels_it_at_any_depth(photos, monkeypatch):
-    monkeypatch.setattr(FaceFinder, "landmarks", lambda *_: [None])
+    monkeypatch.setattr(FaceFinder, "sure", lambda *_: [[]])
     save(photos / "ytf/frames/Ada/0/0.1.png", np.pad(np.full((50, 50, 3), 200), [(50, 0), (150, 0), (0, 0)]))
     (photos / "ytf/frames/Ada.labeled_faces.txt").write_text("Ada\\0\\0.1.png,0,190,75,40,40,0.0,1\n")
     align.main(["ytf", "--out=crops", "--keep-missed"])
     assert np.min(Image.open(photos / "crops/frames/Ada/0/0.1.jpg")) == 200
+
+
+def test_a_larger_face_than_the_one_taken_is_reported_also_after_resuming(photos, monkeypatch, capsys):
+    tiny = Face(np.array([60, 55, 76, 75]), FACE.landmarks)
+    monkeypatch.setattr(
+        FaceFinder, "sure", lambda _, x: [[FACE, tiny][: 1 + (n == 5)] for n in range(len(x))]
+    )
+    for _ in range(2):
+        align.main(["lfw", "--out=crops"])
+        said = capsys.readouterr().out
+        assert "1 have a larger face than the central one that was taken, such as P2/P2_0002.png" in said
+    assert (photos / "crops/outsized.csv").read_text().split() == ["photo", f"{photos}/lfw/P2/P2_0002.png"]
 
 
 def test_other_photos_and_clashing_names_are_refused(photos, capsys):

@@ -50,6 +50,17 @@ def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
     assert all(f"outside/{name}_auroc {auroc:.4f}" in printed for name in ("detector", "gate"))
 
 
+def test_a_finished_run_stops_early_as_it_stands(record):
+    plain, early = (
+        json.loads(run(f"dbt_tf predict finished photos/test --format json {x}"))
+        for x in ("", "--early-exit")
+    )
+    lowest = min(read("finished/gate.json")["probes"]["real"]["detector"])
+    assert [row["label"] for row in early] == [
+        x["label"] if x["in_domain_score"] >= lowest else None for x in plain
+    ]
+
+
 def test_a_finished_runs_command_takes_it_for_its_own_and_adds_the_newer_gates(record, capsys):
     before, knn = (
         read("finished/results.json"),

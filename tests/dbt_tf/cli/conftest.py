@@ -1,4 +1,6 @@
+import numpy as np
 import pytest
+import soundfile
 from made_up import TINY, write_classes, write_speakers
 from tiny_hub import write_dinov2, write_whisper
 
@@ -77,5 +79,10 @@ def frozen_photo_run(photos, noise, dinov2, tmp_path_factory):
 @pytest.fixture(scope="package")
 def frozen_sound_run(speakers, whisper, tmp_path_factory):
     out = tmp_path_factory.mktemp("frozen_sound_run")
-    main(f"train {speakers} --backbone {whisper} --out {out}".split())
+    hiss = tmp_path_factory.mktemp("hiss")
+    for number in range(6):
+        soundfile.write(
+            hiss / f"{number}.wav", np.random.default_rng(number + 1).normal(0, 3e-4, 24_000), 16_000
+        )
+    main(f"train {speakers} --backbone {whisper} --noise {hiss} --out {out}".split())
     return out

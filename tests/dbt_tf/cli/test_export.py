@@ -84,7 +84,7 @@ def test_without_the_gate_the_detector_stays_behind(dbt, photo_run, tmp_path):
 
 def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(dbt, photo_run, tmp_path, monkeypatch):
     wrong = formats.Format(
-        lambda _, path: path.write_text("new"), lambda *_: {"probabilities": np.zeros((1, 3))}
+        lambda _, path: path.write_text("new"), lambda *_: lambda _: {"probabilities": np.zeros((1, 3))}
     )
     monkeypatch.setitem(formats.FORMATS, "onnx", wrong)
     (tmp_path / "m.onnx").write_text("old")
@@ -143,3 +143,78 @@ def test_the_docs_example_answers_as_the_run_for_a_photo_on_its_side(dbt, photo_
     assert (found["label"][0], found["accepted"][0]) == (row["label"], row["accepted"])
     for outputs in (found["from_tflite"], found["from_saved_model"]):
         assert float(outputs["in_domain_score"][0]) == pytest.approx(row["in_domain_score"], abs=0.02)
+
+
+def written_batch(tmp_path, run):
+    """Background between two real inputs."""
+    if "sound" in run:
+        rows = np.array(
+            [voice(0, 9), np.random.default_rng(0).normal(0, 3e-4, 24_000), voice(2, 9)], np.float32
+        )
+        for number, samples in enumerate(rows):
+            soundfile.write(tmp_path / f"{number}.wav", samples, 16_000, "FLOAT")
+        return "waveform", rows
+    rows = np.array([face(0, 1), texture(0), face(1, 1)], np.uint8)
+    for number, pixels in enumerate(rows):
+        save(tmp_path / f"{number}.png", pixels)
+    return "image", rows
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("run", "name", "runtime"),
+    [
+        *(("frozen_photo_run", *x) for x in FORMATS),
+        ("photo_run", *FORMATS[2]),
+        ("frozen_sound_run", *FORMATS[1]),
+    ],
+)
+def test_an_early_exit_answers_as_the_run_whichever_rows_pass(dbt, request, tmp_path, run, name, runtime):
+    (key, batch), run = written_batch(tmp_path, run), request.getfixturevalue(run)
+    rows = json.loads(dbt(f"predict {run} {tmp_path} --format json --early-exit").out)
+    assert [row["stopped_at"] is None for row in rows] == [True, False, True]
+    dbt(f"export {run} --early-exit --out {tmp_path / name}")
+    for chosen in ([0, 1, 2], [1], [2]):
+        found = runtime(str(tmp_path / name), **{key: batch[chosen]})
+        for column in ("label", "stopped_at", "accepted"):
+            assert [x or None for x in texts(found[column])] == [rows[n][column] or None for n in chosen]
+        expected = [rows[n]["confidence"] or 0 for n in chosen]
+        assert found["probabilities"].max(axis=1) == pytest.approx(expected, abs=0.003)
+
+
+def test_the_onnx_file_really_skips_the_later_layers(dbt, photo_run, tmp_path):
+    dbt(f"export {photo_run} --early-exit --out {tmp_path}/m.onnx")
+    counts = []
+    for image in (texture(0), np.uint8(face(0, 1))):
+        (options := onnxruntime.SessionOptions()).enable_profiling = True
+        options.profile_file_prefix = str(tmp_path / "profile")
+        (session := onnxruntime.InferenceSession(tmp_path / "m.onnx", options)).run(
+            None, {"image": image[None]}
+        )
+        events = json.loads(Path(session.end_profiling()).read_text())
+        counts.append(sum("Conv" in event.get("args", {}).get("op_name", "") for event in events))
+    assert 0 < counts[0] <= counts[1] - 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("run", "flag", "name", "runtime"),
+    [
+        ("photo_run", "--early-exit", *FORMATS[2]),
+        ("frozen_sound_run", "--gate", *FORMATS[2]),
+        ("photo_run", "--gate", *FORMATS[1]),
+    ],
+)
+def test_int8_says_what_it_changes_and_keeps_the_labels(dbt, request, tmp_path, run, flag, name, runtime):
+    (key, batch), run = written_batch(tmp_path, run), request.getfixturevalue(run)
+    out = dbt(f"export {run} --int8 {flag} --out {tmp_path / name}").out
+    before, after = (list(map(float, re.findall(r" (\d+\.\d+)", line))) for line in out.splitlines()[-2:])
+    assert after[0] == round((tmp_path / name).stat().st_size / 1e6, 2)
+    assert after[2:] == before[2:]  # the accuracy, and the share accepted
+    assert after[0] < 0.6 * before[0] or key == "waveform"  # a tiny Whisper is mostly its spectrogram
+    found = runtime(str(tmp_path / name), **{key: batch[::2]})
+    assert texts(found["label"]) == (["class0", "class1"] if key == "image" else ["s0", "s2"])
+
+
+def test_int8_is_refused_for_a_saved_model(dbt, photo_run):
+    assert "SavedModel has no quantiser" in dbt(f"export {photo_run} --int8", fails=2).err

@@ -41,7 +41,11 @@ def test_the_packages_faces_are_found_with_its_landmarks(samples):
     table, finder = MTCNN().detect_faces(photos, **options), FaceFinder()
     assert len(table) > len(photos)  # some are bystanders
     centres = (table[:, 1:3] + table[:, 3:5]) / 2
-    ours = finder.landmarks([photos[int(row[0])] for row in table], list(centres))
+    found = finder.sure(photos)
+    ours = [
+        next((face.landmarks for face in found[int(row[0])] if face.holds(centre)), None)
+        for row, centre in zip(table, centres, strict=True)
+    ]
     errors = [
         np.abs(x.T.ravel() - row[6:]).mean() for x, row in zip(ours, table, strict=True) if x is not None
     ]
