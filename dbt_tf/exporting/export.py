@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips
 from dbt_tf.data.formats.images import resize
@@ -40,7 +41,7 @@ def export(serving: Serving, kind: str, out: Path, sample: dict[str, np.ndarray]
             raw, inputs = (np.repeat(x, 2, axis=0) for x in _prepared(row, serving))  # see `utils.lone_rows`
             with _converting(kind):
                 found = runtime(raw)
-            _compare(found, serving.answer(inputs), kind)
+            _compare(found, serving.answer(serving.predictor.activations(tf.constant(inputs))), kind)
     return sorted(found)
 
 

@@ -1,5 +1,7 @@
 """The function that is exported: preprocessing, the network, class names and, if asked for, the gate."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,20 +40,21 @@ class Serving:
         return [layer for part in self.predictor.parts.values() for layer in part.members]
 
     def __call__(self, raw: Any) -> dict[str, Any]:
-        zero = tf.cast(tf.minimum(tf.shape(raw)[1], 0), tf.float32) if self.int8 else None
-        if isinstance(recipe := self.predictor.recipe, ImageRecipe):
-            inputs = resized(raw, recipe.image_size, recipe.crop)
-        else:
-            inputs = whole_sound(raw, front_end(recipe), zero)
-        if zero is None:
-            return self.answer(inputs)
-        fixed = [x.kernel for x in self.layers if not x.trainable and hasattr(x, "kernel")]
-        with keras.StatelessScope([(x, x + zero) for x in fixed]):
-            return self.answer(inputs, tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted))
+        with self._kept_exact(raw) as zero:
+            return self.answer(self.predictor.activations(self._prepared(raw, zero)), zero)
 
-    def answer(self, inputs: Any, fitted: Any = None) -> dict[str, Any]:
-        outputs = (seen := self.predictor.activations(inputs))["outputs"]
-        passed = seen.get("passed")
+    def early(self, raw: Any) -> list[Any]:
+        """With `rest`, the same for an early exit in two steps. It starts with whether any row passes."""
+        with self._kept_exact(raw) as zero:
+            state = self.predictor.early(self._prepared(raw, zero))
+        return [self.predictor.any_pass(state[0]), *state]
+
+    def rest(self, some_pass: bool, *state: Any) -> dict[str, Any]:
+        with self._kept_exact(state[0]) as zero:
+            return self.answer(self.predictor.rest(state, some_pass), zero)
+
+    def answer(self, seen: dict[str, Any], zero: Any = None) -> dict[str, Any]:
+        outputs, passed = seen["outputs"], seen.get("passed")
 
         def unless_stopped(values: Any, otherwise: Any) -> Any:
             mask = passed if passed is None or values.ndim == 1 else passed[:, None]
@@ -68,6 +71,9 @@ class Serving:
         else:
             answer = {"embedding": tf.math.l2_normalize(outputs, axis=1)}
         if self.gate:
+            fitted = (
+                None if zero is None else tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted)
+            )
             (score,) = self.predictor.scores(seen, self.gate[:1], fitted).values()
             score = unless_stopped(score, np.finfo(np.float32).min)
             answer |= {"in_domain_score": score, "accepted": score >= self.gate[1]}
@@ -78,3 +84,19 @@ class Serving:
                 "head_score": seen["detection"],
             }
         return answer
+
+    def _prepared(self, raw: Any, zero: Any) -> Any:
+        if isinstance(recipe := self.predictor.recipe, ImageRecipe):
+            return resized(raw, recipe.image_size, recipe.crop)
+        return whole_sound(raw, front_end(recipe), zero)
+
+    @contextmanager
+    def _kept_exact(self, batch: Any) -> Iterator[Any]:
+        """For `int8`, gives a zero that is not known in advance, and adds it to the fixed layers' weights."""
+        if not self.int8:
+            yield None
+            return
+        zero = tf.cast(tf.minimum(tf.shape(batch)[0], 0), tf.float32)
+        fixed = [x.kernel for x in self.layers if not x.trainable and hasattr(x, "kernel")]
+        with keras.StatelessScope([(x, x + zero) for x in fixed]):
+            yield zero

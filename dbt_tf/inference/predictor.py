@@ -1,7 +1,7 @@
 """A trained network's answers. Predictions, scores and exports all come from here, and so agree."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
@@ -19,6 +19,7 @@ from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.utils.lone_rows import never_alone
 
 Arrays = dict[str, Any]
+Wrapper = Callable[[Any], Any]
 
 
 @dataclass
@@ -80,24 +81,35 @@ class Predictor:
         """The activations, a batch at a time."""
         return self._runner.batches(rows)
 
-    def activations(self, inputs: Any, wrap: Callable[[Any], Any] = lambda function: function) -> Arrays:
+    def activations(self, inputs: Any, wrap: Wrapper | None = None) -> Arrays:
         """A batch's `outputs`, the `features` before them, any `detection`, and whether that `passed`."""
-
-        def late(tensors: list[Any]) -> Arrays:
-            return {
-                name: tf.cast(x, tf.float32)
-                for name, x in self.parts["late"](tensors, training=False).items()
-            }
-
         if self.detector is None:
-            return late([inputs])
-        crossing = self.parts["early"]([inputs], training=False)
-        seen = {"detection": tf.cast(self.parts["head"](crossing[:1], training=False)[:, 0], tf.float32)}
+            return self._late([inputs])
+        detection, *crossing = state = self.early(inputs)
         if self.exit_below is None:
-            return late(crossing) | seen
-        seen["passed"] = seen["detection"] >= self.exit_below
-        widths = {name: value.shape[-1] for name, value in self.parts["late"].graph.outputs.items()}
-        return _only_for(seen["passed"], wrap(late), crossing, widths) | seen
+            return self._late(crossing) | {"detection": detection}
+        branches = (functools.partial(self.rest, state, some, wrap) for some in (True, False))
+        return tf.cond(self.any_pass(detection), *branches)  # the runtimes stumble over an empty batch
+
+    def early(self, inputs: Any) -> list[Any]:
+        """The head's logits, then all that the later layers need."""
+        crossing = self.parts["early"]([inputs], training=False)
+        return [tf.cast(self.parts["head"](crossing[:1], training=False)[:, 0], tf.float32), *crossing]
+
+    def any_pass(self, detection: Any) -> Any:
+        return tf.reduce_max(detection) >= self.exit_below
+
+    def rest(self, state: Sequence[Any], some_pass: bool, wrap: Wrapper | None = None) -> Arrays:
+        """The activations, from what `early` gave."""
+        detection, *crossing = state
+        seen = {"detection": detection, "passed": (passed := detection >= self.exit_below)}
+        if not some_pass:
+            values = self.parts["late"].graph.outputs.items()
+            return seen | {name: tf.zeros([tf.shape(detection)[0], x.shape[-1]]) for name, x in values}
+        rows, ones = tf.where(passed)[:, 0], tf.cast(passed, tf.int32)
+        found = (wrap(self._late) if wrap else self._late)([tf.gather(x, rows) for x in crossing])
+        places = tf.cumsum(ones) * ones
+        return seen | {name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), places) for name, x in found.items()}
 
     def scores(self, seen: Arrays, names: Collection[str], fitted: Any = None) -> Arrays:
         seen = tf.nest.map_structure(tf.convert_to_tensor, seen)
@@ -111,6 +123,11 @@ class Predictor:
     def _runner(self) -> Runner:
         return runner(self.recipe, functools.partial(self.activations, wrap=never_alone))
 
+    def _late(self, tensors: list[Any]) -> Arrays:
+        return {
+            name: tf.cast(x, tf.float32) for name, x in self.parts["late"](tensors, training=False).items()
+        }
+
     def _logits(self, outputs: Any) -> Any:
         match self.class_weights:
             case [vectors]:
@@ -118,21 +135,3 @@ class Predictor:
             case [kernel, bias]:
                 return outputs @ kernel + bias
         return outputs
-
-
-def _only_for(
-    chosen: Any, function: Callable[[Any], Arrays], tensors: list[Any], widths: dict[str, int]
-) -> Arrays:
-    """Gives the other rows zeros. Without a branch, the runtimes would stumble over an empty batch."""
-
-    def some() -> Arrays:
-        rows, ones = tf.where(chosen)[:, 0], tf.cast(chosen, tf.int32)
-        found = function([tf.gather(x, rows) for x in tensors])
-        return {
-            name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), tf.cumsum(ones) * ones) for name, x in found.items()
-        }
-
-    def none() -> Arrays:
-        return {name: tf.zeros([tf.shape(chosen)[0], width]) for name, width in widths.items()}
-
-    return tf.cond(tf.reduce_any(chosen), some, none)

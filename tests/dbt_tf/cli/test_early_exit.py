@@ -69,32 +69,27 @@ def test_few_validation_files_are_joined_by_scores_out_of_fold(frozen_photo_run)
     real = json.loads((frozen_photo_run / "head.json").read_text())["unseen"]["real"]
     assert len(real) == 30 + 21
     assert gated(Run(frozen_photo_run), Calibration(), early_exit=True).predictor.exit_below == min(real)
-    assert "the head at block1 stops 100% of the noise" in (frozen_photo_run / "report.html").read_text(
-        "utf-8"
-    )
+    assert "is expected to lose 1.9% of real inputs" in (frozen_photo_run / "report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
-def test_the_head_goes_where_it_is_cheapest_unless_a_split_is_given(dbt, photos, noise, tmp_path):
-    """The first layer squares nothing, so its mean cannot tell grain from blocks. The second can."""
-    stack = [keras.layers.Conv2D(16, 3, activation="relu" if number else None) for number in range(6)]
+def test_the_head_goes_where_it_is_cheapest_unless_a_split_is_given(dbt, tmp_path):
+    """The noise is real images with their pixels shuffled. The mean of a linear first layer cannot tell."""
+    stack = [keras.layers.Conv2D(8, 1), *(keras.layers.Conv2D(8, 3, activation="relu") for _ in range(5))]
     keras.Sequential([keras.Input((16, 16, 3)), *stack]).save(tmp_path / "own.keras")
-    for number in range(40):
-        save(
-            tmp_path / f"noise/{number}.png",
-            np.random.default_rng(number)
-            .permutation(face(number % 3, number).reshape(-1, 3))
-            .reshape(16, 16, 3),
-        )
-    command = f"train {photos} --preset pretrained --backbone {tmp_path}/own.keras --noise {tmp_path}/noise"
+    for number in range(60):
+        save(tmp_path / f"data/{number % 3}/{number}.png", face(number % 3, number))
+        pixels = np.random.default_rng(number).permutation(face(number % 3, 100 + number).reshape(-1, 3))
+        save(tmp_path / f"noise/{number}.png", pixels.reshape(16, 16, 3))
+    command = (
+        f"train {tmp_path}/data --preset pretrained --backbone {tmp_path}/own.keras --noise {tmp_path}/noise"
+    )
     for name, flags, splits, best in [("free", "", [1, 2, 3], 2), ("given", "--set split=4", [4], 4)]:
         dbt(f"{command} --out {tmp_path / name} {flags}")
         head = json.loads((tmp_path / name / "head.json").read_text())
         assert ([x["split"] for x in head["tried"]], head["split"]) == (splits, best)
-        assert (
-            rows_of(dbt, f"{tmp_path / name} {tmp_path}/noise/0.png --early-exit")[0]["stopped_at"]
-            == f"layer {best}"
-        )
+        (row,) = rows_of(dbt, f"{tmp_path / name} {tmp_path}/noise/0.png --early-exit")
+        assert row["stopped_at"] == f"layer {best}"
 
 
 def test_a_run_without_noise_is_refused(dbt, photos, dinov2, tmp_path):

@@ -16,6 +16,7 @@ from keras import layers
 from made_up import encoded, face, save, texture, voice
 from PIL import Image
 
+from dbt_tf.data.formats.images import resize
 from dbt_tf.exporting import formats
 
 
@@ -121,10 +122,10 @@ def test_a_backbone_that_trains_exports_to_every_format(dbt, photos, tmp_path, k
 @pytest.mark.slow
 def test_a_backbone_that_cannot_be_exported_is_refused_before_it_trains(dbt, photos, tmp_path):
     backbone = user_file(tmp_path / "own.keras", layers.Resizing(20, 20, "lanczos3"))
-    command = f"train {photos} --backbone {backbone} --out {tmp_path}/run --set split=1"
+    command = f"train {photos} --backbone {backbone} --out {tmp_path}/run"
     assert "could not be exported to" in dbt(f"{command} --preset pretrained", fails=2).err
     assert not (tmp_path / "run").exists()
-    assert "could not be exported to" in dbt(f"{command} --dry-run").err
+    assert "could not be exported to" in dbt(f"{command} --dry-run --set split=1").err
 
 
 @pytest.mark.slow
@@ -154,7 +155,7 @@ def written_batch(tmp_path, run):
         for number, samples in enumerate(rows):
             soundfile.write(tmp_path / f"{number}.wav", samples, 16_000, "FLOAT")
         return "waveform", rows
-    rows = np.array([face(0, 1), texture(0), face(1, 1)], np.uint8)
+    rows = np.array([face(0, 1), resize(texture([3, 0], 20, 24), 16, 16), face(1, 1)], np.uint8)
     for number, pixels in enumerate(rows):
         save(tmp_path / f"{number}.png", pixels)
     return "image", rows
