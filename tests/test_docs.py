@@ -1,13 +1,20 @@
 import dataclasses
 import re
+import runpy
+import shlex
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
+import keras
 import pytest
+import tensorflow as tf
 from made_up import write_classes
+from networks import backbone, rows
 
+import dbt_tf
 from dbt_tf import backbones
 from dbt_tf.runs.folder import KINDS, RunFolder
 from dbt_tf.runs.measurements import read_report_data
@@ -28,6 +35,31 @@ def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
     assert names["model"].history.history["accuracy"][-1] > 0.9
     for example in others:
         exec(example, names)
+
+
+def test_the_readmes_three_lines_train():
+    x, y = rows([0, 1, 2, 3, -1, -1])
+    batches = tf.data.Dataset.from_tensors((x[:4], y[:4]))
+    names = {
+        "dbt_tf": dbt_tf,
+        "keras": keras,
+        "backbone": backbone(),
+        "labelled_batches": batches,
+        "noise_examples": x[4:],
+    }
+    exec(re.search(r"```python\n(.*?)```", text("README.md"), re.DOTALL)[1], names)
+    assert names["model"].history.history["detection_loss"][0] > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_exists_with_its_flags(page, capsys, monkeypatch):
+    for line in re.findall(r"^(?:dbt-tf|python -m) .*", text(page).replace("\\\n", " "), re.MULTILINE):
+        words = shlex.split(line.replace("dbt-tf", "python -m dbt_tf"), comments=True)[2:]
+        monkeypatch.setattr(sys, "argv", [*words[: 1 + (words[0] == "dbt_tf")], "--help"])
+        with pytest.raises(SystemExit, match="0"), warnings.catch_warnings(action="ignore"):
+            runpy.run_module(words[0], run_name="__main__")
+        offered = re.findall(r"--[\w-]+", capsys.readouterr().out)
+        assert {word for word in words if word.startswith("--")} <= set(offered), line
 
 
 def section(name, heading):

@@ -16,20 +16,20 @@ from dbt_tf.data.pipeline.spectrograms import HOP, POINTS, WINDOW, FrontEnd, Spe
 
 def resized(images: Any, size: int, crop: bool) -> Any:
     """As `Images.load`: float32 (batch, size, size, 3) from RGB of any height and width."""
-    pixels = tf.cast(images, tf.float32)
-    lengths = tf.cast(tf.shape(pixels)[1:3], tf.float32)
+    lengths = tf.cast(tf.shape(images)[1:3], tf.float32)
     height, width = lengths[0], lengths[1]
     if crop:
         height = width = tf.round(tf.minimum(height, width) * CENTRE_SHARE)
     shrinks = height * width > size * size
     both_shrink = tf.minimum(height, width) >= size
-    for length, part in ((lengths[0], height), (lengths[1], width)):
-        weights = _resampling(length, part, size, shrinks, both_shrink)
-        # Resamples the first spatial axis and puts it second, so that two turns restore the order.
-        columns, shape = tf.transpose(pixels, [0, 2, 3, 1]), tf.shape(pixels)
-        product = tf.matmul(tf.reshape(columns, [-1, shape[1]]), weights)
-        pixels = tf.transpose(tf.reshape(product, [-1, shape[2], 3, size]), [0, 1, 3, 2])
-    return tf.reshape(tf.floor(pixels + 0.5), [-1, size, size, 3])
+    down, across = (
+        _resampling(length, part, size, shrinks, both_shrink)
+        for length, part in ((lengths[0], height), (lengths[1], width))
+    )
+    # In planes, each product is one large one, and a runtime that wants channels first keeps them so.
+    planes = tf.cast(tf.transpose(images, [0, 3, 1, 2]), tf.float32)
+    planes = tf.matmul(tf.transpose(down), tf.matmul(planes, across))
+    return tf.transpose(tf.reshape(tf.floor(planes + 0.5), [-1, 3, size, size]), [0, 2, 3, 1])
 
 
 def _resampling(length: Any, part: Any, size: int, shrinks: Any, both_shrink: Any) -> Any:

@@ -51,9 +51,9 @@ class Serving:
 
     def rest(self, some_pass: bool, *state: Any) -> dict[str, Any]:
         with self._kept_exact(state[0]) as zero:
-            return self.answer(self.predictor.rest(state, some_pass), zero)
+            return self.answer(self.predictor.rest(state, some_pass), zero, some_pass)
 
-    def answer(self, seen: dict[str, Any], zero: Any = None) -> dict[str, Any]:
+    def answer(self, seen: dict[str, Any], zero: Any = None, some_pass: bool = True) -> dict[str, Any]:
         outputs, passed = seen["outputs"], seen.get("passed")
 
         def unless_stopped(values: Any, otherwise: Any) -> Any:
@@ -75,7 +75,7 @@ class Serving:
                 None if zero is None else tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted)
             )
             (score,) = self.predictor.scores(seen, self.gate[:1], fitted).values()
-            score = unless_stopped(score, np.finfo(np.float32).min)
+            score = unless_stopped(score if some_pass else seen["detection"], np.finfo(np.float32).min)
             answer |= {"in_domain_score": score, "accepted": score >= self.gate[1]}
         if passed is not None:
             places = tf.constant([place_of(self.predictor.split or ""), ""])

@@ -87,7 +87,8 @@ class TrainedModel:
         return self._rows(inputs.rows, options), inputs.unreadable
 
     def _rows(self, inputs: Any, options: Options) -> list[Row]:
-        answer = functools.partial(self._columns, self._stages(replace(options, gallery=None)), options)
+        stages = self._stages(replace(options, find_faces=False, gallery=None, false_match_rate=None))
+        answer = functools.partial(self._columns, stages, options)
         if options.find_faces:
             return list(_by_face(inputs, answer))
         if self._run.embeds:

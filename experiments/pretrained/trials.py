@@ -38,7 +38,8 @@ class Trials:
 
     def animals(self) -> Iterator[Row]:
         species = self.classes("animal_faces")
-        objects, fifths = self.objects(), list(map(fifth, range(3)))
+        objects = self.objects()
+        fifths = [lambda _, place, n=n: "val" if place % 5 == n else "train" for n in range(3)]
         runs = [self.train(f"animals-{n}", species, split) for n, split in enumerate(fifths)]
         yield _accuracy("`animal_faces`, three splits", runs)
         yield from _gates("against Caltech's objects", runs, objects)
@@ -48,10 +49,10 @@ class Trials:
     def sounds(self) -> Iterator[Row]:
         digits, events = self.classes("spoken_digits"), self.classes("everyday_sounds")
         speakers = sorted({path.stem.split("_")[1] for path in digits[0].iterdir()})
-        runs = [self.train(f"digits-{x}", digits, holding_out(f"*_{x}_*")) for x in speakers]
+        runs = [self.train(f"digits-{x}", digits, _holding_out(f"*_{x}_*")) for x in speakers]
         yield _accuracy("`spoken_digits`, by speaker", runs)
         yield from _gates("against `everyday_sounds`", runs, [self.cut_like(events, digits)])
-        runs = [self.train(f"events-{x}", events, holding_out(f"{x}*")) for x in "12345"]
+        runs = [self.train(f"events-{x}", events, _holding_out(f"{x}*")) for x in "12345"]
         yield _accuracy("`everyday_sounds`, by fold", runs)
 
     def cifar(self) -> Iterator[Row]:
@@ -112,11 +113,7 @@ class Trials:
         return out
 
 
-def fifth(number: int) -> SplitOf:
-    return lambda _, place: "val" if place % 5 == number else "train"
-
-
-def holding_out(pattern: str) -> SplitOf:
+def _holding_out(pattern: str) -> SplitOf:
     return lambda path, _: "val" if path.match(pattern) else "train"
 
 

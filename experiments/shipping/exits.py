@@ -18,7 +18,7 @@ from dbt_tf.exporting.formats import FORMATS
 from dbt_tf.inference.inputs import open_inputs
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.measurements import place_of
-from experiments.pretrained.trials import SplitOf, Trials, fifth, holding_out
+from experiments.pretrained.trials import SplitOf, Trials
 
 _IN_A_TURN = 20
 
@@ -28,7 +28,7 @@ Answers = dict[str, np.ndarray]  # an export's outputs, and the `seconds` that e
 
 class Fold(NamedTuple):
     run: Run
-    files: list[Path]  # of its validation split
+    files: list[Path]  # of its test split, which sets no threshold
 
 
 def animals(trials: Trials) -> Figures:
@@ -40,7 +40,10 @@ def digits(trials: Trials) -> Figures:
     """Three kinds of sound are the noise. The other two are the background, cut and filtered like digits."""
     words, events = trials.classes("spoken_digits"), trials.classes("everyday_sounds")
     speakers = sorted({path.stem.split("_")[1] for path in words[0].iterdir()})
-    folds = [_fold(trials, f"digits-{x}", words, holding_out(f"*_{x}_*"), events[::2]) for x in speakers]
+    folds = [
+        _fold(trials, f"digits-{x}", words, _by_speaker(x, speakers[number - 1]), events[::2])
+        for number, x in enumerate(speakers)
+    ]
     return _classifiers(folds, [trials.cut_like(events[1::2], words)])
 
 
@@ -109,12 +112,20 @@ def _accuracies(folds: list[Fold], *answers: Answers) -> Figures:
 
 def _animal_folds(trials: Trials) -> list[Fold]:
     species, noise = trials.classes("animal_faces"), trials.objects()[::2]
-    return [_fold(trials, f"animals-{number}", species, fifth(number), noise) for number in range(5)]
+    return [_fold(trials, f"animals-{number}", species, _fifth(number), noise) for number in range(5)]
+
+
+def _fifth(number: int) -> SplitOf:
+    return lambda _, place: "test" if place % 5 == number else "train"
+
+
+def _by_speaker(test: str, validation: str) -> SplitOf:
+    return lambda path, _: {test: "test", validation: "val"}.get(path.stem.split("_")[1], "train")
 
 
 def _fold(trials: Trials, name: str, classes: list[Path], split_of: SplitOf, noise: list[Path]) -> Fold:
     files = [
-        x for folder in classes for n, x in enumerate(sorted(folder.iterdir())) if split_of(x, n) == "val"
+        x for folder in classes for n, x in enumerate(sorted(folder.iterdir())) if split_of(x, n) == "test"
     ]
     return Fold(trials.train(name, classes, split_of, noise=noise), files)
 

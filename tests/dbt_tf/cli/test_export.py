@@ -129,7 +129,7 @@ def test_a_backbone_that_cannot_be_exported_is_refused_before_it_trains(dbt, pho
 
 
 @pytest.mark.slow
-def test_the_docs_example_answers_as_the_run_for_a_photo_on_its_side(dbt, photo_run, tmp_path, monkeypatch):
+def test_the_docs_examples_answer_as_the_run_for_a_photo_on_its_side(dbt, photo_run, tmp_path, monkeypatch):
     page = (Path(__file__).parents[3] / "docs/deploy.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     Path("new").mkdir()
@@ -140,7 +140,9 @@ def test_the_docs_example_answers_as_the_run_for_a_photo_on_its_side(dbt, photo_
     for name in ("model", "model.tflite", "model.onnx"):
         dbt(f"export {photo_run} --gate --out {name}")
     (row,) = json.loads(dbt(f"predict {photo_run} new --format json").out)
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], found := {})
+    Path("run").symlink_to(photo_run)
+    exec("".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), found := {})
+    assert found["rows"][0]["label"] == row["label"]
     assert (found["label"][0], found["accepted"][0]) == (row["label"], row["accepted"])
     for outputs in (found["from_tflite"], found["from_saved_model"]):
         assert float(outputs["in_domain_score"][0]) == pytest.approx(row["in_domain_score"], abs=0.02)
