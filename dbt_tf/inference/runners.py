@@ -24,8 +24,7 @@ class Runner:
     """For rows in an array. The function may give a tensor, or a dictionary of them."""
 
     def __init__(self, function: Function, shape: tuple[int | None, ...] | None = None) -> None:
-        paired = never_alone(function)
-        traced = shape and tf.function(lambda x: paired(x), [tf.TensorSpec(shape)], autograph=False)
+        traced = shape and tf.function(lambda x: function(x), [tf.TensorSpec(shape)], autograph=False)
         self._function = traced or function
 
     def __call__(self, rows: Any, **options: Any) -> Any:
@@ -71,8 +70,10 @@ class SoundRunner(Runner):
 
 def runner(recipe: Recipe, function: Function) -> Runner:
     if isinstance(recipe, ImageRecipe):
-        return ImageRunner(function, recipe.image_size, recipe.batch_size, recipe.crop)
-    return SoundRunner(function, front_end(recipe)) if isinstance(recipe, SpeakerRecipe) else Runner(function)
+        return ImageRunner(never_alone(function), recipe.image_size, recipe.batch_size, recipe.crop)
+    if isinstance(recipe, SpeakerRecipe):
+        return SoundRunner(never_alone(function), front_end(recipe))
+    return Runner(function)
 
 
 def joined(batches: list[Any]) -> Any:

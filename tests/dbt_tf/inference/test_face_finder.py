@@ -4,8 +4,8 @@ from made_up import texture
 from mtcnn import MTCNN
 from mtcnn.stages import StageONet, StagePNet, StageRNet
 
-from data_prep import networks
 from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.inference.faces import networks
 from dbt_tf.inference.faces.finder import FaceFinder
 
 
