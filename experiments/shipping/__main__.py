@@ -3,7 +3,7 @@
     python -m experiments.shipping --samples samples animals gallery
 
 No setting is changed, and the same command resumes. Run it on an idle machine.
-On two cores, all of it takes about half an hour.
+On two cores, all of it takes about 35 minutes.
 """
 
 from pathlib import Path

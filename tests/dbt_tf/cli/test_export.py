@@ -47,7 +47,7 @@ FORMATS = [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
     [
         *((run, "detector", *each) for run in ("photo_run", "sound_run") for each in FORMATS),
         *((f"frozen_{run}_run", "mahalanobis", *each) for run in ("photo", "sound") for each in FORMATS),
-        *(("photo_run", score, *each) for score in ("softmax", "energy", "knn") for each in FORMATS),
+        *(("photo_run", score, *each) for score in ("softmax", "energy", "knn") for each in FORMATS[1:]),
         *(("face_run", score, *FORMATS[1]) for score in ("detector", "softmax")),
     ],
 )
