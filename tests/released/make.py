@@ -19,9 +19,9 @@ import made_up
 import networks
 import numpy as np
 from commands import run
+from data_prep.faces import FaceFinder  # where the release has it
 
 import dbt_tf
-from data_prep.faces import FaceFinder
 from experiments.study import ledger, plan
 
 TINY = "--backbone tiny.keras --set split=1 batch_size=4 head_width=4"
