@@ -28,6 +28,12 @@ def _seeded():
     keras.utils.set_random_seed(0)
 
 
+@pytest.fixture(autouse=True)
+def _strict_autograph(monkeypatch):
+    """What AutoGraph cannot convert, such as `:=`, would be a long warning in a user's notebook."""
+    monkeypatch.setenv("AUTOGRAPH_STRICT_CONVERSION", "1")
+
+
 @pytest.fixture(scope="session")
 def two_devices():
     return mirrored("CPU", 2)

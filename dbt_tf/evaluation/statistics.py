@@ -23,8 +23,9 @@ class Score:
         """How far the interval reaches above the value: for a mean, half its width."""
         return self.interval[1] - self.value if self.interval else None
 
-    def interval_text(self) -> str:
-        return "95% interval {:.4f} to {:.4f}".format(*self.interval) if self.interval else ""
+    def interval_text(self, remark: str = "") -> str:
+        text = "95% interval {:.4f} to {:.4f}".format(*self.interval) if self.interval else ""
+        return "; ".join(filter(None, [text, remark]))
 
 
 def share(hits: np.ndarray) -> Score:
@@ -76,7 +77,10 @@ def finding(differences: np.ndarray) -> str:
 
 
 def auroc(positives: np.ndarray, negatives: np.ndarray) -> Score:
-    """The chance that a positive outscores a negative, ties counting half, with DeLong's interval."""
+    """The chance that a positive outscores a negative, ties counting half, with DeLong's interval.
+
+    Sets that do not overlap get no interval: DeLong's would have no width, however few the inputs.
+    """
     ranks = np.split(stats.rankdata(np.concatenate([positives, negatives])), [len(positives)])
     beaten = (ranks[0] - stats.rankdata(positives)) / len(negatives)
     beating = (ranks[1] - stats.rankdata(negatives)) / len(positives)
@@ -84,4 +88,4 @@ def auroc(positives: np.ndarray, negatives: np.ndarray) -> Score:
     if min(len(positives), len(negatives)) < 2:
         return Score(area)
     margin = float(stats.norm.ppf(0.975) * np.hypot(stats.sem(beaten), stats.sem(beating)))
-    return Score(area, (max(area - margin, 0.0), min(area + margin, 1.0)))
+    return Score(area, (max(area - margin, 0.0), min(area + margin, 1.0)) if margin else None)

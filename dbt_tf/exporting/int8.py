@@ -39,12 +39,21 @@ def export_int8(
         before = _measured(FORMATS[kind].open(plain, serving.signature.name), plain, sample)
         serving = replace(serving, int8=True)
         after = _measured(written(serving, kind, draft), draft, sample)
-        if serving.gate and (count := before.answers["accepted"].sum()) != after.answers["accepted"].sum():
-            scores = np.sort(after.answers["in_domain_score"])[::-1][: max(count, 1)]
-            limit = scores[scores > np.finfo(np.float32).min][-1:].tolist() or [serving.gate[1]]
-            serving = replace(serving, gate=(serving.gate[0], limit[0]))
+        if serving.gate and before.answers["accepted"].sum() != after.answers["accepted"].sum():
+            score, threshold = serving.gate
+            threshold = moved(threshold, before.answers["in_domain_score"], after.answers["in_domain_score"])
+            serving = replace(serving, gate=(score, threshold))
             after = _measured(written(serving, kind, draft), draft, sample)
     return serving, before, after
+
+
+def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
+    """The place among the scores `after` that `threshold` has among those `before`, counted from the top."""
+    count = min(np.sum(scores > np.finfo(np.float32).min) for scores in (before, after))  # not stopped early
+    if not count:
+        return threshold
+    old, new = (np.sort(scores)[-count:].astype(float) for scores in (before, after))
+    return threshold + float(np.interp(threshold, old, new - old))
 
 
 def _measured(runtime: Runtime, path: Path, sample: dict[str, np.ndarray]) -> Measured:

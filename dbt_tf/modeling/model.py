@@ -249,7 +249,8 @@ class DBTModel(BuildsOnOneReplica):
         return self._global_class_loss(labelled_outputs, batch.labels, batch.weights)
 
     def _global_class_loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
-        if (class_loss := compiled_loss(self)) is None:
+        class_loss = compiled_loss(self)
+        if class_loss is None:
             raise ValueError("No classification loss. Pass one as `compile(loss=...)`.")
         rows = count_rows(outputs)
         loss = tf.where(rows > 0, tf.reduce_sum(class_loss(labels, outputs, weights)), 0.0)

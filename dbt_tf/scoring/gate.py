@@ -94,10 +94,7 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
         )
         for label, kind in {"gate": gate, **{name: name for name in strangers}}.items():
             area, name = auroc(real[kind], strangers[kind]), f"{OUTSIDE}/{label}_auroc"
-            found.metrics[name], found.notes[name] = (
-                area.value,
-                area.interval_text() + f"; {kind}" * (label != kind),
-            )
+            found.metrics[name], found.notes[name] = area.value, area.interval_text(kind * (label != kind))
             found.metrics[f"{OUTSIDE}/{label}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[kind], strangers[kind])
             found.details[f"inside/{kind}"] = real[kind].tolist()
             found.details[f"{OUTSIDE}/{kind}"] = strangers[kind].tolist()
@@ -107,7 +104,7 @@ def score_outside(run: Run, outside: Inputs, inside: Inputs | None, calibration:
         ):
             kept = share(scores[gate] >= limit)
             found.metrics[name := f"{side}/accepted"] = kept.value
-            found.notes[name] = f"{kept.interval_text()}; set to keep {100 * calibration.keep:g}%"
+            found.notes[name] = kept.interval_text(f"set to keep {100 * calibration.keep:g}%")
         found.details["warnings"] = overlaps + _shortcuts(run, outside, real[gate], predictor, gate, found)
         found.details["gate"], found.details["nearest"] = [gate], _nearest(outside, strangers[gate], limit)
         return found
@@ -130,7 +127,7 @@ def _shortcuts(
     if theirs.exceed(ours):
         area = auroc(real, predictor(made_like(outside.rows, ours), [gate], also=())[gate])
         found.metrics[name := f"{OUTSIDE}/matched_gate_auroc"] = area.value
-        found.notes[name] = f"{area.interval_text()}; at the run's own bandwidth and lengths"
+        found.notes[name] = area.interval_text("at the run's own bandwidth and lengths")
         if found.metrics[f"{OUTSIDE}/gate_auroc"] - area.value > _TOLERATED_DROP:
             return [f"{warning} The gate leans on that: made alike, they give an AUROC of {area.value:.3f}."]
     return [f"{warning} The gate may refuse them for that alone."] if ours.exceed(theirs) else []

@@ -63,7 +63,7 @@ class PairVerification(Protocol):
         pairs, metric = self._pairs, f"{self._path.stem.lower()}/accuracy"
         distances = pair_distances(embed(pairs.images, add_mirror=True), pairs.pairs)
         score = mean_of_folds(fold_accuracies(distances, pairs.same))
-        note = f"{score.interval_text()}; {len(pairs.same):,} pairs"
+        note = score.interval_text(f"{len(pairs.same):,} pairs")
         return Evaluation({metric: score.value}, {metric: note}, title=str(self._path))
 
 
@@ -98,7 +98,7 @@ class YTF(Protocol):
         videos = self._videos
         features = centres(map(unit, embed.batches(videos.frames.rows)), videos.frames.labels)
         score = mean_of_folds(fold_accuracies(pair_distances(features, videos.pairs), videos.same))
-        note = f"{score.interval_text()}; {len(videos.same):,} pairs of {self._splits.name}"
+        note = score.interval_text(f"{len(videos.same):,} pairs of {self._splits.name}")
         return Evaluation({"ytf/accuracy": score.value}, {"ytf/accuracy": note})
 
 

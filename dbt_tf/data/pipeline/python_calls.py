@@ -22,7 +22,8 @@ def call_reader(read: Callable[..., Any], inputs: list[Any], types: Any) -> Any:
         try:
             return read(*values)
         except (InputError, OSError) as error:
-            _waiting[ticket := uuid.uuid4().hex] = error
+            ticket = uuid.uuid4().hex
+            _waiting[ticket] = error
             raise RuntimeError(f"{error!a} (ticket {ticket})") from None
 
     return tf.numpy_function(ticketed, inputs, types, stateful=False)

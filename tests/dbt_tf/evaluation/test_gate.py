@@ -24,6 +24,11 @@ def test_the_interval_of_auroc_covers_the_truth_95_times_in_100():
     assert np.mean([low < truth < high for low, high in intervals]) == pytest.approx(0.95, abs=0.025)
 
 
+def test_a_few_inputs_that_do_not_overlap_claim_no_certainty():
+    area = auroc(np.array([3, 4, 5]), np.array([1, 2]))
+    assert (area.value, area.interval, area.interval_text("knn")) == (1, None, "knn")
+
+
 @pytest.mark.parametrize(("count", "keep"), [(19, 0.95), (76, 0.95), (300, 0.99), (40, 0.5)])
 def test_the_threshold_keeps_the_stated_share_of_new_inputs(count, keep):
     assert count >= enough_for(keep)
