@@ -49,7 +49,7 @@ def export_int8(
 
 def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
     """The place among the scores `after` that `threshold` has among those `before`, counted from the top."""
-    count = min(np.sum(scores > np.finfo(np.float32).min) for scores in (before, after))  # not stopped early
+    count = min(int(np.sum(x > np.finfo(np.float32).min)) for x in (before, after))  # not stopped early
     if not count:
         return threshold
     old, new = (np.sort(scores)[-count:].astype(float) for scores in (before, after))
