@@ -168,12 +168,12 @@ def test_finetuning_starts_from_the_frozen_answers_and_moves_the_backbone(
 
 @pytest.mark.slow
 def test_a_comparison_says_how_long_it_will_take_and_gates_every_method(dbt, photos, noise, dinov2, tmp_path):
-    flags = f"--seeds 1 --methods outlier-exposure --outside {noise} --set steps=2 batch_size=4"
+    flags = f"--seeds 2 --methods outlier-exposure --outside {noise} --set steps=2 batch_size=4"
     out, err = dbt(f"compare {photos} --backbone {dinov2} --out {tmp_path} {flags}")
-    assert err.index("3 run(s) of about") < err.index("run 1 of 3")
+    assert err.index("6 run(s) of about") < err.index("run 1 of 6")
     assert "outlier-exposure, Mahalanobis" in out
     assert (
-        read(tmp_path / "dbt/seed-0/recipe.json")["recipe"].items() >= {"start": "probe", "steps": 2}.items()
+        read(tmp_path / "dbt/seed-1/recipe.json")["recipe"].items() >= {"start": "probe", "steps": 2}.items()
     )
 
 
