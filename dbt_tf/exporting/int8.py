@@ -13,7 +13,7 @@ from dbt_tf.data.formats.images import Pixels, Subset
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
 from dbt_tf.exporting.export import drafting, export, written
 from dbt_tf.exporting.formats import FORMATS, Runtime
-from dbt_tf.exporting.serving import Serving
+from dbt_tf.exporting.serving import STOPPED_SCORE, Serving
 from dbt_tf.inference.sample import raw_rows
 from dbt_tf.utils.progress import with_progress
 
@@ -49,7 +49,7 @@ def export_int8(
 
 def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
     """The place among the scores `after` that `threshold` has among those `before`, counted from the top."""
-    count = min(int(np.sum(x > np.finfo(np.float32).min)) for x in (before, after))  # not stopped early
+    count = min(int(np.sum(scores > STOPPED_SCORE)) for scores in (before, after))
     if not count:
         return threshold
     old, new = (np.sort(scores)[-count:].astype(float) for scores in (before, after))

@@ -15,6 +15,8 @@ from dbt_tf.inference.predictor import Predictor
 from dbt_tf.recipes.recipe import ImageRecipe
 from dbt_tf.runs.measurements import place_of
 
+STOPPED_SCORE = np.finfo(np.float32).min
+
 
 @dataclass(frozen=True)
 class Serving:
@@ -71,11 +73,9 @@ class Serving:
         else:
             answer = {"embedding": tf.math.l2_normalize(outputs, axis=1)}
         if self.gate:
-            fitted = (
-                None if zero is None else tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted)
-            )
-            (score,) = self.predictor.scores(seen, self.gate[:1], fitted).values()
-            score = unless_stopped(score if some_pass else seen["detection"], np.finfo(np.float32).min)
+            # Where no row passes, every score is replaced, so the head's stands in for its shape.
+            score = self._score(self.gate[0], seen, zero) if some_pass else seen["detection"]
+            score = unless_stopped(score, STOPPED_SCORE)
             answer |= {"in_domain_score": score, "accepted": score >= self.gate[1]}
         if passed is not None:
             places = tf.constant([place_of(self.predictor.split or ""), ""])
@@ -84,6 +84,10 @@ class Serving:
                 "head_score": seen["detection"],
             }
         return answer
+
+    def _score(self, name: str, seen: dict[str, Any], zero: Any) -> Any:
+        fitted = None if zero is None else tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted)
+        return self.predictor.scores(seen, [name], fitted)[name]
 
     def _prepared(self, raw: Any, zero: Any) -> Any:
         if isinstance(recipe := self.predictor.recipe, ImageRecipe):

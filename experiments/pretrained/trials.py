@@ -38,8 +38,7 @@ class Trials:
 
     def animals(self) -> Iterator[Row]:
         species = self.classes("animal_faces")
-        objects = self.objects()
-        fifths = [lambda _, place, n=n: "val" if place % 5 == n else "train" for n in range(3)]
+        objects, fifths = self.objects(), [fifth(n, "val") for n in range(3)]
         runs = [self.train(f"animals-{n}", species, split) for n, split in enumerate(fifths)]
         yield _accuracy("`animal_faces`, three splits", runs)
         yield from _gates("against Caltech's objects", runs, objects)
@@ -111,6 +110,10 @@ class Trials:
                 out / f"{path.stem}.wav", samples[start : start + length].clip(-1, 1), _DIGITS_RATE
             )
         return out
+
+
+def fifth(number: int, split: str) -> SplitOf:
+    return lambda _, place: split if place % 5 == number else "train"
 
 
 def _holding_out(pattern: str) -> SplitOf:

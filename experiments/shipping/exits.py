@@ -18,7 +18,7 @@ from dbt_tf.exporting.formats import FORMATS
 from dbt_tf.inference.inputs import open_inputs
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.measurements import place_of
-from experiments.pretrained.trials import SplitOf, Trials
+from experiments.pretrained.trials import SplitOf, Trials, fifth
 
 _IN_A_TURN = 20
 
@@ -112,11 +112,7 @@ def _accuracies(folds: list[Fold], *answers: Answers) -> Figures:
 
 def _animal_folds(trials: Trials) -> list[Fold]:
     species, noise = trials.classes("animal_faces"), trials.objects()[::2]
-    return [_fold(trials, f"animals-{number}", species, _fifth(number), noise) for number in range(5)]
-
-
-def _fifth(number: int) -> SplitOf:
-    return lambda _, place: "test" if place % 5 == number else "train"
+    return [_fold(trials, f"animals-{number}", species, fifth(number, "test"), noise) for number in range(5)]
 
 
 def _by_speaker(test: str, validation: str) -> SplitOf:
