@@ -13,7 +13,7 @@ from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from experiments.study import plan
-from experiments.study.design import Trial
+from experiments.study.design import Stage, Trial
 from experiments.study.ledger import Ledger
 
 
@@ -23,7 +23,7 @@ def main(argv: list[str] | None = None) -> None:
     stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
     trials = stage.named(args.only)
     if args.samples:
-        _check_samples(args.samples, trials)
+        _check_samples(args.samples, stage, trials)
         args.out.mkdir(parents=True, exist_ok=True)
         scores.touch()
         earlier = Ledger.read(scores)
@@ -31,17 +31,17 @@ def main(argv: list[str] | None = None) -> None:
             start_tensorflow()
             from experiments.study.running import Study
 
-            Study(args.samples, args.out, scores).carry_out(stage, left)
+            Study(args.samples, args.out, scores, stage).carry_out(left)
     from experiments.study.effects import stage_tables
 
     print(stage_tables(stage, Ledger.read(scores)))
 
 
-def _check_samples(samples: Path, trials: list[Trial]) -> None:
-    names = list(plan.NOISE_SOURCES)
+def _check_samples(samples: Path, stage: Stage, trials: list[Trial]) -> None:
+    names = [name for mined in (stage.noise, stage.background) if mined for name in mined.sources]
     for problem in (trial.problem for trial in trials):
         names += [problem.data, problem.inside, *(x for folders in problem.outside.values() for x in folders)]
-    if missing := [name for name in dict.fromkeys(names) if not (samples / name).exists()]:
+    if missing := [name for name in dict.fromkeys(names) if name and not any(samples.glob(name))]:
         raise InputError(f"--samples {samples}: lacks {', '.join(missing)}")
 
 

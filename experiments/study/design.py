@@ -16,6 +16,15 @@ from experiments.study.ideas.changes import Change
 
 
 @dataclass(frozen=True)
+class Mined:
+    """A set of patches, from the folders of the samples that match `sources`."""
+
+    name: str
+    sources: tuple[str, ...]
+    count: int
+
+
+@dataclass(frozen=True)
 class Problem:
     """An experiment's preset on one folder of the samples. All paths lie within the samples.
 
@@ -45,6 +54,7 @@ class Arm:
         changes: What is done to each labelled batch, in order.
         noise: Noise to use in place of the background: a name in `ideas.noises`.
         model: A subclass of `DBTModel` in `ideas.models`.
+        after: The arm whose finished backbone it takes and freezes.
     """
 
     name: str
@@ -53,6 +63,7 @@ class Arm:
     changes: tuple[Change, ...] = ()
     noise: str = ""
     model: str = ""
+    after: str = ""
 
     @property
     def gate(self) -> str:
@@ -61,7 +72,7 @@ class Arm:
 
     @property
     def ideas(self) -> list[str]:
-        return [*map(repr, self.changes), *filter(None, (self.noise, self.model))]
+        return [*map(repr, self.changes), *filter(None, (self.noise, self.model, self.after))]
 
 
 @dataclass(frozen=True)
@@ -108,13 +119,16 @@ class Block:
 class Stage:
     """Only the scores of its `splits` are kept, and its tables show those of the last.
 
-    A stage that `screens` has too many arms and too few seeds for findings, so its tables give none.
+    A stage that `screens` has too many arms and too few seeds for findings, so its tables give none. One that
+    has `background` also scores each head as an early exit.
     """
 
     name: str
     splits: tuple[str, ...]
     blocks: Sequence[Block]
     screens: bool = False
+    noise: Mined = Mined("noise", ("lfw_photos/images", "caltech101"), 3000)
+    background: Mined | None = None
 
     def trials(self) -> list[Trial]:
         """Seed by seed, so that an interrupted stage has whole pairs."""

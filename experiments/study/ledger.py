@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import json
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_size
@@ -45,6 +48,12 @@ def append(path: Path, trial: Trial, scores: dict[str, float], **circumstances: 
     line = {"format": FORMAT, "run": trial.name, "scores": rounded, "recipe": trial.fingerprint()}
     with path.open("a", encoding="ascii") as file:  # as one write, which no other process can split
         file.write(json.dumps(line | circumstances) + "\n")
+
+
+def this_cpu() -> str:
+    """Its architecture and widest instruction set, which decides how sums are rounded."""
+    found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
+    return " ".join([platform.machine(), *found[-1:]])
 
 
 def _parse(text: bytes, where: str) -> dict[str, Any]:

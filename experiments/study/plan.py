@@ -11,10 +11,9 @@
 
 from experiments.study.confirmation import CONFIRM
 from experiments.study.design import Arm, Block, Stage
+from experiments.study.exits import EXITS
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
 from experiments.study.search import REFINE, SCREEN
-
-NOISE_SOURCES, NOISE_COUNT = ("lfw_photos/images", "caltech101"), 3000
 
 _PAIR = [Arm(method, method) for method in ("baseline", "dbt")]
 _RIVALS = [Arm(method, method) for method in ("background-class", "outlier-exposure", "detection-off")]
@@ -33,4 +32,4 @@ REPLICATE = Stage(
 
 PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
 
-STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM)}
+STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS)}

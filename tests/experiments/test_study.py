@@ -12,7 +12,7 @@ from scipy import stats
 from dbt_tf.utils.errors import InputError
 from experiments.study import __main__ as study
 from experiments.study import confirmation, effects, ledger, page, plan, plot
-from experiments.study.design import Arm, Block, Stage
+from experiments.study.design import Arm, Block, Mined, Stage
 from experiments.study.ledger import Ledger
 
 PAGE = Path(__file__).parents[2] / "docs" / "results.md"
@@ -135,10 +135,10 @@ def test_a_stage_makes_the_runs_that_nobody_has_and_keeps_only_its_splits(tmp_pa
     problem = replace(
         plan.FACES, data="faces", settings=settings, inside="", outside={"validation": ["photos"]}
     )
-    stage = Stage("trial", ("validation",), [Block(problem, ARMS, range(2))])
+    stage = Stage(
+        "trial", ("validation",), [Block(problem, ARMS, range(2))], noise=Mined("noise", ("photos",), 4)
+    )
     monkeypatch.setitem(plan.STAGES, "trial", stage)
-    monkeypatch.setattr(plan, "NOISE_SOURCES", ["photos"])
-    monkeypatch.setattr(plan, "NOISE_COUNT", 4)
     done, wanted, *_ = stage.trials()
     ledger.append(
         scores := tmp_path / "s.jsonl", done, {"validation/accuracy": 0.25, "validation/softmax_auroc": 0.5}

@@ -14,6 +14,7 @@ from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
+from dbt_tf.runs.finished import Run
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.tasks.images import ImageTask
 from dbt_tf.tasks.task import Network
@@ -47,6 +48,8 @@ class _IdeaTrainer(Trainer):
         kind = experiment.task.partition(":")[2]
         task = replace(experiment, task=f"{__name__}:Tried{kind}").open(job)
         task.take_up(self.trial.arm, job.noise)
+        if after := self.trial.arm.after:
+            task.trained = Run(job.folder.path.parents[1] / after / job.folder.path.name)
         if not self.tests:
             task.forget_tests()
         return task
@@ -55,6 +58,7 @@ class _IdeaTrainer(Trainer):
 class TriedImageTask(ImageTask):
     arm: Arm
     background: Noise
+    trained: Run | None = None
 
     def take_up(self, arm: Arm, noise: Sequence[Path]) -> None:
         self.arm = arm
@@ -78,7 +82,11 @@ class TriedImageTask(ImageTask):
 
     def network(self, classes: int) -> Network:
         """Any classes that the changes add come last, where scores and gates ignore them."""
-        return super().network(classes + self._example.classes - self.classes)
+        network = super().network(classes + self._example.classes - self.classes)
+        if self.trained:
+            network.backbone.load_weights(self.trained.folder.inference_model)
+            network.backbone.trainable = False
+        return network
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
         batches = super().labelled_batches(steps, shard)
