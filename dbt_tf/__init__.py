@@ -7,7 +7,7 @@ help without importing TensorFlow.
 from __future__ import annotations
 
 import importlib
-from dataclasses import dataclass
+from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +29,10 @@ _HOMES = {
     "load": "scoring.predictions",
     "mix_noise": "data.pipeline.mixing",
 }
+_WITH_TENSORFLOW = {
+    "load": "Install it, or export the run where it is installed.",
+    "mix_noise": "Without it, give `fit` NumPy batches of ({'labelled': x, 'noise': noise}, y).",
+}
 _SAVED_CLASSES = {
     "DBTModel": "modeling.model",
     "CosineClassifier": "heads",
@@ -39,6 +43,8 @@ _SAVED_CLASSES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
+        if name in _WITH_TENSORFLOW and find_spec("tensorflow") is None:
+            raise ImportError(f"dbt_tf.{name} needs TensorFlow. {_WITH_TENSORFLOW[name]}")
         return getattr(importlib.import_module(f"dbt_tf.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"dbt_tf.{name}")
@@ -49,18 +55,19 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-@dataclass
 class _NotYetImported:
-    """Holds a class's place in Keras's registry, so that `import dbt_tf` is enough to load a saved model."""
+    """A subclass holds a class's place in Keras's registry, so `import dbt_tf` is enough to load a model.
 
-    module: str
-    name: str
+    Other libraries, such as KerasHub, go through that registry and expect classes.
+    """
 
-    def from_config(self, config: dict[str, Any]) -> Any:
-        return getattr(importlib.import_module(f"dbt_tf.{self.module}"), self.name).from_config(config)
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Any:
+        module = importlib.import_module(f"dbt_tf.{_SAVED_CLASSES[cls.__name__]}")
+        return getattr(module, cls.__name__).from_config(config)
 
 
 @wrapt.when_imported("keras")
 def _announce_saved_classes(keras: ModuleType) -> None:
-    for name, module in _SAVED_CLASSES.items():
-        keras.saving.get_custom_objects().setdefault(f"dbt_tf>{name}", _NotYetImported(module, name))
+    for name in _SAVED_CLASSES:
+        keras.saving.get_custom_objects().setdefault(f"dbt_tf>{name}", type(name, (_NotYetImported,), {}))

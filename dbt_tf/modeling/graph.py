@@ -13,7 +13,7 @@ from typing import Any
 import keras
 from keras import tree
 
-from dbt_tf.modeling.tf.fused import can_fuse, fused_batch_norm
+from dbt_tf.modeling.shortcuts import shortcut
 from dbt_tf.utils.keras_internals import functional_of, nodes
 
 
@@ -59,10 +59,8 @@ class Graph:
         for call in self.calls:
             args, kwargs = fill((call.args, call.kwargs))
             plain = len(args) == len(call.inputs) == 1 and kwargs.get("training", training)
-            if plain and can_fuse(call.operation, args[0]):
-                outputs = fused_batch_norm(call.operation, args[0])
-            else:
-                outputs = call.operation(*args, **kwargs)
+            cheaper = shortcut(call.operation, args[0]) if plain else None
+            outputs = cheaper(call.operation, args[0]) if cheaper else call.operation(*args, **kwargs)
             tensors.update(zip(call.outputs, tree.flatten(outputs), strict=True))
         return fill(self.outputs)
 

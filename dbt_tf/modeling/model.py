@@ -3,37 +3,46 @@
 from __future__ import annotations
 
 import warnings
+from pkgutil import resolve_name
 from typing import Any
 
 import keras
-import tensorflow as tf
-from keras import tree
+from keras import ops, tree
 
 from dbt_tf.losses import uniform_crossentropy
-from dbt_tf.modeling.batch import LABELLED, NOISE_LABEL, Batch, count_rows, first_rows, is_mixed, join_rows
+from dbt_tf.modeling.batch import (
+    LABELLED,
+    NOISE_LABEL,
+    Batch,
+    call_even_if_empty,
+    count_rows,
+    first_rows,
+    is_mixed,
+    join_rows,
+)
 from dbt_tf.modeling.detector import Detector, get_detection_loss
 from dbt_tf.modeling.row_counter import FirstEpochCheck, RowCounter
 from dbt_tf.modeling.split import functional_graph, split_model
-from dbt_tf.modeling.tf.replicas import (
-    call_even_if_empty,
-    once_for_all,
-    replica_count,
-    share_of_total,
-    sum_over_replicas,
-)
-from dbt_tf.utils.keras_internals import BuildsOnOneReplica, compiled_loss
+from dbt_tf.utils.keras_internals import compiled_loss
 
 FORMAT = 1
 _ARGUMENTS_BEFORE_CALLBACKS = 5
 _NOISE_PATHS = ("joint", "separate", "masked")
+_STEPS = {
+    "tensorflow": "tf.steps:TensorFlowSteps",
+    "jax": "jax_steps:JaxSteps",
+    "torch": "torch_steps:TorchSteps",
+}
+
+BackendSteps: Any = resolve_name(f"dbt_tf.modeling.{_STEPS.get(keras.config.backend(), 'steps:Steps')}")
 
 
 @keras.saving.register_keras_serializable("dbt_tf")
-class DBTModel(BuildsOnOneReplica):
+class DBTModel(BackendSteps):
     """Trains a backbone together with a head that tells real inputs from noise at its early layers.
 
     `compile(loss=...)` is L_MC. Train on `mix_noise(...)`, or on data whose noise rows have the label -1.
-    Calling the model, or `predict`, gives the class outputs alone.
+    Calling the model, or `predict`, gives the class outputs alone. It runs on TensorFlow, JAX and PyTorch.
 
     Args:
         backbone: A functional or Sequential model. It is trained in place.
@@ -75,8 +84,8 @@ class DBTModel(BuildsOnOneReplica):
         noise_label: int | None = NOISE_LABEL,
         **kwargs: Any,
     ) -> None:
-        if (backend := keras.config.backend()) != "tensorflow":
-            raise RuntimeError(f"DBTModel needs KERAS_BACKEND=tensorflow. Keras is running on {backend}.")
+        if (backend := keras.config.backend()) not in _STEPS:
+            raise RuntimeError(f"DBTModel needs a KERAS_BACKEND of {', '.join(_STEPS)}. Received: {backend}")
         super().__init__(**kwargs)
         if noise_path not in _NOISE_PATHS:
             raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")
@@ -138,27 +147,23 @@ class DBTModel(BuildsOnOneReplica):
         loss_abc = self._detection_loss(features, batch, training)
         outputs = self._class_outputs(features, batch, training)
         loss_mc = self._classification_loss(outputs, batch)
-        penalties = sum(tf.reduce_sum(tf.cast(x, tf.float32)) for x in self.losses) / replica_count()
+        penalties = sum(ops.sum(ops.cast(x, "float32")) for x in self.losses) / self._replicas
         total = loss_abc + self.classification_weight * loss_mc + penalties
         if self.exposure_weight:
-            total += self.exposure_weight * self._exposure_loss(outputs, batch)
+            total = total + self.exposure_weight * self._exposure_loss(outputs, batch)
         logged_loss = next(metric for metric in self.metrics if metric.name == "loss")
-        logged_loss.update_state(total * replica_count(), sum_over_replicas(batch.rows))
+        logged_loss.update_state(total * self._replicas, self._sum_over_replicas(batch.rows))
         self._census.update_state(batch, training)
         return total
 
-    def train_step(self, data: Any) -> dict[str, Any]:
+    def train_step(self, *args: Any, **kwargs: Any) -> Any:
+        """Descends the joint loss. It takes `data`, or on JAX, `state` and `data`."""
         if self.detector is not None and not self._parts.pef.trainable_weights:
             warnings.warn(
                 f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
                 stacklevel=1,
             )
-        self.optimizer.apply(self._gradients(data), self.trainable_weights)
-        return once_for_all(self.get_metrics_result)
-
-    def test_step(self, data: Any) -> dict[str, Any]:
-        self._joint_loss(self._batch(data), training=False)
-        return once_for_all(self.get_metrics_result)
+        return super().train_step(*args, **kwargs)
 
     def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
         """As `keras.Model.fit`. Warns if the first epoch has no noise, or its validation nothing else."""
@@ -200,14 +205,7 @@ class DBTModel(BuildsOnOneReplica):
         return self.background_class or self.exposure_weight > 0
 
     def _batch(self, data: Any) -> Batch:
-        return Batch.of(data, self.backbone, self.noise_label)
-
-    def _gradients(self, data: Any, share: float = 1.0) -> list[Any]:
-        """This replica's, for `data` as that `share` of a step's rows."""
-        batch = self._batch(data)
-        with tf.GradientTape() as tape:
-            loss = self.optimizer.scale_loss(share * self._joint_loss(batch, training=True))
-        return tape.gradient(loss, self.trainable_weights)
+        return Batch.of(data, self.backbone, self.noise_label if self._sorts_rows else None)
 
     def _features(self, batch: Batch, training: bool) -> list[Any]:
         """Q_PEF(x) for every row."""
@@ -228,8 +226,7 @@ class DBTModel(BuildsOnOneReplica):
         losses = self.detector.row_losses(in_domain, outputs)
         self._detection_mean.update_state(losses)
         self._detection_accuracy.update_state(in_domain, self.detector.logits(outputs))
-        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(batch.rows, tf.float32))
-        return mean * share_of_total(batch.rows)
+        return _mean(losses, batch.rows) * self._share_of_total(batch.rows)
 
     def _class_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
         return self._classify(self._late_outputs(features, batch, training), training)
@@ -253,24 +250,23 @@ class DBTModel(BuildsOnOneReplica):
         if class_loss is None:
             raise ValueError("No classification loss. Pass one as `compile(loss=...)`.")
         rows = count_rows(outputs)
-        loss = tf.where(rows > 0, tf.reduce_sum(class_loss(labels, outputs, weights)), 0.0)
+        loss = ops.where(rows > 0, ops.sum(class_loss(labels, outputs, weights)), 0.0)
         reduction = getattr(tree.flatten(self.loss)[0], "reduction", "mean")
         if reduction in ("sum", "none", None):
-            self._classification_mean.update_state(loss * replica_count())
+            self._classification_mean.update_state(loss * self._replicas)
             return loss
         # Keras takes every replica to hold an equal share of the rows. Put the true share in its place.
         by_weight = reduction == "mean_with_sample_weight" and weights is not None
-        amount = tf.reduce_sum(tree.flatten(weights)[0]) if by_weight else rows
-        mean = loss * replica_count()
+        amount = ops.sum(tree.flatten(weights)[0]) if by_weight else rows
+        mean = loss * self._replicas
         self._classification_mean.update_state(mean, amount)
-        return mean * share_of_total(amount)
+        return mean * self._share_of_total(amount)
 
     def _exposure_loss(self, outputs: Any, batch: Batch) -> Any:
         """Averaged over the noise rows of the global batch."""
         losses = uniform_crossentropy(outputs, tree.flatten(self.loss)[0])[batch.labelled_rows :]
         self._exposure_mean.update_state(losses)
-        mean = tf.math.divide_no_nan(tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32))
-        return mean * share_of_total(batch.rows - batch.labelled_rows)
+        return _mean(losses, ops.size(losses)) * self._share_of_total(batch.noise_rows)
 
     def _classify(self, outputs: Any, training: bool) -> Any:
         return outputs if self.classifier is None else self.classifier(outputs, training=training)
@@ -306,3 +302,7 @@ class DBTModel(BuildsOnOneReplica):
         if not config["backbone"].built:  # Keras would build a Sequential only after we had to cut it
             config["backbone"].build_from_config(build_config)
         return cls(**config)
+
+
+def _mean(losses: Any, count: Any) -> Any:
+    return ops.divide_no_nan(ops.sum(losses), ops.cast(count, "float32"))

@@ -17,7 +17,7 @@ class RowCounter(keras.Metric):
         self.rows = self.add_variable((2, 2), "zeros", name="rows")
 
     def update_state(self, batch: Batch, training: bool) -> None:
-        counts = ops.cast(ops.stack([batch.labelled_rows, batch.rows - batch.labelled_rows]), "float32")
+        counts = ops.stack([ops.cast(x, "float32") for x in (batch.labelled_rows, batch.noise_rows)])
         self.rows.assign_add(ops.outer([float(training), float(not training)], counts))
 
     def reset_state(self) -> None:

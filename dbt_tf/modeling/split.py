@@ -29,6 +29,7 @@ _FOLLOWERS = (
     layers.Add,
 )
 _FOLLOWER_OPS = (ops.elu, ops.gelu, ops.leaky_relu, ops.relu, ops.relu6, ops.selu, ops.silu, ops.tanh)
+_IN_PARTS = "Pass its early and late layers as two models: DBTModel.from_parts(pef, ddf, input_shape)"
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def functional_graph(backbone: keras.Model) -> keras.Model:
         raise InputError(f"backbone {backbone.name!r} has no input shape. Start it with keras.Input(shape)")
     raise InputError(
         f"backbone {backbone.name!r} is a subclassed model ({type(backbone).__name__}), which has no graph "
-        "to cut. Pass its early and late layers as two models: DBTModel.from_parts(pef, ddf, input_shape)"
+        f"to cut. {_IN_PARTS}"
     )
 
 

@@ -22,6 +22,7 @@ from dbt_tf.scoring.gallery import Gallery, state_of
 from dbt_tf.scoring.gate import Calibration
 from dbt_tf.scoring.options import FALSE_MATCH_RATE, Options
 from dbt_tf.scoring.stages import Stages, gated
+from dbt_tf.utils.environment import require_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 
@@ -33,6 +34,7 @@ _KEPT = 4  # networks and galleries in memory
 
 def load(run: Place) -> TrainedModel:
     """Opens the folder of a finished run."""
+    require_tensorflow()
     return TrainedModel(Run(Path(run)))
 
 

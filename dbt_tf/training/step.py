@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.modeling.tf.replicas import once_for_all
+from dbt_tf.modeling.tf.steps import logs_of
 from dbt_tf.training.gradients import added, placed
 
 
@@ -33,7 +33,7 @@ def step_function(
     @traced
     def apply(total: list[Any]) -> dict[str, Any]:
         model.optimizer.apply(list(map(placed, total)), model.trainable_weights)
-        return once_for_all(model.get_metrics_result)
+        return logs_of(model)
 
     def step(batches: Iterator[Any]) -> dict[str, Any]:
         # A call for each pass: within one graph, they could run side by side and save no memory.

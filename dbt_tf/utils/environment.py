@@ -1,8 +1,12 @@
 """Starts TensorFlow quietly, and checks for optional packages."""
 
+import ctypes
+import functools
 import os
 import platform
+import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import stderr_held_back
@@ -10,11 +14,13 @@ from dbt_tf.utils.progress import stderr_held_back
 
 def start_tensorflow() -> None:
     """Imports TensorFlow and finds the devices. Its log shows if that fails, or at log level 0."""
+    require_tensorflow()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad image ourselves
     if platform.machine() == "x86_64":
         # TensorFlow leaves oneDNN off on processors before Cascade Lake, where it doubles our speed.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    load_nvrtc()
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") == "0":
         return
     with stderr_held_back():  # some native lines come before that level is read
@@ -22,6 +28,22 @@ def start_tensorflow() -> None:
 
         tf.get_logger().setLevel("ERROR")
         tf.config.list_physical_devices()
+
+
+def require_tensorflow() -> None:
+    """Runs, and so every command, use that backend. Keras keeps the one that it was imported with."""
+    if find_spec("tensorflow") is None:
+        raise InputError("TensorFlow is not installed, and only the library works without it")
+    if "keras" in sys.modules and (backend := sys.modules["keras"].config.backend()) != "tensorflow":
+        raise InputError(f"a run needs KERAS_BACKEND=tensorflow, but Keras was imported on {backend}")
+
+
+@functools.cache
+def load_nvrtc() -> None:
+    """cuDNN 9.10's wheel looks for NVRTC where no wheel puts it, but takes a copy that is already loaded."""
+    for folder in getattr(find_spec("nvidia"), "submodule_search_locations", None) or ():
+        for library in Path(folder).glob("cuda_nvrtc/lib/libnvrtc.so.12"):
+            ctypes.CDLL(str(library))
 
 
 def require_extra(extra: str, *packages: str) -> None:

@@ -1,6 +1,5 @@
 """Ctrl-C and SIGTERM: as one exception, which a run can put off until it has saved."""
 
-import os
 import signal
 import sys
 import threading
@@ -38,7 +37,7 @@ def interrupting() -> Iterator[None]:
 
     def send_again(dropped: Any) -> None:
         if isinstance(dropped.exc_value, Interrupted):
-            threading.Timer(0.05, os.kill, (os.getpid(), dropped.exc_value.number)).start()
+            threading.Timer(0.05, signal.raise_signal, [dropped.exc_value.number]).start()
         else:
             report(dropped)
 

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
+from keras.src.backend.common import masking
 
-_MASK, _LOGITS = "_keras_mask", "_keras_logits"
+_LOGITS = "_keras_logits"
 
 
 class Node(NamedTuple):
@@ -56,6 +57,11 @@ def compiled_loss(model: keras.Model) -> Any:
     return _get(model, "_compile_loss")
 
 
+def batches_in(item: Any) -> list[Any]:
+    """With `steps_per_execution`, JAX's iterator ends an epoch with a list of its last batches."""
+    return item if type(item).__name__ == "PartialBatchList" else [item]
+
+
 def slot_index(optimizer: keras.Optimizer, variable: Any) -> int:
     """Where the optimiser keeps the state of a weight, or of any replica's copy of it."""
     return _get(optimizer, "_get_variable_index")(variable)
@@ -63,28 +69,27 @@ def slot_index(optimizer: keras.Optimizer, variable: Any) -> int:
 
 def mask_of(tensor: Any) -> Any:
     """A sequence's mask, or None."""
-    require_tensor_attributes()
-    return getattr(tensor, _MASK, None)
+    return _get(masking, "get_keras_mask")(tensor)
 
 
 def logits_of(tensor: Any) -> Any:
     """The input of the softmax that gave `tensor`, which stays exact when that saturates; or None."""
-    require_tensor_attributes()
+    require_logits()
     return getattr(tensor, _LOGITS, None)
 
 
 def attach(tensor: Any, mask: Any = None, logits: Any = None) -> Any:
     """Returns `tensor`, with these where Keras's layers and losses look for them."""
-    for name, value in ((_MASK, mask), (_LOGITS, logits)):
-        if value is not None:
-            setattr(tensor, name, value)
+    if mask is not None:
+        _get(masking, "set_keras_mask")(tensor, mask)
+    if logits is not None:
+        setattr(tensor, _LOGITS, logits)
     return tensor
 
 
 @functools.cache
-def require_tensor_attributes() -> None:
-    """Most tensors have neither, so their names can only be checked on one that must."""
-    _get(keras.layers.Masking(name="probe")(keras.KerasTensor((1, 1, 1), name="probe")), _MASK)
+def require_logits() -> None:
+    """Most tensors have none, so the name can only be checked on one that must."""
     if keras.config.backend() == "tensorflow":
         _get(keras.activations.softmax(keras.ops.zeros((1, 2))), _LOGITS)
 
@@ -94,7 +99,7 @@ class BuildsOnOneReplica(keras.Model):
 
     def __init__(self, **kwargs: Any) -> None:
         _get(keras.Model, "_maybe_symbolic_build")
-        require_tensor_attributes()
+        require_logits()
         super().__init__(**kwargs)
 
     def _maybe_symbolic_build(self, iterator: Any = None, data_batch: Any = None) -> None:

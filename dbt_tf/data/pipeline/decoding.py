@@ -4,12 +4,11 @@ Aligned faces and mined noise are JPEGs at the model's size, which TensorFlow de
 images go through `Images.load`, and only once if they all fit in memory.
 """
 
-import os
 import re
 import struct
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -62,17 +61,15 @@ def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[byt
 
 
 def _read(extents: np.ndarray) -> list[bytes]:
-    """TensorFlow cannot read at an offset. `map` makes the system calls without running any Python."""
+    """TensorFlow cannot read at an offset. Nor has Windows a `pread`."""
     records: list[bytes] = []
     for first in range(0, len(extents), _MOST_OPEN_FILES):
         paths, starts, lengths = zip(*extents[first : first + _MOST_OPEN_FILES].tolist(), strict=True)
-        files: dict[str, int] = {}
-        try:
-            distinct = set(paths)
-            files.update(zip(distinct, map(os.open, distinct, repeat(os.O_RDONLY)), strict=True))
-            records += map(os.pread, map(files.__getitem__, paths), lengths, starts)
-        finally:
-            list(map(os.close, files.values()))
+        with ExitStack() as stack:
+            files = {path: stack.enter_context(open(path, "rb", buffering=0)) for path in set(paths)}
+            for path, start, length in zip(paths, starts, lengths, strict=True):
+                files[path].seek(start)
+                records.append(files[path].read(length))
     return records
 
 

@@ -1,7 +1,6 @@
 """Batch norm in training as one TensorFlow kernel.
 
 Keras spells it out in a dozen passes over the activations, which take a third of a small ResNet's step.
-The layers stay as they are, so a model saves and loads as stock Keras.
 """
 
 from typing import Any
@@ -9,22 +8,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dbt_tf.utils.keras_internals import mask_of
 
-
-def can_fuse(layer: Any, inputs: Any) -> bool:
-    """True for a stock layer that is being trained on channels-last images, with none of its rare options."""
-    return (
-        type(layer) is keras.layers.BatchNormalization
-        and layer.trainable
-        and not (layer.synchronized or layer.renorm or layer.activity_regularizer)
-        and layer.axis in (-1, 3)
-        and layer.variable_dtype == "float32"
-        and isinstance(inputs, tf.Tensor)
-        and inputs.shape.rank == 4
-        and inputs.dtype == layer.compute_dtype
-        and mask_of(inputs) is None
-    )
+def can_fuse(layer: keras.layers.BatchNormalization, inputs: Any) -> bool:
+    """True for one that is being trained on channels-last images."""
+    images = isinstance(inputs, tf.Tensor) and inputs.shape.rank == 4 and layer.axis in (-1, 3)
+    return images and layer.trainable and layer.variable_dtype == "float32"
 
 
 def fused_batch_norm(layer: keras.layers.BatchNormalization, inputs: Any) -> Any:

@@ -301,10 +301,10 @@ def test_the_summary_lists_each_weight_once():
     assert sum(layer.count_params() for layer in model.layers) == model.count_params()
 
 
-def test_another_backend_is_refused(monkeypatch):
+def test_a_backend_that_cannot_train_is_refused(monkeypatch):
     network = backbone()
-    monkeypatch.setattr(keras.config, "backend", lambda: "jax")
-    with pytest.raises(RuntimeError, match="KERAS_BACKEND=tensorflow"):
+    monkeypatch.setattr(keras.config, "backend", lambda: "numpy")
+    with pytest.raises(RuntimeError, match="tensorflow, jax, torch"):
         dbt(network)
 
 

@@ -20,10 +20,9 @@ def test_a_lost_method_of_models_is_named(monkeypatch, name):
         step(dbt(), *rows([0, -1]))
 
 
-@pytest.mark.parametrize("name", ["_MASK", "_LOGITS"])
-def test_a_renamed_attribute_of_tensors_is_not_taken_for_an_absent_one(monkeypatch, name):
-    monkeypatch.setattr(keras_internals, name, "_old_name")
-    keras_internals.require_tensor_attributes.cache_clear()
+def test_a_renamed_attribute_of_tensors_is_not_taken_for_an_absent_one(monkeypatch):
+    monkeypatch.setattr(keras_internals, "_LOGITS", "_old_name")
+    keras_internals.require_logits.cache_clear()
     with pytest.raises(RuntimeError, match=r"no longer has \w+\._old_name"):
         dbt()
 
