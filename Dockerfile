@@ -20,6 +20,8 @@ RUN pip install --no-deps --no-build-isolation . \
 # Caches go to /tmp, so that --user may name anyone.
 ENV HOME=/tmp TFDS_DATA_DIR=/data/tensorflow_datasets \
     NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# cuDNN 9.10 looks for NVRTC in nvidia/nvrtc, where no wheel puts it.
+ENV LD_LIBRARY_PATH=/usr/local/lib/python3.11/site-packages/nvidia/cuda_nvrtc/lib
 USER 1000
 VOLUME ["/data", "/runs"]
 WORKDIR /runs

@@ -11,8 +11,10 @@ from importlib import metadata
 
 _CUDNN = "nvidia-cudnn-cu12"
 _PACKAGES = ("dbt-tf", "tensorflow", "keras", "numpy", "opencv-python-headless", _CUDNN, "nvidia-nccl-cu12")
-_DROPPED_BY_CUDNN_9_11 = ("6.0", "6.1", "7.0")
+_OLD_CAPABILITIES = ("6.0", "6.1", "7.0")  # Pascal and Volta, which cuDNN 9.11 dropped
 _LEAST_DRIVER = 525  # for CUDA 12
+_LAST_OLD_DRIVER = 580
+_OLD_CARDS = f"A V100 or an older card needs a driver of release {_LAST_OLD_DRIVER} or earlier."
 
 
 def versions() -> dict[str, str]:
@@ -50,7 +52,7 @@ class Host:
 def causes(host: Host) -> list[str]:
     found = []
     cudnn = tuple(map(int, host.cudnn.split(".")[:2])) if host.cudnn else ()
-    old = [name for name, _, capability in host.cards or () if capability in _DROPPED_BY_CUDNN_9_11]
+    old = [name for name, _, capability in host.cards or () if capability in _OLD_CAPABILITIES]
     if old and cudnn >= (9, 11):
         found.append(f"cuDNN {host.cudnn} does not support the {old[0]}. In the clone: pip install '.[v100]'")
     if host.gpus_seen:
@@ -63,14 +65,19 @@ def causes(host: Host) -> list[str]:
     if host.visible is not None:
         found.append(f"CUDA_VISIBLE_DEVICES is {host.visible!r}, which may name no GPU. Unset it to use all.")
     if host.driver_error:
-        found.append(f"nvidia-smi fails ({host.driver_error:.200}). After a driver's update, reboot.")
+        advice = f"After a driver's update, reboot. {_OLD_CARDS}"  # a later one does not even list the card
+        found.append(f"nvidia-smi fails ({host.driver_error:.200}). {advice}")
     elif host.cards is None:
         found.append(
             "nvidia-smi is missing, so there is no NVIDIA GPU or no driver. A container needs --gpus all, "
             "and NVIDIA's Container Toolkit on its host."
         )
-    elif host.cards and int((driver := host.cards[0][1]).partition(".")[0]) < _LEAST_DRIVER:
-        found.append(f"The driver is {driver}, and CUDA 12 needs {_LEAST_DRIVER} or newer.")
+    elif host.cards:
+        release = int((driver := host.cards[0][1]).partition(".")[0])
+        if release < _LEAST_DRIVER:
+            found.append(f"The driver is {driver}, and CUDA 12 needs {_LEAST_DRIVER} or newer.")
+        elif old and release > _LAST_OLD_DRIVER:
+            found.append(f"The driver is {driver}. {_OLD_CARDS}")
     if not host.cudnn:
         found.append("pip's CUDA libraries are missing. In the clone: pip install '.[gpu]', or '.[v100]'")
     return found or ["No usual cause applies. TF_CPP_MIN_LOG_LEVEL=0 dbt-tf doctor shows TensorFlow's log."]

@@ -55,14 +55,22 @@ class JaxSteps(Steps):
     def _checking(self, function: Any) -> Any:
         """A compiled step cannot raise, so the labels are read before it."""
         require_one_device()
-        return lambda state, iterator: function(state, map(self._without_noise_labels, iterator))
+        return lambda state, iterator: function(state, (self._checked(x, state) for x in iterator))
 
-    def _without_noise_labels(self, item: Any) -> Any:
+    def _checked(self, item: Any, state: Any) -> Any:
         for x, labels, _ in map(keras.utils.unpack_x_y_sample_weight, batches_in(item)):
             marks = labels is not None and self.noise_label is not None and not is_mixed(x)
             if marks and np.any(np.asarray(tree.flatten(labels)[0]) == self.noise_label):
+                self._take_back(state)
                 raise ValueError(
                     f"On JAX, the label {self.noise_label} cannot mark noise. Use mix_noise, or batches of "
                     "({'labelled': x, 'noise': noise}, y). If it is a real target, pass noise_label=None."
                 )
         return item
+
+    def _take_back(self, state: Any) -> None:
+        """During an epoch Keras empties the variables, and an error would leave them so."""
+        slots = [self.optimizer.variables] if len(state) > 3 else []
+        variables = self.trainable_variables, self.non_trainable_variables, *slots, self.metrics_variables
+        for variable, value in zip(tree.flatten(variables), tree.flatten(state), strict=True):
+            variable.assign(value)

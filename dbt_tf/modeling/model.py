@@ -23,6 +23,7 @@ from dbt_tf.modeling.batch import (
 from dbt_tf.modeling.detector import Detector, get_detection_loss
 from dbt_tf.modeling.row_counter import FirstEpochCheck, RowCounter
 from dbt_tf.modeling.split import functional_graph, split_model
+from dbt_tf.utils.keras_files import without_later_options
 from dbt_tf.utils.keras_internals import compiled_loss
 
 FORMAT = 1
@@ -293,7 +294,7 @@ class DBTModel(BackendSteps):
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> DBTModel:
-        config = dict(config)
+        config = without_later_options(config)
         if (found := config.pop("format")) > FORMAT:
             raise ValueError(f"This DBTModel was saved in format {found}. Upgrade dbt-tf to load it.")
         build_config = config["backbone"].get("build_config")
@@ -302,6 +303,9 @@ class DBTModel(BackendSteps):
         if not config["backbone"].built:  # Keras would build a Sequential only after we had to cut it
             config["backbone"].build_from_config(build_config)
         return cls(**config)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        super().compile_from_config(without_later_options(config))
 
 
 def _mean(losses: Any, count: Any) -> Any:

@@ -18,7 +18,7 @@ class RowCounter(keras.Metric):
 
     def update_state(self, batch: Batch, training: bool) -> None:
         counts = ops.stack([ops.cast(x, "float32") for x in (batch.labelled_rows, batch.noise_rows)])
-        self.rows.assign_add(ops.outer([float(training), float(not training)], counts))
+        self.rows.assign_add(ops.outer(ops.array([training, not training], "float32"), counts))
 
     def reset_state(self) -> None:
         pass

@@ -29,7 +29,7 @@ _FOLLOWERS = (
     layers.Add,
 )
 _FOLLOWER_OPS = (ops.elu, ops.gelu, ops.leaky_relu, ops.relu, ops.relu6, ops.selu, ops.silu, ops.tanh)
-_IN_PARTS = "Pass its early and late layers as two models: DBTModel.from_parts(pef, ddf, input_shape)"
+_IN_PARTS = "Pass the early and the late layers as two models: DBTModel.from_parts(pef, ddf, input_shape)"
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ def split_model(backbone: keras.Model, split: int | str) -> Parts:
         split: A number of weight layers along the main path, or the name of the PEF's last layer.
     """
     graph = flatten(functional_graph(backbone))
-    ends, cuts = cut_at(graph, split), _cuts_by_count(graph)
+    ends = cut_at(graph, split)
     early = graph.calls_behind(ends)
     taken = set(early)
     late = [call for call in graph.calls if call not in taken]
     if not any(map(_is_weight_layer, early)):
-        raise _wrong_split(split, "has no weight layer before it, so the detector would train nothing", cuts)
+        raise _wrong_split(split, "has no weight layer before it, so the detector would train nothing", graph)
     if not late:
-        raise _wrong_split(split, "leaves no layer after it", cuts)
+        raise _wrong_split(split, "leaves no layer after it", graph)
 
     needed = {value for call in late for value in call.inputs} | set(tree.flatten(graph.outputs))
     known = [*graph.inputs, *(value for call in early for value in call.outputs)]
@@ -80,10 +80,10 @@ def cut_at(graph: Graph, split: int | str) -> list[Value]:
     """The outputs of the PEF's last layer."""
     cuts = _cuts_by_count(graph)
     if isinstance(split, str):
-        return _outputs_named(graph, split, cuts)
+        return _outputs_named(graph, split)
     if isinstance(split, int) and not isinstance(split, bool) and 1 <= split <= len(cuts):
         return cuts[split - 1].outputs
-    raise _wrong_split(split, "is not a place where this backbone can be cut", cuts)
+    raise _wrong_split(split, "is not a place where this backbone can be cut", graph)
 
 
 def head_of(detector: keras.Model, pef: Part) -> Part:
@@ -170,19 +170,31 @@ def _cuts_by_count(graph: Graph) -> list[Call]:
     return cuts
 
 
-def _outputs_named(graph: Graph, name: str, cuts: list[Call]) -> list[Value]:
+def _outputs_named(graph: Graph, name: str) -> list[Value]:
     matches = [name] if name in graph.named else [x for x in graph.named if x.endswith(f"/{name}")]
     if len(matches) > 1:
         raise InputError(f"split={name!r} is ambiguous. Use one of: {', '.join(matches)}")
     if not matches:
         close = difflib.get_close_matches(name, graph.named, n=1)
         hint = f" (did you mean {close[0]!r}?)" if close else ""
-        raise _wrong_split(name, f"names no layer of this backbone{hint}", cuts)
+        raise _wrong_split(name, f"names no layer of this backbone{hint}", graph)
     return graph.named[matches[0]]
 
 
-def _wrong_split(split: object, problem: str, cuts: list[Call]) -> InputError:
-    if not cuts:
-        return InputError(f"split={split!r} {problem}. It has fewer than two weight layers in a row")
-    valid = ", ".join(f"{count} ({call.name})" for count, call in enumerate(cuts, start=1))
-    return InputError(f"split={split!r} {problem}. Valid counts, and the layers they end at: {valid}")
+def _wrong_split(split: object, problem: str, graph: Graph) -> InputError:
+    parts = [f"split={split!r} {problem}"]
+    if closed := [call for call in graph.calls if _hides_weight_layers(call)]:
+        name, kind = closed[0].name, type(closed[0].operation).__name__
+        parts.append(f"The layer {name!r} ({kind}) has no graph, so it cannot be cut within. {_IN_PARTS}")
+    valid = ", ".join(f"{count} ({call.name})" for count, call in enumerate(_cuts_by_count(graph), start=1))
+    parts.append(
+        f"Valid counts, and the layers they end at: {valid}"
+        if valid
+        else "It has fewer than two weight layers in a row"
+    )
+    return InputError(". ".join(parts))
+
+
+def _hides_weight_layers(call: Call) -> bool:
+    stock = type(call.operation).__module__.startswith("keras.src.layers")
+    return not stock and sum(w.ndim >= 2 for w in getattr(call.operation, "weights", ())) > 1

@@ -76,11 +76,11 @@ class Run:
 
     def load(self, path: Path | None = None) -> Any:
         """The shipped model, or another of the folder's."""
-        import keras
+        from dbt_tf.utils.keras_files import load_model
 
         path = path or self.folder.inference_model
         try:
-            return keras.saving.load_model(path, compile=False)
+            return load_model(path)
         except Exception as error:  # a damaged archive can raise anything
             raise InputError(f"{path}: missing or damaged. {HOW_TO_RESTORE}") from error
 

@@ -12,9 +12,12 @@ from dbt_tf.tasks.faces import FaceTask
 
 
 def made_up_faces(recipe: FaceRecipe, classes: int) -> FaceTask:
-    """One image of random pixels for each person."""
-    people = Labelled(_Random(classes, recipe.image_size), np.arange(classes, dtype=np.int32))
-    return FaceTask(recipe, FaceData({"train": people}), None)
+    return FaceTask(recipe, made_up_data(classes, recipe.image_size), None)
+
+
+def made_up_data(classes: int, side: int) -> FaceData:
+    """One image of random pixels for each class."""
+    return FaceData({"train": Labelled(_Random(classes, side), np.arange(classes, dtype=np.int32))})
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,14 @@
 """That the benchmarks run and judge rightly. No speed is asserted."""
 
-import pytest
+from dataclasses import replace
 
+import keras
+import pytest
+import tensorflow as tf
+
+from experiments import cifar
 from experiments.benchmarks import __main__ as benchmarks
-from experiments.benchmarks import measuring
+from experiments.benchmarks import measuring, memory
 from experiments.benchmarks.measuring import Row
 
 
@@ -46,3 +51,23 @@ def test_an_unknown_benchmark_is_refused(capsys):
     with pytest.raises(SystemExit, match="2"):
         benchmarks.main(["ijbc"])
     assert "unknown benchmark 'ijbc'. Choose from: dbt_step," in capsys.readouterr().err
+
+
+def test_a_step_keeps_each_layers_input_once():
+    layers = [keras.layers.Dense(5, "relu"), keras.layers.Reshape((5,)), keras.layers.Dense(1)]
+    model = keras.Sequential([keras.Input((3,)), *layers])
+
+    @tf.function(autograph=False)
+    def gradients(x):
+        with tf.GradientTape() as tape:
+            loss = model(x)
+        return tape.gradient(loss, model.trainable_weights)
+
+    kept = memory._read_backwards(gradients.get_concrete_function(tf.TensorSpec([7, 3])).graph)
+    assert sum(map(memory._bytes, kept)) == 7 * (3 + 5 + 1) * 4  # and the first gradient
+
+
+def test_a_recipes_activations_grow_with_its_rows_and_its_state_does_not():
+    recipe = replace(cifar.SMALL, image_size=16)
+    (few, state), (many, same) = (memory.kept_bytes(cifar.EXPERIMENT, recipe, 10, rows) for rows in (8, 16))
+    assert (many / few, same) == (pytest.approx(2, rel=0.02), state)

@@ -12,6 +12,7 @@ from dbt_tf.modeling.graph import Graph, flatten
 from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.fingerprints import file_digest
+from dbt_tf.utils.keras_files import load_model
 from dbt_tf.utils.keras_internals import functional_of
 from dbt_tf.utils.progress import say
 
@@ -64,7 +65,7 @@ def load(path: str) -> keras.Model:
     if not Path(path).is_file():
         raise InputError(f"{path}: no such file")
     try:
-        model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        model = load_model(path)
     except Exception as error:  # a damaged archive can raise anything
         cause = one_line(error)
         raise InputError(f"{path}: cannot be loaded with Keras's own layers alone: {cause:.300}") from error

@@ -9,6 +9,8 @@ import struct
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
+from io import FileIO
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -61,15 +63,15 @@ def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[byt
 
 
 def _read(extents: np.ndarray) -> list[bytes]:
-    """TensorFlow cannot read at an offset. Nor has Windows a `pread`."""
+    """TensorFlow cannot read at an offset. `map` makes the system calls without running any Python."""
     records: list[bytes] = []
     for first in range(0, len(extents), _MOST_OPEN_FILES):
         paths, starts, lengths = zip(*extents[first : first + _MOST_OPEN_FILES].tolist(), strict=True)
         with ExitStack() as stack:
-            files = {path: stack.enter_context(open(path, "rb", buffering=0)) for path in set(paths)}
-            for path, start, length in zip(paths, starts, lengths, strict=True):
-                files[path].seek(start)
-                records.append(files[path].read(length))
+            opened = {path: stack.enter_context(FileIO(path)) for path in set(paths)}
+            files = list(map(opened.__getitem__, paths))
+            seeks, reads = map(FileIO.seek, files, starts), map(FileIO.read, files, lengths)
+            records += map(itemgetter(1), zip(seeks, reads, strict=True))  # in turns: Windows has no `pread`
     return records
 
 

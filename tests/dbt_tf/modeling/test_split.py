@@ -160,6 +160,14 @@ def test_a_subclassed_backbone_is_pointed_to_from_parts_which_takes_it():
     np.testing.assert_allclose(model(np.eye(3)), ddf(pef(np.eye(3))), atol=1e-6)
 
 
+@pytest.mark.parametrize("split", [3, "inner"])
+def test_a_cut_within_a_layer_of_the_users_own_is_pointed_to_from_parts(split):
+    body = Subclassed(4)
+    body.dense = keras.Sequential([layers.Dense(4, name="inner"), layers.Dense(4)])
+    with pytest.raises(ValueError, match=r"\(Subclassed\) has no graph.*from_parts.*Valid counts"):
+        dbt_tf.DBTModel(keras.Sequential([keras.Input((3,)), body, layers.Dense(2)]), split)
+
+
 @pytest.mark.parametrize("split", [0, 8, -1, 2.0, True, "stem_rel", "logits"])
 def test_a_wrong_split_lists_the_valid_ones(split):
     with pytest.raises(ValueError, match=r"1 \(stem_relu\), 2 .* 7 \(stage3_block1_relu2\)$"):

@@ -4,7 +4,9 @@ import pytest
 import tensorflow as tf
 from keras import layers
 
+from dbt_tf.modeling import shortcuts
 from dbt_tf.modeling.graph import Part, flatten
+from dbt_tf.modeling.tf.fused import fused_batch_norm
 
 
 def twins(frozen_call=False, **options):
@@ -40,7 +42,8 @@ def train_once(call, model, x):
         ({"dtype": "mixed_float16"}, False),  # its input here is float32
         ({"axis": 1}, False),
         ({"trainable": False}, False),
-        ({"renorm": True}, False),
+        ({"synchronized": True}, False),
+        ({"activity_regularizer": "l2"}, False),
     ],
 )
 @pytest.mark.parametrize("rows", [1, 2])
@@ -52,6 +55,30 @@ def test_outputs_gradients_and_moving_statistics_are_those_of_keras(options, fus
     assert was_fused == fused
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_an_option_that_a_later_keras_adds_is_left_to_keras_unless_it_is_at_its_default(monkeypatch):
+    stock = layers.BatchNormalization.__init__
+
+    def with_ghosts(self, ghost_rows=0, **options):
+        stock(self, **options)
+        self.ghost_rows = ghost_rows
+
+    monkeypatch.setattr(layers.BatchNormalization, "__init__", with_ghosts)
+    monkeypatch.setattr(shortcuts, "_unknown", shortcuts._unknown.__wrapped__)
+    found = [shortcuts.shortcut(layers.BatchNormalization(ghost_rows=n), tf.ones([2] * 4)) for n in (0, 8)]
+    assert found == [fused_batch_norm, None]
+
+
+def test_prelu_gives_what_keras_gives_and_keeps_half_as_much_for_its_gradient():
+    inputs, x = keras.Input((3, 3, 4)), tf.random.normal([2, 3, 3, 4])
+    stock = keras.Model(inputs, layers.PReLU("random_normal", shared_axes=[1, 2])(inputs))
+    part = Part(flatten(stock), "part")
+    calls = stock, lambda x, training: part([x], training=training)
+    for theirs, ours in zip(*(train_once(call, stock, x)[0] for call in calls), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+    graphs = [tf.function(call).get_concrete_function(x, training=True).graph for call in calls]
+    assert [sum(op.type == "Relu" for op in graph.get_operations()) for graph in graphs] == [2, 1]
 
 
 def test_a_layer_that_is_called_with_training_false_keeps_its_statistics():
