@@ -35,8 +35,9 @@ def shortcut(layer: Any, inputs: Any) -> Callable[[Any, Any], Any] | None:
 
 
 def _is_plain(layer: keras.Layer, inputs: Any) -> bool:
+    kind: type = type(layer)
     return (
-        all((getattr(layer, name, ...) or None) == (usual or None) for name, usual in _unknown(type(layer)))
+        all((getattr(layer, name, ...) or None) == (usual or None) for name, usual in _unknown(kind))
         and not layer.activity_regularizer
         and keras.backend.standardize_dtype(inputs.dtype) == layer.compute_dtype
         and mask_of(inputs) is None

@@ -21,20 +21,19 @@ from experiments.study.ledger import Ledger
 def main(argv: list[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     stage, scores = plan.STAGES[args.stage], args.scores or args.out / "scores.jsonl"
+    from experiments.study.effects import stage_tables
+    from experiments.study.schedule import claims, settled
+
     trials = stage.named(args.only)
     if args.samples:
         _check_samples(args.samples, stage, trials)
-        args.out.mkdir(parents=True, exist_ok=True)
-        scores.touch()
-        earlier = Ledger.read(scores)
-        if left := [trial for trial in trials if earlier.scores(trial) is None]:
+        for part, trial in claims(stage, args.only, args.out, scores):
             start_tensorflow()
             from experiments.study.running import Study
 
-            Study(args.samples, args.out, scores, stage).carry_out(left)
-    from experiments.study.effects import stage_tables
-
-    print(stage_tables(stage, Ledger.read(scores)))
+            Study(args.samples, args.out, scores, part).make(trial)
+    ledger = Ledger.read(scores)
+    print(stage_tables(settled(stage, ledger), ledger))
 
 
 def _check_samples(samples: Path, stage: Stage, trials: list[Trial]) -> None:

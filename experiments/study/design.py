@@ -120,7 +120,8 @@ class Stage:
     """Only the scores of its `splits` are kept, and its tables show those of the last.
 
     A stage that `screens` has too many arms and too few seeds for findings, so its tables give none. One that
-    has `background` also scores each head as an early exit.
+    has `background` also scores each head as an early exit. One that has a `tuning` makes that stage first,
+    and adds the settings of its best arm to every arm.
     """
 
     name: str
@@ -129,6 +130,7 @@ class Stage:
     screens: bool = False
     noise: Mined = Mined("noise", ("lfw_photos/images", "caltech101"), 3000)
     background: Mined | None = None
+    tuning: "Stage | None" = None
 
     def trials(self) -> list[Trial]:
         """Seed by seed, so that an interrupted stage has whole pairs."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dbt_tf.utils.errors import InputError
 from experiments.study.design import Arm, Block, Stage, Trial
 from experiments.study.ledger import Ledger
 
-Metric = Literal["accuracy", "gate"]
+Metric = Literal["accuracy", "gate", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,11 @@ class Effect:
         return self.arm is self.block.arms[0]
 
     @property
+    def finding(self) -> str:
+        """A look after each seed would find a difference sooner or later, so this waits for the last."""
+        return finding(self.gains) if len(self.scores) == len(self.block.seeds) else "unfinished"
+
+    @property
     def seeds(self) -> str:
         made, planned = len(self.scores), len(self.block.seeds)
         return str(made) if made == planned else f"{made} of {planned}"
@@ -47,6 +52,10 @@ def effects(stage: Stage, ledger: Ledger, metric: Metric = "accuracy") -> Iterat
 
 def stage_tables(stage: Stage, ledger: Ledger) -> str:
     tables = [accuracy_table(stage, ledger)]
+    if stage.tuning:
+        tables.append(f"Tuning:\n\n{accuracy_table(stage.tuning, ledger)}")
+    if stage.background:
+        return "\n\n".join([*tables, f"Early exits:\n\n{exit_table(stage, ledger)}"])
     if any(block.problem.outside for block in stage.blocks):
         tables.append(f"Gates:\n\n{gate_table(stage, ledger)}")
     if any(block.contrasts for block in stage.blocks):
@@ -69,18 +78,50 @@ def gate_table(stage: Stage, ledger: Ledger) -> str:
 
 
 def contrast_table(stage: Stage, ledger: Ledger) -> str:
+    columns: dict[Metric, str] = {"accuracy": "Gain in accuracy"}
+    if any(block.problem.outside for block in stage.blocks):
+        columns["gate"] = "Gain in AUROC"
     rows = []
+    for title, block, arms in _contrasts(stage):
+        found = [_effect(stage, ledger, metric, block, *arms) for metric in columns]
+        gains = [plus_minus(x.gains, "+") if len(x.gains) else "not run" for x in found]
+        rows.append([title, *(f"`{arm.name}`" for arm in arms), found[0].seeds, *gains])
+    return markdown(["Problem", "Arm", "Against", "Seeds", *columns.values()], rows)
+
+
+def exit_table(stage: Stage, ledger: Ledger) -> str:
+    """For each contrast, the background that both heads stop."""
+    rows = []
+    for title, block, arms in _contrasts(stage):
+        stopped, accuracy = (_effect(stage, ledger, x, block, *arms) for x in ("stopped", "accuracy"))
+        cells = ["not run", "", "", "", ""]
+        if len(stopped.gains):
+            cells = [
+                plus_minus(stopped.scores),
+                plus_minus(stopped.reference),
+                plus_minus(stopped.gains, "+"),
+            ]
+            cells += [stopped.finding, plus_minus(accuracy.gains, "+")]
+        rows.append([title, f"`{arms[0].name}`", stopped.seeds, *cells])
+    header = [
+        "Problem",
+        "Arm",
+        "Seeds",
+        "Stopped",
+        "Fitted afterwards",
+        "Gain",
+        "Finding",
+        "Gain in accuracy",
+    ]
+    return markdown(header, rows)
+
+
+def _contrasts(stage: Stage) -> Iterator[tuple[str, Block, list[Arm]]]:
+    """A block's first has its title."""
     for block in stage.blocks:
         arms = {arm.name: arm for arm in block.arms}
         for number, names in enumerate(block.contrasts):
-            accuracy, gate = (
-                _effect(stage, ledger, metric, block, arms[names[0]], arms[names[1]])
-                for metric in get_args(Metric)
-            )
-            gains = [plus_minus(x.gains, "+") if len(x.gains) else "not run" for x in (accuracy, gate)]
-            title = "" if number else block.problem.title
-            rows.append([title, *(f"`{name}`" for name in names), accuracy.seeds, *gains])
-    return markdown(["Problem", "Arm", "Against", "Seeds", "Gain in accuracy", "Gain in AUROC"], rows)
+            yield "" if number else block.problem.title, block, [arms[name] for name in names]
 
 
 def _effect(stage: Stage, ledger: Ledger, metric: Metric, block: Block, arm: Arm, reference: Arm) -> Effect:
@@ -127,7 +168,5 @@ def _cells(effect: Effect, label: str) -> list[str]:
     cells = [effect.block.problem.title if effect.is_first else "", label, effect.seeds]
     if not len(effect.scores):
         return [*cells, "not run", "", ""]
-    # A look after each seed would find a difference sooner or later, so a finding waits for the last.
-    found = finding(effect.gains) if len(effect.scores) == len(effect.block.seeds) else "unfinished"
-    gain = ["", ""] if effect.is_first else [plus_minus(effect.gains, "+"), found]
+    gain = ["", ""] if effect.is_first else [plus_minus(effect.gains, "+"), effect.finding]
     return [*cells, plus_minus(effect.scores), *gain]

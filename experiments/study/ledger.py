@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,8 +51,13 @@ def append(path: Path, trial: Trial, scores: dict[str, float], **circumstances: 
         file.write(json.dumps(line | circumstances) + "\n")
 
 
-def this_cpu() -> str:
-    """Its architecture and widest instruction set, which decides how sums are rounded."""
+def processor() -> str:
+    """The kinds of GPU, or the CPU's widest instruction set. Runs repeat exactly only on one kind."""
+    import keras
+
+    if keras.distribution.list_devices("gpu"):
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        return ", ".join(sorted(set(subprocess.check_output(query, text=True).splitlines())))
     found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     return " ".join([platform.machine(), *found[-1:]])
 

@@ -20,6 +20,7 @@ _MARKED = re.compile(rb"<!-- ([\w -]+) -->\s.*?<!-- end -->", re.DOTALL)
 _PANELS = {
     "The replication: small networks, nothing tuned": plan.REPLICATE,
     "The paper's network and number of labels": plan.PAPER_SIZE,
+    "The same, against a tuned baseline": plan.RESNET110,
     "The best of the search, against a tuned baseline": plan.CONFIRM,
 }
 
@@ -31,30 +32,37 @@ def main(argv: list[str] | None = None) -> None:
     page = parser.parse_args(argv).page
     ledger = Ledger.read(page.with_suffix(".jsonl"))
     from experiments.study.plot import forest
+    from experiments.study.schedule import settled
 
-    text, plot = with_tables(page, ledger), forest(_PANELS, ledger)
+    panels = {title: settled(stage, ledger) for title, stage in _PANELS.items()}
+    text, plot = with_tables(page, ledger), forest(panels, ledger)
     write_bytes(page, text)
     write_bytes(picture := page.with_suffix(".svg"), plot)
     print(f"wrote {page} and {picture}, from {len(ledger.lines)} runs")
 
 
 def with_tables(page: Path, ledger: Ledger) -> bytes:
-    from experiments.study.effects import accuracy_table, contrast_table, gate_table
+    from experiments.study.effects import accuracy_table, contrast_table, exit_table, gate_table
+    from experiments.study.schedule import settled
 
-    stages = plan.STAGES.values()
-    planned = {trial.name for stage in stages for trial in stage.trials()}
+    stages = {name: settled(stage, ledger) for name, stage in plan.STAGES.items()}
+    planned = {trial.name for stage in stages.values() for trial in stage.trials()}
     if strays := sorted(ledger.lines.keys() - planned):
         raise InputError(f"{ledger.path}: holds {strays[0]}, which the plan lacks. No run may be left out")
-    kinds = {"accuracy": accuracy_table, "gates": gate_table, "contrasts": contrast_table}
-    tables = {
-        f"{stage.name} {kind}": table(stage, ledger) for stage in stages for kind, table in kinds.items()
+    kinds = {
+        "accuracy": accuracy_table,
+        "gates": gate_table,
+        "contrasts": contrast_table,
+        "stopped": exit_table,
     }
-    tables["replicate validation"] = accuracy_table(replace(plan.REPLICATE, splits=("validation",)), ledger)
+    tables = {f"{name} {kind}": (table, x) for name, x in stages.items() for kind, table in kinds.items()}
+    tables["replicate validation"] = accuracy_table, replace(plan.REPLICATE, splits=("validation",))
 
     def filled(found: re.Match[bytes]) -> bytes:
         if (name := found[1].decode()) not in tables:
             raise InputError(f"{page}: marks the table {name!r}. Choose from: {', '.join(tables)}")
-        return f"<!-- {name} -->\n\n{tables[name]}\n\n<!-- end -->".encode()
+        table, stage = tables[name]
+        return f"<!-- {name} -->\n\n{table(stage, ledger)}\n\n<!-- end -->".encode()
 
     text, count = _MARKED.subn(filled, page.read_bytes())
     if not count:

@@ -13,6 +13,7 @@ from experiments.study.confirmation import CONFIRM
 from experiments.study.design import Arm, Block, Stage
 from experiments.study.exits import EXITS
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
+from experiments.study.resnet110 import RESNET110, TUNING
 from experiments.study.search import REFINE, SCREEN
 
 _PAIR = [Arm(method, method) for method in ("baseline", "dbt")]
@@ -32,4 +33,6 @@ REPLICATE = Stage(
 
 PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
 
-STAGES = {stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS)}
+STAGES = {
+    stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS, TUNING, RESNET110)
+}

@@ -11,13 +11,13 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from dbt_tf.evaluation.statistics import mean_of
+from dbt_tf.recipes.methods import DBT
 from dbt_tf.utils.errors import InputError
-from experiments.study.design import Arm, Stage
+from experiments.study.design import Stage
 from experiments.study.effects import Effect, effects
 from experiments.study.ledger import Ledger
 from experiments.tables.paper import TABLES
 
-_PAPERS_ARM = Arm("dbt", "dbt")
 # The table, row and column of the paper's nearest experiment with DBT.
 _CLAIMS = {
     "cifar10": (8, "ResNet-110, 1/5, dbt", "CIFAR-10"),
@@ -76,7 +76,7 @@ def _draw(axes: Axes, shown: list[Effect]) -> None:
         mean = mean_of(effect.gains)
         axes.errorbar(mean.value, row, xerr=mean.margin, capsize=3, **_OURS)
         axes.plot(effect.gains, row + np.linspace(0.2, 0.36, len(effect.gains)), linestyle="", **_SEEDS)
-        if effect.arm == _PAPERS_ARM:
+        if effect.arm.name == DBT:
             axes.plot(claim(effect.block.problem.name), row - 0.25, **_PAPER)
     labels = [f"{x.block.problem.title}\n{x.arm.name}, {x.seeds} seeds" for x in shown]
     axes.set_yticks(range(len(shown)), labels, fontsize=9)

@@ -57,6 +57,7 @@ PAPER_CIFAR100 = replace(
     preset="paper",
     settings=("steps=12800", "precision=mixed_bfloat16", *_ONLY_AT_THE_END),
 )
+PAPER_CIFAR10 = replace(PAPER_CIFAR100, name="cifar10", title="CIFAR-10, ResNet-110", data="cifar10")
 
 # For the search. A tenth of the people would give too rough a score to rank by.
 FEWER_FACES = replace(

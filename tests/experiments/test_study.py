@@ -11,7 +11,7 @@ from scipy import stats
 
 from dbt_tf.utils.errors import InputError
 from experiments.study import __main__ as study
-from experiments.study import confirmation, effects, ledger, page, plan, plot
+from experiments.study import confirmation, effects, ledger, page, plan, plot, schedule
 from experiments.study.design import Arm, Block, Mined, Stage
 from experiments.study.ledger import Ledger
 
@@ -88,6 +88,36 @@ def test_a_contrast_sets_each_arms_own_gate_against_the_others(tmp_path):
     cells = [cell.strip() for cell in effects.contrast_table(turned, scores).splitlines()[-1].split("|")]
     assert cells[2:5] == ["`baseline`", "`dbt`", "2 of 4"]
     assert [cell.split()[0] for cell in cells[5:7]] == ["-3.00", "-18.00"]
+
+
+def test_an_exits_table_sets_each_head_against_the_one_fitted_afterwards(tmp_path):
+    for trial, (accuracy, stopped) in zip(
+        plan.EXITS.named("*/faces/*-3/seed-40[01]"),
+        [(0.9, 0.8), (0.88, 0.7), (0.9, 0.9), (0.9, 0.6)],
+        strict=True,
+    ):
+        ledger.append(tmp_path / "s.jsonl", trial, {"test/accuracy": accuracy, "test/stopped": stopped})
+    _, _, row, deeper, *_ = effects.exit_table(plan.EXITS, Ledger.read(tmp_path / "s.jsonl")).splitlines()
+    assert [cell.split()[0] for cell in row.split("|")[4:9]] == [
+        "85.00",
+        "65.00",
+        "+20.00",
+        "unfinished",
+        "+1.00",
+    ]
+    assert "not run" in deeper
+
+
+def test_a_tuned_stage_waits_for_its_tuning_and_gives_every_arm_the_best_settings(tmp_path):
+    scores, made = tmp_path / "s.jsonl", []
+    for stage, trial in schedule.claims(plan.RESNET110, "*/cifar100/*", tmp_path, scores):
+        best = trial.recipe().weight_decay == 2e-3
+        ledger.append(scores, trial, {f"{stage.splits[0]}/accuracy": 0.6 if best else 0.5})
+        made.append(trial)
+    assert made[:4] == plan.TUNING.trials()
+    assert {trial.recipe().weight_decay for trial in made[4:]} == {2e-3}
+    assert [trial.arm.name for trial in made[4:]] == ["baseline", "dbt", "detection-off"] * 5
+    assert not list(schedule.claims(plan.RESNET110, "*/cifar100/*", tmp_path, scores))
 
 
 def test_a_screen_shows_each_seed_and_no_finding(tmp_path):

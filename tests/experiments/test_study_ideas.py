@@ -141,6 +141,17 @@ def test_a_run_of_the_search_scores_no_test_set_and_is_bound_to_its_ideas(tried)
 
 
 @pytest.mark.slow
+def test_a_head_that_is_fitted_afterwards_learns_on_a_backbone_that_stays(tried, tmp_path):
+    runs = []
+    for arm in (Arm("baseline", "baseline"), Arm("later", "dbt", after="baseline")):
+        runner, job = tried(arm)
+        runner.finish(job := replace(job, out=tmp_path / arm.name / "seed-0"))
+        runs.append(Run(job.out))
+    np.testing.assert_equal(*(run.load().get_weights() for run in runs))
+    assert runs[1].load(runs[1].folder.detector_model).layers[-1].get_weights()[-1].any()  # it starts at 0
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "heads"), [("Mining", 1), ("SeveralHeads", 3)])
 def test_a_variant_trains_in_the_run_loop_and_checkpoints_every_head(tried, model, heads):
     runner, job = tried(Arm("arm", "dbt", ("split=7",), model=model))

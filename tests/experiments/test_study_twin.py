@@ -1,4 +1,4 @@
-import itertools
+import platform
 from dataclasses import replace
 
 import keras
@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dbt_tf import DBTModel, backbones
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.training.optimizer import build_optimizer
 from experiments.study import plan
 from experiments.study.ledger import Ledger
 from experiments.study.twin import __main__ as twin
-from experiments.study.twin.training import batches, joint_model
+from experiments.study.twin import running
+from experiments.study.twin.training import Momentum, batches
 
 BASELINE, DBT = (
     replace(trial.recipe(), batch_size=4, shift=1, warmup_steps=1, decay_at=(2, 3), weight_decay=0.1)
@@ -23,56 +23,59 @@ IMAGES, NOISE = (np.stack([made_up.texture([kind, n], 8, 8) for n in range(6)]) 
 LABELS = np.arange(6)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("recipe", [BASELINE, DBT], ids=lambda recipe: recipe.method)
-def test_it_trains_as_the_product_does_through_the_whole_schedule(recipe):
-    def backbone():
-        keras.utils.set_random_seed(0)
-        return backbones.build("resnet8", (8, 8, 3), 6)
-
-    model = joint_model(trained := backbone(), recipe)
-    product = DBTModel(backbone(), recipe.split, **{} if recipe.detects else {"detection_loss": None})
-    product.compile(build_optimizer(recipe), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    if recipe.detects:
-        product.detector.head.set_weights(model.get_layer("detection_head").get_weights())
-    for pixels, targets in itertools.islice(batches(IMAGES, LABELS, NOISE, recipe), 4):
-        model.train_on_batch(pixels, targets)
-        product.train_on_batch(pixels, np.append(targets[0], [-1, -1]) if recipe.detects else targets)
-    for ours, wanted in zip(trained.get_weights(), product.backbone.get_weights(), strict=True):
-        np.testing.assert_allclose(ours, wanted, rtol=1e-3, atol=1e-4)
+def test_its_optimiser_is_the_products_through_the_whole_schedule():
+    weights = [keras.Variable([1.0, -2.0]) for _ in range(2)]
+    for weight, optimizer in zip(weights, (Momentum(DBT), build_optimizer(DBT)), strict=True):
+        for step in range(4):
+            optimizer.apply([tf.constant([0.5, step], "float32")], [weight])
+    np.testing.assert_allclose(*(weight.numpy() for weight in weights), rtol=1e-6)
 
 
 def test_it_makes_the_views_that_the_product_makes():
     image, mean = IMAGES[:1], IMAGES[0].astype(np.float32)
-    ours, _ = next(batches(image, LABELS, NOISE, replace(BASELINE, batch_size=300)))
+    ours, _ = next(batches(image, LABELS, NOISE, replace(BASELINE, batch_size=300), range(1)))
     augmentation = Augmentation(flip=True, shift=1, fill=tuple(mean.mean(axis=(0, 1))))
     wanted = augmentation(tf.repeat(image, 300, axis=0), [0, 0]).numpy() - mean
     np.testing.assert_allclose(np.unique(ours, axis=0), np.unique(wanted, axis=0), atol=1e-3)
 
 
-def test_both_methods_see_the_same_epochs():
-    plain, mixed = (list(itertools.islice(batches(IMAGES, LABELS, NOISE, x), 3)) for x in (BASELINE, DBT))
-    for (pixels, labels), (more, (same, is_real)) in zip(plain, mixed, strict=True):
-        assert (more[is_real[:, 0] == 1] == pixels).all()
-        assert (same == labels).all()
+def test_every_method_sees_the_same_epochs_from_any_step():
+    recipes = BASELINE, DBT, replace(DBT, method="detection-off")
+    plain, *mixed = (list(batches(IMAGES, LABELS, NOISE, x, range(3))) for x in recipes)
+    for other in mixed:
+        np.testing.assert_equal([(x["labelled"], y) for x, y in other], plain)
+    np.testing.assert_equal(list(batches(IMAGES, LABELS, NOISE, DBT, range(2, 3))), mixed[0][2:])
     first, second = np.concatenate([labels for _, labels in plain]).reshape(2, 6).tolist()
     assert first != second
     assert sorted(first) == sorted(second) == LABELS.tolist()
 
 
 @pytest.mark.slow
-def test_the_command_enters_a_run_once_and_says_what_made_it(tmp_path, monkeypatch):
+def test_the_command_tunes_then_tests_and_resumes_within_a_run(tmp_path, monkeypatch):
+    def small(stage, arms, *more):
+        settings = ("backbone=resnet8", "image_size=8", "shift=1", "batch_size=8", "steps=100", *more)
+        block = replace(stage.blocks[0], problem=replace(stage.blocks[0].problem, settings=settings))
+        return replace(stage, blocks=[replace(block, arms=block.arms[:arms], contrasts=())])
+
+    def command():
+        flags = {"samples": tmp_path, "noise": noise, "scores": tmp_path / "s.jsonl", "out": tmp_path / "out"}
+        twin.main(["resnet110", "--only", "*/dbt/seed-510", *(f"--{k}={v}" for k, v in flags.items())])
+
+    def cut_short(*args):
+        if args[-1].start == 50 and args[-2].detects:
+            raise KeyboardInterrupt
+        return batches(*args)
+
     made_up.write_classes(tmp_path / "cifar100")
-    noise, block = made_up.write_noise(tmp_path / "noise"), plan.PAPER_SIZE.blocks[0]
-    settings = ("backbone=resnet8", "image_size=8", "shift=1", "batch_size=8", "steps=100")
-    stage = replace(
-        plan.PAPER_SIZE, blocks=[replace(block, problem=replace(block.problem, settings=settings))]
-    )
-    monkeypatch.setattr(plan, "PAPER_SIZE", stage)
-    scores = tmp_path / "scores.jsonl"
-    for _ in range(2):
-        flags = ["--samples", tmp_path, "--noise", noise, "--scores", scores, "--only", "*/dbt/seed-0"]
-        twin.main(list(map(str, flags)))
-    (line,) = Ledger.read(scores).lines.values()
-    assert (line["run"], line["twin"]) == ("paper-size/cifar100/dbt/seed-0", "tensorflow")
-    assert line["scores"]["test/accuracy"] > 0.9
+    noise, tuning = made_up.write_noise(tmp_path / "noise"), small(plan.TUNING, 1, "validation_share=0.2")
+    monkeypatch.setitem(plan.STAGES, "resnet110", replace(small(plan.RESNET110, 2), tuning=tuning))
+    monkeypatch.setattr(running, "_PARTS", 2)
+    monkeypatch.setattr(running, "batches", cut_short)
+    with pytest.raises(SystemExit):
+        command()
+    monkeypatch.setattr(running, "batches", batches)
+    command()
+    tuned, tested = Ledger.read(tmp_path / "s.jsonl").lines.values()
+    assert (tuned["scores"].keys(), tested["resumed_after"]) == ({"validation/accuracy"}, 50)
+    assert (tested["twin"], tested["processor"].split()[0]) == ("tensorflow", platform.machine())
+    assert tested["scores"]["test/accuracy"] > 0.9

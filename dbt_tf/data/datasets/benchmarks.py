@@ -6,7 +6,6 @@ import numpy as np
 
 from dbt_tf.data.datasets.folders import open_splits
 from dbt_tf.data.datasets.labelled import LabelledData
-from dbt_tf.data.datasets.tfds import open_tfds
 from dbt_tf.data.names import is_tfds
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.errors import InputError
@@ -14,7 +13,12 @@ from dbt_tf.utils.errors import InputError
 
 def open_benchmark(path: Path, settings: ClassificationRecipe) -> LabelledData:
     """`path` is a set of tensorflow-datasets, or holds a folder per split with a folder per class in each."""
-    train, test, names = (open_tfds if is_tfds(path) else open_splits)(path, settings.test_split)
+    if is_tfds(path):
+        from dbt_tf.data.datasets.tfds import open_tfds  # folders need no TensorFlow
+
+        train, test, names = open_tfds(path, settings.test_split)
+    else:
+        train, test, names = open_splits(path, settings.test_split)
     validation = {}
     if share := settings.validation_share:
         held_out = _share_of_each(train.labels, share, seed=0)  # whatever the run's

@@ -1,4 +1,4 @@
-"""The baseline and DBT as functional models, which `fit` trains on any backend."""
+"""A compiled `DBTModel` and its NumPy batches."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,11 +6,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from dbt_tf.heads import default_head
+from dbt_tf.modeling.batch import LABELLED, NOISE
+from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.keras_internals import slot_index
-
-CUT = "stage1_block1_relu2"  # `split=3` in a CIFAR ResNet
 
 
 class Momentum(keras.optimizers.Optimizer):
@@ -34,47 +33,39 @@ class Momentum(keras.optimizers.Optimizer):
         self.assign_sub(variable, learning_rate * velocity)
 
 
-def joint_model(backbone: keras.Model, recipe: ClassificationRecipe) -> keras.Model:
-    """Compiled, for batches that hold the labelled rows and then any noise."""
-    model, losses = backbone, [keras.losses.SparseCategoricalCrossentropy(from_logits=True)]
-    if recipe.detects:
-        features = backbone.get_layer(CUT).output
-        head = default_head(features.shape, width=recipe.head_width, outputs=1, batch_norm=True)
-        classes = keras.Model(features, backbone.output)(features[: recipe.batch_size, ...])
-        model = keras.Model(backbone.input, [classes, head(features)])
-        losses.append(keras.losses.BinaryCrossentropy(from_logits=True))
-    model.compile(Momentum(recipe), losses, auto_scale_loss=False)
+def compiled(backbone: keras.Model, recipe: ClassificationRecipe) -> DBTModel:
+    head: Any = {"head_width": recipe.head_width} if recipe.detects else {"detection_loss": None}
+    model = DBTModel(backbone, recipe.split, noise_label=None, **head)
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(Momentum(recipe), loss, auto_scale_loss=False)
+    model.optimizer.build(model.trainable_weights)
     return model
 
 
 def batches(
-    images: np.ndarray, labels: np.ndarray, noise: np.ndarray, recipe: ClassificationRecipe
-) -> Iterator[tuple[np.ndarray, Any]]:
-    """Without end, and centred on the mean image. With one seed, both methods get the same labelled rows."""
+    images: np.ndarray, labels: np.ndarray, noise: np.ndarray, recipe: ClassificationRecipe, steps: range
+) -> Iterator[tuple[Any, np.ndarray]]:
+    """Centred on the mean image. With one seed, every method gets the same labelled rows."""
     mean, size = images.mean(axis=0, dtype=np.float32), recipe.batch_size
     fill, extra = mean.mean(axis=(0, 1)), round(size * recipe.noise_ratio)
-    noises = _moved(noise, extra, recipe.shift, fill, np.random.default_rng([recipe.seed, 1]))
-    is_real = (np.arange(size + extra) < size).astype(np.float32)[:, None]
-    for pixels, rows in _moved(images, size, recipe.shift, fill, np.random.default_rng([recipe.seed, 0])):
-        if recipe.detects:
-            yield np.concatenate([pixels, next(noises)[0]]) - mean, (labels[rows], is_real)
-        else:
-            yield pixels - mean, labels[rows]
+    noises = _moved(noise, extra, recipe.shift, fill, [recipe.seed, 1], steps)
+    for pixels, rows in _moved(images, size, recipe.shift, fill, [recipe.seed, 0], steps):
+        x = pixels - mean
+        yield ({LABELLED: x, NOISE: next(noises)[0] - mean} if recipe.uses_noise else x), labels[rows]
 
 
 def _moved(
-    images: np.ndarray, size: int, shift: int, fill: np.ndarray, rng: np.random.Generator
+    images: np.ndarray, size: int, shift: int, fill: np.ndarray, seed: list[int], steps: range
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of flipped and shifted images with their numbers, from one shuffled epoch after another."""
+    """Batches of flipped and shifted images with their numbers, which depend on the seed and step alone."""
     count, side = images.shape[:2]
     padded = np.full((count, side + 2 * shift, side + 2 * shift, 3), fill, np.float32)
     padded[:, shift : shift + side, shift : shift + side] = images
     windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side, 3), axis=(1, 2, 3))
-    waiting = np.empty(0, np.int32)
-    while True:
-        while len(waiting) < size:
-            waiting = np.append(waiting, rng.permutation(count).astype(np.int32))
-        rows, waiting = waiting[:size], waiting[size:]
+    epochs = range(-(-steps.stop * size // count))
+    order = np.concatenate([np.random.default_rng([*seed, 0, n]).permutation(count) for n in epochs])
+    for step in steps:
+        rows, rng = order[step * size : (step + 1) * size], np.random.default_rng([*seed, 1, step])
         pixels = windows[rows, *rng.integers(2 * shift + 1, size=(2, size)), 0]
         flipped = rng.random(size) < 0.5
         pixels[flipped] = pixels[flipped, :, ::-1]
