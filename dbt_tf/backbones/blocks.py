@@ -6,6 +6,8 @@ from typing import Any
 import keras
 from keras import layers, ops
 
+from dbt_tf.utils.environment import has_gpu
+
 
 def conv(x: Any, filters: int, size: int, name: str, stride: int = 1, groups: int = 1, **options: Any) -> Any:
     """A convolution without bias, padded equally on all sides, which Keras's "same" is not at stride 2."""
@@ -14,7 +16,7 @@ def conv(x: Any, filters: int, size: int, name: str, stride: int = 1, groups: in
     padding = "same" if stride == 1 else "valid"
     options = {"use_bias": False, "kernel_initializer": "he_normal", **options}
     layer = layers.Conv2D(filters, size, strides=stride, padding=padding, groups=groups, name=name, **options)
-    if groups > 1 and not keras.distribution.list_devices("gpu"):
+    if groups > 1 and not has_gpu():
         # Not a subclass: the layer must save as a stock Conv2D, so that the model loads without dbt_tf.
         layer.convolution_op = partial(_as_dense, groups=groups, strides=stride, padding=padding)
     return layer(x)

@@ -46,6 +46,17 @@ def load_nvrtc() -> None:
             ctypes.CDLL(str(library))
 
 
+def has_gpu() -> bool:
+    """For Keras's backend. JAX raises if it is asked for a kind of device that it lacks."""
+    import keras
+
+    if keras.config.backend() == "torch":
+        import torch
+
+        return torch.cuda.is_available()
+    return any(name.startswith("gpu") for name in keras.distribution.list_devices())
+
+
 def require_extra(extra: str, *packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(f"{missing[0]} is not installed. In dbt-tf's clone, run: pip install '.[{extra}]'")

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from dbt_tf.utils.environment import has_gpu
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_size
 from experiments.study.design import Trial
@@ -53,9 +54,7 @@ def append(path: Path, trial: Trial, scores: dict[str, float], **circumstances: 
 
 def processor() -> str:
     """The kinds of GPU, or the CPU's widest instruction set. Runs repeat exactly only on one kind."""
-    import keras
-
-    if keras.distribution.list_devices("gpu"):
+    if has_gpu():
         query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
         return ", ".join(sorted(set(subprocess.check_output(query, text=True).splitlines())))
     found = np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])

@@ -19,6 +19,7 @@ import dbt_tf, keras, numpy as np, pytest, ten_steps
 model, loss, (x, noise) = ten_steps.cases()["plain"]
 model.compile("sgd", loss)
 marked = np.arange(len(x)) % 4 - 1
+dbt_tf.backbones.build("resnext_small", (8, 8, 3), 2)  # which asks whether there is a GPU
 """
 ON_JAX = """
 np.savez("found.npz", **ten_steps.results(Path(), ten_steps.with_mix_noise))
