@@ -4,7 +4,7 @@ import nbclient
 import nbformat
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive  # .ci/colab runs it
 
 CHECKS = """
 assert min(plain_accuracy, dbt_accuracy) > 0.85

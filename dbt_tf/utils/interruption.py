@@ -1,5 +1,6 @@
 """Ctrl-C and SIGTERM: as one exception, which a run can put off until it has saved."""
 
+import os
 import signal
 import sys
 import threading
@@ -30,6 +31,14 @@ def interrupt(number: int) -> NoReturn:
     raise Interrupted(number)
 
 
+def _send(number: int) -> None:
+    """Only a signal to the process wakes a main thread that waits. On Windows, `os.kill` would end it."""
+    if sys.platform == "win32":
+        signal.raise_signal(number)
+    else:
+        os.kill(os.getpid(), number)
+
+
 @contextmanager
 def interrupting() -> Iterator[None]:
     """Raises `Interrupted` at a signal. One that Python drops, in a `__del__`, is sent again."""
@@ -37,7 +46,7 @@ def interrupting() -> Iterator[None]:
 
     def send_again(dropped: Any) -> None:
         if isinstance(dropped.exc_value, Interrupted):
-            threading.Timer(0.05, signal.raise_signal, [dropped.exc_value.number]).start()
+            threading.Timer(0.05, _send, [dropped.exc_value.number]).start()
         else:
             report(dropped)
 

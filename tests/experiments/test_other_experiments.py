@@ -89,7 +89,7 @@ def test_table_4_cuts_at_six_layers_and_can_train_with_cross_entropy(experiment,
     assert float(model.loss(y, model(x))) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_ninth_class_narrows_the_toys_angles_to_about_a_ninth_of_the_circle(tmp_path, capsys):
     toy.main(f"--out {tmp_path} --seeds 1".split())
     angles = [float(line.split("|")[2]) for line in capsys.readouterr().out.splitlines()[2:5]]
@@ -97,7 +97,7 @@ def test_a_ninth_class_narrows_the_toys_angles_to_about_a_ninth_of_the_circle(tm
     assert (tmp_path / "figure-7.png").read_bytes().startswith(b"\x89PNG")
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_sweep_checks_every_split_first_and_shows_validation_scores_alone(noise, tmp_path, capsys):
     flags = (
         f"cifar --data {write_classes(tmp_path / 'data')} --noise {noise} --out {tmp_path}/sweep --seeds 1"

@@ -5,7 +5,7 @@ import pytest
 from data_prep import background
 from experiments import face_ms1mv2
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.exhaustive
 
 
 def test_mined_noise_and_a_short_run_beat_raw_pixels_on_real_faces(samples, tmp_path):

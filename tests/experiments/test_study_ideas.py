@@ -126,7 +126,7 @@ def test_an_idea_sees_the_baseline_rows_and_depends_on_the_step_alone(tried):
     np.testing.assert_array_equal(batches(range(2, 3), *ideas)[0][0], images)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_run_of_the_search_scores_no_test_set_and_is_bound_to_its_ideas(tried):
     arm = Arm("arm", "dbt", changes=(changes.TurnedClasses(),), noise="blends", model="Exposing")
     runner, job = tried(arm)
@@ -151,7 +151,7 @@ def test_a_head_that_is_fitted_afterwards_learns_on_a_backbone_that_stays(tried,
     assert runs[1].load(runs[1].folder.detector_model).layers[-1].get_weights()[-1].any()  # it starts at 0
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("model", "heads"), [("Mining", 1), ("SeveralHeads", 3)])
 def test_a_variant_trains_in_the_run_loop_and_checkpoints_every_head(tried, model, heads):
     runner, job = tried(Arm("arm", "dbt", ("split=7",), model=model))

@@ -107,7 +107,7 @@ BACKBONES = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", BACKBONES)
 def test_a_backbone_that_trains_exports_to_every_format(dbt, photos, tmp_path, kind):
     backbone, run = BACKBONES[kind](tmp_path / "own.keras"), tmp_path / "run"

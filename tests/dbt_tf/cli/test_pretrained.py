@@ -166,7 +166,7 @@ def test_finetuning_starts_from_the_frozen_answers_and_moves_the_backbone(
         assert (moved > 0) == before.trainable, before.path
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_comparison_says_how_long_it_will_take_and_gates_every_method(dbt, photos, noise, dinov2, tmp_path):
     flags = f"--seeds 2 --methods outlier-exposure --outside {noise} --set steps=2 batch_size=4"
     out, err = dbt(f"compare {photos} --backbone {dinov2} --out {tmp_path} {flags}")

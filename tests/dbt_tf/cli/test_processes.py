@@ -14,8 +14,6 @@ from made_up import TINY
 
 from experiments import face_ms1mv2
 
-pytestmark = pytest.mark.slow
-
 RECIPE = replace(
     TINY,
     backbone="sphere_small",  # without batch norm, so that two hosts can equal one
@@ -69,6 +67,7 @@ def weights(out):
         return {key: arrays[key] for key in arrays if key != "progress"}
 
 
+@pytest.mark.slow
 def test_after_a_kill_and_each_signal_a_run_ends_as_the_unbroken_one(flags, start, tmp_path, capsys):
     out = tmp_path / "broken"
     wait_for(process := start(flags(out)), " 10/120")
@@ -99,6 +98,7 @@ def two_hosts():
     return [json.dumps({"cluster": cluster, "task": {"type": "worker", "index": n}}) for n in (0, 1)]
 
 
+@pytest.mark.exhaustive
 def test_two_hosts_outlive_a_dead_worker_and_end_as_one_process(flags, start, tmp_path):
     recipe = replace(RECIPE, dropout=0.0, steps=60, decay_at=(50,), evaluate_every=30, accumulate=2)
     out = tmp_path / "two"

@@ -1,5 +1,5 @@
 import signal
-import time
+import threading
 
 import pytest
 
@@ -13,7 +13,7 @@ def test_a_signal_that_falls_in_a_destructor_is_not_lost():
 
     def work():
         Signalled()
-        time.sleep(10)
+        assert threading.Event().wait(10), "a waiting thread must be woken"
 
     with pytest.raises(SystemExit, match="143"), user_errors():
         work()
