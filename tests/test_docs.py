@@ -89,7 +89,7 @@ def test_links_lead_somewhere(page):
             assert anchor in [heading.replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_architectures_example_adds_a_method_with_one_file_and_one_line(tmp_path):
     source, line = re.findall(r"```python\n(.*?)```", text("docs/architecture.md"), re.DOTALL)
     package = shutil.copytree(ROOT / "dbt_tf", tmp_path / "dbt_tf")

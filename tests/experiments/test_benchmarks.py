@@ -38,7 +38,7 @@ def test_rounds_alternate_and_the_first_does_not_count(monkeypatch):
     assert times == {"a": [4, 5], "b": [3, 6]}
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_command_prints_rows_and_says_what_it_left_out(capsys):
     benchmarks.main(["ijb", "large_pack", "--quick", "two_gpus"])
     printed = capsys.readouterr().out

@@ -36,7 +36,7 @@ def test_the_paper_trains_longer_on_voxceleb(folder, epochs, tmp_path, capsys):
     assert (recipe["epochs"], recipe["steps"]) == (epochs, epochs * recipe["examples"] // 2)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_imagenet_learns_colours_from_train_and_val_folders(noise, tmp_path):
     data = write_classes(tmp_path / "data", [("train", 10), ("val", 4)])
     flags = f"--data {data} --noise {noise} --out {tmp_path}/run --preset small --method dbt+background-class"
@@ -46,7 +46,7 @@ def test_imagenet_learns_colours_from_train_and_val_folders(noise, tmp_path):
     assert keras.saving.load_model(tmp_path / "run" / "inference.keras").output_shape == (None, 3)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_speakers_are_learnt_with_a_written_set_of_silence(noise, tmp_path, capsys):
     data = write_speakers(tmp_path / "data")
     silence.main(f"{data} --out {tmp_path}/silence".split())

@@ -140,7 +140,7 @@ def test_a_run_of_the_search_scores_no_test_set_and_is_bound_to_its_ideas(tried)
         runner.finish(job)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_head_that_is_fitted_afterwards_learns_on_a_backbone_that_stays(tried, tmp_path):
     runs = []
     for arm in (Arm("baseline", "baseline"), Arm("later", "dbt", after="baseline")):

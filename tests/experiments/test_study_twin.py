@@ -50,7 +50,7 @@ def test_every_method_sees_the_same_epochs_from_any_step():
     assert sorted(first) == sorted(second) == LABELS.tolist()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_the_command_tunes_then_tests_and_resumes_within_a_run(tmp_path, monkeypatch):
     def small(stage, arms, *more):
         settings = ("backbone=resnet8", "image_size=8", "shift=1", "batch_size=8", "steps=100", *more)

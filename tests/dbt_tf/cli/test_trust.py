@@ -59,7 +59,9 @@ def test_training_files_are_recognised_by_their_pixels(dbt, frozen_photo_run, ph
         ("--set balance=false", 1 / 11),
         ("", 0.5),
         pytest.param(
-            "--preset finetune --method baseline --set steps=40 batch_size=22", 0.5, marks=pytest.mark.slow
+            "--preset finetune --method baseline --set steps=40 batch_size=22",
+            0.5,
+            marks=pytest.mark.exhaustive,
         ),
     ],
 )

@@ -125,7 +125,7 @@ def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(run, tmp_p
     assert not (tmp_path / "results.json").exists()
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, tmp_path):
     options = {"method": "dbt+background-class", "devices": Devices(two_devices), "backbone": "sphere_small"}
     run(tmp_path, steps=2, **options)

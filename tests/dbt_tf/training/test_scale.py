@@ -81,7 +81,7 @@ def test_half_precision_makes_nearly_the_same_step_with_the_margin_losses(task, 
     assert 0 < gap(exact, changes_in(task(**NO_BATCH_NORM, precision=precision), steps=1)) < most
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_path, monkeypatch):
     monkeypatch.setattr("dbt_tf.training.gradients._FIRST_SCALE", 2.0**30)  # sure to overflow
     options = {"precision": "mixed_float16", "method": "dbt+background-class", "class_sample": 0.5}

@@ -1,0 +1,123 @@
+"""Shows that each of the paper's full-size networks learns. It takes over an hour on two cores.
+
+    DBT_TF_SAMPLES=samples pytest -s -n0 tests/opt_in/check_learning.py -k 'not baseline'
+
+Each must memorise 64 real examples of 8 classes, to 95% in inference mode. It has its recipe's loss,
+optimiser and warm-up, a batch of 8, the rate scaled to that, and no augmentation. Where DBT fails, try the
+baseline too.
+"""
+
+from dataclasses import replace
+from itertools import chain
+from pkgutil import resolve_name
+
+import keras
+import numpy as np
+import pytest
+
+from data_prep import background
+from dbt_tf.data.datasets.folders import ImageFiles, find_media
+from dbt_tf.data.datasets.labelled import Labelled, LabelledData
+from dbt_tf.data.formats.audio import SoundFiles
+from dbt_tf.data.names import IMAGE, SOUND
+from dbt_tf.training import assembly
+from dbt_tf.training.devices import Devices
+from dbt_tf.training.step import step_function
+from experiments import cifar, face_casia, face_inception, face_ms1mv2, face_sphere64, imagenet, speaker
+
+CLASSES, EACH, BATCH, MOST_STEPS, LOOK_EVERY = 8, 8, 8, 2000, 16
+PLAIN = {
+    "flip": False,
+    "shift": 0,
+    "crop": False,
+    "jitter": 0.0,
+    "lighting": 0.0,
+    "epochs": 0,
+    "decay_at": (),
+}
+RECIPES = {
+    module.EXPERIMENT.presets[preset].backbone: (module.EXPERIMENT, preset, data)
+    for module, preset, data in [
+        (cifar, "paper", "cifar10/train"),
+        (cifar, "paper-resnext", "cifar10/train"),
+        (imagenet, "paper", "animal_faces"),
+        (speaker, "paper", "librispeech/LibriSpeech/train-clean-5"),
+        *((x, "paper", "faces_small") for x in (face_casia, face_ms1mv2, face_inception, face_sphere64)),
+    ]
+}
+
+
+@pytest.fixture(scope="module")
+def patches(samples, tmp_path_factory):
+    out = tmp_path_factory.mktemp("patches") / "noise"
+    background.main([str(samples / "lfw_photos/images"), "--out", str(out), "--count", "300"])
+    return out
+
+
+def opened(backbone, samples, patches, few=True, **changes):
+    experiment, preset, folder = RECIPES[backbone]
+    recipe, kind = experiment.presets[preset], resolve_name(experiment.task)
+    recipe = replace(recipe, **{k: v for k, v in PLAIN.items() if hasattr(recipe, k)}, **changes)
+    sounds, root = experiment is speaker.EXPERIMENT, samples / folder
+    if folder == "faces_small":
+        train = kind.read_data(recipe, root).train
+    else:
+        paths, _ = find_media(root, SOUND if sounds else IMAGE)
+        rows = (SoundFiles if sounds else ImageFiles)(root, paths)
+        train = Labelled.numbered(rows, np.array([path.partition("/")[0] for path in paths]))
+    data, noise = (
+        LabelledData({"train": first_examples(train) if few else train}),
+        [] if sounds else [patches],
+    )
+    return kind(recipe, data, kind.read_noise(recipe, data, noise) if recipe.uses_noise else None)
+
+
+def first_examples(train):
+    classes = np.flatnonzero(np.bincount(train.labels) >= EACH)[:CLASSES]
+    rows = np.concatenate([np.flatnonzero(train.labels == label)[:EACH] for label in classes])
+    return Labelled(train.rows.select(rows), np.repeat(np.arange(CLASSES, dtype=np.int32), EACH))
+
+
+def training(task, steps):
+    """The model, and an iterator that makes each step and gives its logs."""
+    model = assembly.build_model(task)
+    step = step_function(model, Devices.local().strategy, task.recipe.accumulate)
+    batches = iter(assembly.replica_batches(task, range(steps), replicas=1))
+    return model, (step(batches) for _ in range(steps))
+
+
+@pytest.mark.parametrize("method", ["dbt", "baseline"])
+@pytest.mark.parametrize("backbone", RECIPES)
+def test_it_memorises(backbone, method, samples, patches):
+    experiment, preset, _ = RECIPES[backbone]
+    rate = experiment.presets[preset].learning_rate * BATCH / experiment.presets[preset].batch_size
+    task = opened(backbone, samples, patches, method=method, batch_size=BATCH, learning_rate=rate)
+    model, steps = training(task, MOST_STEPS)
+    outputs, train, accuracy = task.feed(model), task.data.train, 0.0
+    for number, logs in enumerate(steps, start=1):
+        if number % LOOK_EVERY == 0:
+            accuracy, loss = np.mean(outputs(train.rows).argmax(axis=1) == train.labels), float(logs["loss"])
+            print(
+                f"{backbone}, {method}: step {number}, loss {loss:.3f}, accuracy {accuracy:.3f}", flush=True
+            )
+            if accuracy >= 0.95 or not np.isfinite(loss):
+                break
+            model.reset_metrics()
+    keras.utils.clear_session()
+    assert accuracy >= 0.95
+
+
+def test_sphere64_keeps_faces_apart_through_its_first_steps_at_the_papers_batch(samples, patches):
+    """It has neither batch norm nor a warm-up. Without batch norm, accumulation is exact."""
+    task = opened("sphere64", samples, patches, few=False, accumulate=16)
+    model, steps = training(task, 8)
+    embed, faces = task.feed(model.backbone), first_examples(task.data.train).rows.select(np.arange(0, 64, 8))
+    for number, logs in enumerate(chain([{"loss": np.nan}], steps)):
+        norms = np.linalg.norm(embeddings := embed(faces), axis=1, keepdims=True)
+        cosine = ((embeddings / norms) @ (embeddings / norms).T)[np.triu_indices(CLASSES, 1)].mean()
+        print(
+            f"step {number}: loss {logs['loss']:.2f}, norm {norms.mean():.2f}, cosine {cosine:.4f}",
+            flush=True,
+        )
+        model.reset_metrics()
+    assert cosine < 0.99
