@@ -78,9 +78,9 @@ def split_model(backbone: keras.Model, split: int | str) -> Parts:
 
 def cut_at(graph: Graph, split: int | str) -> list[Value]:
     """The outputs of the PEF's last layer."""
-    cuts = _cuts_by_count(graph)
     if isinstance(split, str):
         return _outputs_named(graph, split)
+    cuts = _cuts_by_count(graph)
     if isinstance(split, int) and not isinstance(split, bool) and 1 <= split <= len(cuts):
         return cuts[split - 1].outputs
     raise _wrong_split(split, "is not a place where this backbone can be cut", graph)

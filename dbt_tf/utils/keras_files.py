@@ -4,6 +4,7 @@ import json
 import shutil
 import tempfile
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +23,11 @@ _CONFIG, _MAX_BYTES = "config.json", 4 << 30
 
 def load_model(path: Path | str) -> keras.Model:
     """Without its optimiser. It runs no code from the file."""
+    load = partial(keras.saving.load_model, compile=False, safe_mode=True)
+    if _HAS_THEM:
+        return load(path)
     with tempfile.TemporaryDirectory() as scratch:
-        readable = path if _HAS_THEM else _rewritten(path, Path(scratch, "model.keras"))
-        return keras.saving.load_model(readable, compile=False, safe_mode=True)
+        return load(_rewritten(path, Path(scratch, "model.keras")))
 
 
 def without_later_options(config: Any) -> Any:
