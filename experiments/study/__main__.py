@@ -40,6 +40,7 @@ def _check_samples(samples: Path, stage: Stage, trials: list[Trial]) -> None:
     names = [name for mined in (stage.noise, stage.background) if mined for name in mined.sources]
     for problem in (trial.problem for trial in trials):
         names += [problem.data, problem.inside, *(x for folders in problem.outside.values() for x in folders)]
+        names += problem.kin if stage.background else []
     if missing := [name for name in dict.fromkeys(names) if name and not any(samples.glob(name))]:
         raise InputError(f"--samples {samples}: lacks {', '.join(missing)}")
 

@@ -32,6 +32,7 @@ class Problem:
         metrics: For `validation` and for `test`, the run's name for its accuracy.
         inside: The test inputs, for the gate.
         outside: For each split, inputs from another source, which the gate should refuse.
+        kin: Inputs of its classes from another source, which an early exit should keep.
     """
 
     name: str
@@ -42,6 +43,7 @@ class Problem:
     metrics: Mapping[str, str]
     inside: str = ""
     outside: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    kin: Sequence[str] = ()
     takes_noise: bool = True
     preset: str = "small"
 

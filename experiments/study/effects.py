@@ -12,7 +12,14 @@ from dbt_tf.utils.errors import InputError
 from experiments.study.design import Arm, Block, Stage, Trial
 from experiments.study.ledger import Ledger
 
-Metric = Literal["accuracy", "gate", "stopped"]
+Metric = Literal["accuracy", "gate", "stopped", "refiltered", "kin"]
+
+_EXIT_SCORES: dict[Metric, str] = {
+    "stopped": "Stopped",
+    "refiltered": "Stopped, refiltered",
+    "kin": "Kin kept",
+    "accuracy": "Accuracy",
+}
 
 
 @dataclass(frozen=True)
@@ -90,30 +97,26 @@ def contrast_table(stage: Stage, ledger: Ledger) -> str:
 
 
 def exit_table(stage: Stage, ledger: Ledger) -> str:
-    """For each contrast, the background that both heads stop."""
+    """For each contrast, a row for each score of its two heads."""
     rows = []
     for title, block, arms in _contrasts(stage):
-        stopped, accuracy = (_effect(stage, ledger, x, block, *arms) for x in ("stopped", "accuracy"))
-        cells = ["not run", "", "", "", ""]
-        if len(stopped.gains):
-            cells = [
-                plus_minus(stopped.scores),
-                plus_minus(stopped.reference),
-                plus_minus(stopped.gains, "+"),
-            ]
-            cells += [stopped.finding, plus_minus(accuracy.gains, "+")]
-        rows.append([title, f"`{arms[0].name}`", stopped.seeds, *cells])
-    header = [
-        "Problem",
-        "Arm",
-        "Seeds",
-        "Stopped",
-        "Fitted afterwards",
-        "Gain",
-        "Finding",
-        "Gain in accuracy",
+        for metric, name in _EXIT_SCORES.items():
+            if metric != "kin" or block.problem.kin:
+                effect = _effect(stage, ledger, metric, block, *arms)
+                labels = [title, f"`{arms[0].name}`", effect.seeds] if metric == "stopped" else [""] * 3
+                rows.append([*labels, name, *_side_by_side(effect)])
+    return markdown(["Problem", "Arm", "Seeds", "Score", "DBT", "Fitted afterwards", "Gain", "Finding"], rows)
+
+
+def _side_by_side(effect: Effect) -> list[str]:
+    if not len(effect.gains):
+        return ["not run", "", "", ""]
+    return [
+        plus_minus(effect.scores),
+        plus_minus(effect.reference),
+        plus_minus(effect.gains, "+"),
+        effect.finding,
     ]
-    return markdown(header, rows)
 
 
 def _contrasts(stage: Stage) -> Iterator[tuple[str, Block, list[Arm]]]:

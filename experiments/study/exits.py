@@ -10,6 +10,10 @@ is tuned. K is the paper's 3, and 5, which ends the second block.
   every head keeps the same 99%. The second is the network's test accuracy, without an exit.
 - Of the four contrasts, the one with the greatest gain whose interval lies above zero is made again with five
   fresh seeds. Only if it holds there is it a claim.
+- Two scores test for a shortcut. They were chosen after a look at CIFAR-10's first seed, so they are planned
+  only for the confirmation. `refiltered` is the share stopped when the background is shrunk by another filter
+  than the noise. `kin` is the share kept of real inputs that are shrunk by the noise's. DBT makes a better
+  detector of content only if it gains on the first, and is no worse on the second.
 """
 
 from experiments.study.design import Arm, Block, Mined, Problem, Stage

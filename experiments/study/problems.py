@@ -18,6 +18,7 @@ CIFAR10 = Problem(
     _TOP1,
     inside="cifar10/test",
     outside={"validation": ["cifar100/train"], "test": ["cifar100/test"]},
+    kin=[f"animal_faces/{kind}Head" for kind in ("Cat", "Deer", "Dog")],
 )
 CIFAR100 = Problem(
     "cifar100",

@@ -8,14 +8,13 @@ from typing import Any
 import filelock
 
 from data_prep import background
-from dbt_tf.evaluation.early_exit import stopped
 from dbt_tf.inference.inputs import Inputs, open_inputs
-from dbt_tf.inference.runners import runner
 from dbt_tf.runs.finished import Run
 from dbt_tf.scoring.gate import Calibration, score_outside
 from dbt_tf.tasks.detector_check import probe_indices
 from experiments.study import ledger
 from experiments.study.design import Mined, Problem, Stage, Trial
+from experiments.study.heads import exit_scores
 from experiments.study.ideas.tasks import trainer
 from experiments.study.schedule import lock
 
@@ -49,9 +48,7 @@ class Study:
             scores[f"{split}/accuracy"] = run.results["metrics"][problem.metrics[split]]
             scores |= self._gate_scores(run, problem, split) if problem.outside else {}
         if self.stage.background and run.recipe.detects:
-            head = runner(run.recipe, run.load(run.folder.detector_model))
-            paths = self.samples / problem.inside, self.out / self.stage.background.name
-            scores["test/stopped"] = stopped(*(head(open_inputs([x], run.recipe).rows)[:, 0] for x in paths))
+            scores |= exit_scores(run, problem, self.samples, self.out / self.stage.background.name)
         data, seconds = run.description["fingerprints"], run.results["training_seconds"]
         ledger.append(
             self.scores, trial, scores, data=data, training_seconds=seconds, processor=ledger.processor()

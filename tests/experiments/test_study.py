@@ -96,16 +96,16 @@ def test_an_exits_table_sets_each_head_against_the_one_fitted_afterwards(tmp_pat
         [(0.9, 0.8), (0.88, 0.7), (0.9, 0.9), (0.9, 0.6)],
         strict=True,
     ):
-        ledger.append(tmp_path / "s.jsonl", trial, {"test/accuracy": accuracy, "test/stopped": stopped})
-    _, _, row, deeper, *_ = effects.exit_table(plan.EXITS, Ledger.read(tmp_path / "s.jsonl")).splitlines()
-    assert [cell.split()[0] for cell in row.split("|")[4:9]] == [
-        "85.00",
-        "65.00",
-        "+20.00",
-        "unfinished",
-        "+1.00",
+        scores = {"test/accuracy": accuracy, "test/stopped": stopped, "test/refiltered": stopped / 2}
+        ledger.append(tmp_path / "s.jsonl", trial, scores)
+    rows = effects.exit_table(plan.EXITS, Ledger.read(tmp_path / "s.jsonl")).splitlines()[2:]
+    assert [[cell.split()[0] for cell in row.split("|")[5:9]] for row in rows[:3]] == [
+        ["85.00", "65.00", "+20.00", "unfinished"],
+        ["42.50", "32.50", "+10.00", "unfinished"],
+        ["90.00", "89.00", "+1.00", "unfinished"],
     ]
-    assert "not run" in deeper
+    assert "not run" in rows[3]
+    assert sum("Kin kept" in row for row in rows) == 2  # only CIFAR-10 has any
 
 
 def test_a_tuned_stage_waits_for_its_tuning_and_gives_every_arm_the_best_settings(tmp_path):
