@@ -1,13 +1,14 @@
 """Scores the trained detector, and tests whether it learnt a shortcut, such as blur, instead of content.
 
-Background patches are small and get enlarged, so sharpness alone can tell them from real inputs. A score on
-held-out noise cannot show that. Real inputs that were shrunk and enlarged in the same way can.
+Where noise and real inputs were resized differently, that alone can tell them apart. A score on held-out
+noise cannot show this. One kind of input that has gone the way of the other can.
 """
 
 from collections.abc import Sized
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
 from dbt_tf.data.formats.images import Images, Subset, encode, resize
 from dbt_tf.data.noise.sets import Noise
@@ -15,18 +16,24 @@ from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.evaluation.statistics import Score, share
 
 _MOST_EXAMPLES = 1000
+_MEASURED = 9
 _LARGEST_SIDE = 2048
 _TOLERATED_RISE = 0.1
-_SHORTCUTS = {
+_SHORTCUTS = {  # each probe's name ends in that of its originals
     "blurred_real": (
         "blur",
-        "images that were resampled and compressed",
+        "real images that were resampled and compressed like the noise",
         "Use sharper noise, as mined with a higher --min-side, or if the backbone trains, --set blur=0.3",
     ),
     "narrowed_real": (
         "bandwidth or length",
-        "sounds that were narrowed and cut",
+        "real sounds that were narrowed and cut like the noise",
         "Use noise that was recorded at their rate, and is at least as long",
+    ),
+    "shrunk_noise": (
+        "sharpness",
+        "the noise, once that is shrunk smoothly to the real images' size",
+        "It may refuse real images that come larger. Shrink the noise's files as the real ones were shrunk",
     ),
 }
 
@@ -45,6 +52,19 @@ def resampled_like(noise: Noise, real: Images, size: int) -> Images:
     return _Resampled(real, np.arange(len(real)), sides)
 
 
+def shrunk_like(real: Images, noise: Noise, size: int) -> Images | None:
+    """The held-out noise at the real images' side, if those are too small for a run to shrink them too."""
+    side = _typical_side(real)
+    return (
+        smoothly_shrunk(noise.held_out, side) if side <= size and side < _typical_side(noise.train) else None
+    )
+
+
+def smoothly_shrunk(images: Images, side: int) -> Images:
+    """By a bicubic filter. A run averages areas instead, which leaves more aliasing."""
+    return _Shrunk(images, np.arange(len(images)), side)
+
+
 def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
     """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
@@ -52,14 +72,15 @@ def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], lis
 
 
 def _shortcut_warnings(logits: dict[str, np.ndarray]) -> list[str]:
-    for probe in logits.keys() & _SHORTCUTS:
+    for probe in (name for name in _SHORTCUTS if name in logits):
+        originals = probe.partition("_")[2]
         for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
-            plain, changed = (np.mean(logits[name] < limit) for name in ("real", probe))
-            if changed - plain > _TOLERATED_RISE:
+            plain, changed = (np.mean(logits[name] < limit) for name in (originals, probe))
+            if (changed - plain if originals == "real" else plain - changed) > _TOLERATED_RISE:
                 shortcut, rows, remedy = _SHORTCUTS[probe]
                 return [
-                    f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of real {rows} like the "
-                    f"noise, against {plain:.0%} of the originals. {remedy}."
+                    f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of {rows}, against "
+                    f"{plain:.0%} of the originals. {remedy}."
                 ]
     return []
 
@@ -71,6 +92,19 @@ def _idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
         "The detector does not tell held-out noise from real inputs, so this run says little about DBT. "
         "It may be too short, or the noise may hold real inputs."
     ]
+
+
+def _typical_side(images: Images) -> int:
+    return int(np.median([min(images.decode(x).shape[:2]) for x in probe_indices(images)[:_MEASURED]]))
+
+
+@dataclass(frozen=True)
+class _Shrunk(Subset):
+    side: int
+
+    def read(self, index: int) -> bytes:
+        image = Image.fromarray(self.whole.decode(self.indices[index]))
+        return encode(np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC)), ".png")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.streams import Stream, training_batches
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
-from dbt_tf.tasks.detector_check import resampled_like
+from dbt_tf.tasks.detector_check import resampled_like, shrunk_like
 from dbt_tf.tasks.task import Network, Task
 
 _PIXELS_FOR_STATISTICS = 10_000_000
@@ -42,12 +42,17 @@ class ImageTask(Task):
         return Network(self._with_scaling(backbones.build(self.recipe.backbone, self._shape, classes)))
 
     def probes(self) -> dict[str, Images]:
-        """Adds `blurred_real`, unless the noise was made from the labelled images."""
+        """Adds tests for shortcuts, unless the noise was made from the labelled images."""
         found = super().probes()
         if self.noise is None or self.noise.source_sides is None:
             return found
-        blurred = resampled_like(self.noise, found["real"], self.recipe.image_size)
-        return {"real": found["real"], "blurred_real": blurred, "noise": found["noise"]}
+        real, size = found["real"], self.recipe.image_size
+        found = {
+            "real": real,
+            "blurred_real": resampled_like(self.noise, real, size),
+            "noise": found["noise"],
+        }
+        return found | ({"shrunk_noise": shrunk} if (shrunk := shrunk_like(real, self.noise, size)) else {})
 
     @property
     def _shape(self) -> tuple[int, int, int]:

@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from dbt_tf.data.formats.images import Images, Pixels
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.evaluation.early_exit import stopped
 from dbt_tf.inference.inputs import open_inputs
 from dbt_tf.inference.runners import runner
 from dbt_tf.runs.finished import Run
+from dbt_tf.tasks.detector_check import smoothly_shrunk
 from experiments.study.design import Problem
 
 
@@ -22,16 +21,8 @@ def exit_scores(run: Run, problem: Problem, samples: Path, background: Path) -> 
         return head(open_inputs(paths, recipe).rows)[:, 0]
 
     real = scores(samples / problem.inside)
-    refiltered = head(bicubic(open_noise(background).whole, recipe.image_size))[:, 0]
+    refiltered = head(smoothly_shrunk(open_noise(background).whole, recipe.image_size))[:, 0]
     found = {"test/stopped": stopped(real, scores(background)), "test/refiltered": stopped(real, refiltered)}
     if problem.kin:
         found["test/kin"] = 1 - stopped(real, scores(*(samples / name for name in problem.kin)))
     return found
-
-
-def bicubic(images: Images, size: int) -> Images:
-    """The product shrinks by averaging areas, which leaves more aliasing than this."""
-    shrunk = [
-        tf.image.resize(images.decode(n), (size, size), "bicubic", antialias=True) for n in range(len(images))
-    ]
-    return Pixels(list(np.round(shrunk).clip(0, 255).astype(np.uint8)))

@@ -1,5 +1,7 @@
 """The check is given detectors whose rule is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -38,6 +40,27 @@ def test_a_detector_is_judged_on_real_images_blurred_like_the_noise(faces, tmp_p
     )
     assert [scores[f"detector/{x}_rejected"].value for x in ("real", "blurred_real", "noise")] == rejected
     assert [warning in text for text in warnings] == ([True] if warning else [])
+
+
+@pytest.mark.parametrize(
+    ("rule", "rejected", "warned"),
+    [(lambda x: -by_sharpness(x) - 60, [1, 0], True), (lambda x: -by_content(x), [1, 1], False)],
+)
+def test_a_detector_is_judged_on_noise_shrunk_to_the_size_of_small_real_images(
+    tmp_path, rule, rejected, warned
+):
+    for number in range(40):
+        save(tmp_path / "real" / f"{number % 2}" / f"{number}.png", texture(number, 4, 4) // 8)
+        save(tmp_path / "noise" / f"{number}.png", texture(number))
+    task = FaceTask.open(replace(TINY, validation_share=0), tmp_path / "real", tmp_path / "noise")
+    scores, warnings = check_detector({name: task.feed(rule)(x)[:, 0] for name, x in task.probes().items()})
+    assert [scores[f"detector/{x}_rejected"].value for x in ("noise", "shrunk_noise")] == rejected
+    assert ["leans on sharpness" in text for text in warnings] == [True] * warned
+
+
+def test_real_images_that_the_run_shrinks_too_need_no_such_test(faces, noise):
+    assert "shrunk_noise" in FaceTask.open(TINY, faces, noise).probes()
+    assert "shrunk_noise" not in FaceTask.open(replace(TINY, image_size=8), faces, noise).probes()
 
 
 def test_blur_that_moves_real_images_below_the_gate_alone_gets_the_warning():
