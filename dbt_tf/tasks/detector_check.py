@@ -68,20 +68,22 @@ def smoothly_shrunk(images: Images, side: int) -> Images:
 def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
     """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
-    return scores, _shortcut_warnings(logits) + _idle_warnings(logits)
+    shortcuts = [
+        text for probe in _SHORTCUTS if probe in logits for text in _shortcut_warnings(logits, probe)
+    ]
+    return scores, shortcuts + _idle_warnings(logits)
 
 
-def _shortcut_warnings(logits: dict[str, np.ndarray]) -> list[str]:
-    for probe in (name for name in _SHORTCUTS if name in logits):
-        originals = probe.partition("_")[2]
-        for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
-            plain, changed = (np.mean(logits[name] < limit) for name in (originals, probe))
-            if (changed - plain if originals == "real" else plain - changed) > _TOLERATED_RISE:
-                shortcut, rows, remedy = _SHORTCUTS[probe]
-                return [
-                    f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of {rows}, against "
-                    f"{plain:.0%} of the originals. {remedy}."
-                ]
+def _shortcut_warnings(logits: dict[str, np.ndarray], probe: str) -> list[str]:
+    originals = probe.partition("_")[2]
+    for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
+        plain, changed = (np.mean(logits[name] < limit) for name in (originals, probe))
+        if (changed - plain if originals == "real" else plain - changed) > _TOLERATED_RISE:
+            shortcut, rows, remedy = _SHORTCUTS[probe]
+            return [
+                f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of {rows}, against "
+                f"{plain:.0%} of the originals. {remedy}."
+            ]
     return []
 
 

@@ -55,7 +55,7 @@ def test_a_detector_is_judged_on_noise_shrunk_to_the_size_of_small_real_images(
     task = FaceTask.open(replace(TINY, validation_share=0), tmp_path / "real", tmp_path / "noise")
     scores, warnings = check_detector({name: task.feed(rule)(x)[:, 0] for name, x in task.probes().items()})
     assert [scores[f"detector/{x}_rejected"].value for x in ("noise", "shrunk_noise")] == rejected
-    assert ["leans on sharpness" in text for text in warnings] == [True] * warned
+    assert any("leans on sharpness" in text for text in warnings) == warned
 
 
 def test_real_images_that_the_run_shrinks_too_need_no_such_test(faces, noise):
