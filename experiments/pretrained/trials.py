@@ -55,17 +55,19 @@ class Trials:
         yield _accuracy("`everyday_sounds`, by fold", runs)
 
     def cifar(self) -> Iterator[Row]:
-        """Of each class of CIFAR-100: the first 10 training images, 2 to validate, and 10 test images."""
+        for preset in ("pretrained", "finetune"):
+            run = self.train(f"cifar-{preset}", *self.few_of_cifar(tests=10), preset)
+            yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
+
+    def few_of_cifar(self, tests: int) -> tuple[list[Path], SplitOf]:
+        """Of each class of CIFAR-100: the first 10 training images, 2 to validate, and its first `tests`."""
 
         def split(path: Path, place: int) -> str:
             if path.parts[-3] == "test":
-                return "test" if place < 10 else ""
+                return "test" if place < tests else ""
             return "train" if place < 10 else "val" if place < 12 else ""
 
-        classes = self.classes("cifar100/train") + self.classes("cifar100/test")
-        for preset in ("pretrained", "finetune"):
-            run = self.train(f"cifar-{preset}", classes, split, preset)
-            yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
+        return self.classes("cifar100/train") + self.classes("cifar100/test"), split
 
     def classes(self, name: str) -> list[Path]:
         require_folder(self.samples / name)
@@ -73,6 +75,17 @@ class Trials:
 
     def objects(self) -> list[Path]:
         return [x for x in self.classes("caltech101") if x.name not in _ALIVE.split()]
+
+    def listing(self, name: str, classes: list[Path], split_of: SplitOf) -> Path:
+        self.out.mkdir(parents=True, exist_ok=True)
+        rows = [
+            (x, folder.name, split_of(x, n))
+            for folder in classes
+            for n, x in enumerate(sorted(folder.iterdir()))
+        ]
+        with writing_csv(path := self.out / f"{name}.csv") as table:
+            table.writerows([("path", "label", "split"), *(row for row in rows if row[2])])
+        return path
 
     def train(
         self,
@@ -82,15 +95,7 @@ class Trials:
         preset: str = "pretrained",
         noise: Sequence[Path] = (),
     ) -> Run:
-        self.out.mkdir(parents=True, exist_ok=True)
-        rows = [
-            (x, folder.name, split_of(x, n))
-            for folder in classes
-            for n, x in enumerate(sorted(folder.iterdir()))
-        ]
-        with writing_csv(listing := self.out / f"{name}.csv") as table:
-            table.writerows([("path", "label", "split"), *(row for row in rows if row[2])])
-        flags = [f"--noise={folder}" for folder in noise]
+        listing, flags = self.listing(name, classes, split_of), [f"--noise={folder}" for folder in noise]
         if not RunFolder(self.out / name).finished():
             with redirect_stdout(sys.stderr):
                 dbt_tf(["train", str(listing), "--out", str(self.out / name), "--preset", preset, *flags])

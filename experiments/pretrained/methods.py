@@ -1,0 +1,61 @@
+"""Does DBT help in fine-tuning? Runs `dbt-tf compare --preset finetune` on 1,000 CIFAR-100 labels.
+
+    python -m experiments.pretrained.methods --samples samples
+
+The plan, which was committed before the first run:
+
+- The baseline, DBT and outlier exposure each get seeds 0 to 4. Nothing is tuned.
+- The one primary comparison is DBT's top-1 accuracy against the baseline's, on 2,000
+  test images. The printed verdict rests on the 200 validation images, and is secondary.
+- A gain whose interval lies above zero is a claim only once it holds on fresh seeds.
+- The images have 56 pixels, so that two slow cores need under three hours.
+- The noise is the study's, shrunk smoothly to CIFAR's size, as sharper noise is a shortcut.
+
+The same command resumes.
+"""
+
+from pathlib import Path
+
+from data_prep import background
+from dbt_tf.cli.main import main as dbt_tf
+from dbt_tf.cli.startup import Existing, Parser, user_errors
+from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.files import write_bytes
+from experiments.study.plan import REPLICATE
+
+_FLAGS = "--preset finetune --methods outlier-exposure --seeds 5 --set image_size=56 evaluate_every=1000"
+_CIFAR_SIDE = 32
+
+
+@user_errors()
+def main(argv: list[str] | None = None) -> None:
+    parser = Parser("experiments.pretrained.methods", description=__doc__)
+    add = parser.add_argument
+    add("--samples", action=Existing, required=True, help="the data that docs/results.md lists")
+    add("--out", type=Path, default="runs/finetune", metavar="DIR", help="default: %(default)s")
+    args = parser.parse_args(argv)
+    start_tensorflow()
+    from experiments.pretrained.trials import Trials
+
+    trials = Trials(args.samples.resolve(), args.out)
+    listing = trials.listing("cifar100", *trials.few_of_cifar(tests=20))
+    noise = _small_noise(args.samples, args.out)
+    dbt_tf(["compare", str(listing), f"--noise={noise}", f"--out={args.out / 'comparison'}", *_FLAGS.split()])
+
+
+def _small_noise(samples: Path, out: Path) -> Path:
+    from dbt_tf.data.noise.sets import open_noise
+    from dbt_tf.tasks.detector_check import smoothly_shrunk
+
+    mined, small = REPLICATE.noise, out / "noise"
+    sources = [str(samples / name) for name in mined.sources]
+    background.main([*sources, f"--out={out / 'patches'}", f"--count={mined.count}"])
+    patches = smoothly_shrunk(open_noise(out / "patches").whole, _CIFAR_SIDE)
+    small.mkdir(exist_ok=True)
+    for number in range(len(patches)):
+        write_bytes(small / f"{number:04d}.png", patches.read(number))
+    return small
+
+
+if __name__ == "__main__":
+    main()
