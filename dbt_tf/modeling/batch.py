@@ -126,3 +126,7 @@ def _rows_of(value: Any, like: Any, count: Any) -> Any:
 def _is_noise(labels: Any, noise_label: int) -> Any:
     marked = ops.cast(labels, "float32") == noise_label
     return ops.all(marked, axis=tuple(range(1, len(labels.shape)))) if len(labels.shape) > 1 else marked
+
+
+def noise_rows(labelled_rows: int, ratio: float) -> int:
+    return max(1, round(labelled_rows * ratio))

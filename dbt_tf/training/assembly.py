@@ -7,8 +7,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from dbt_tf.data.pipeline.mixing import attach_noise, noise_rows
+from dbt_tf.data.pipeline.mixing import attach_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.tasks.task import Network, Task

@@ -8,7 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from dbt_tf.data.pipeline.mixing import noise_rows
+from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.training import assembly
 from experiments.benchmarks import samples

@@ -57,8 +57,7 @@ def kept_bytes(experiment: Experiment, recipe: Any, classes: int, rows: int) -> 
     """The activations for `rows` labelled rows and their noise, and all that goes with the weights."""
     import tensorflow as tf
 
-    from dbt_tf.data.pipeline.mixing import noise_rows
-    from dbt_tf.modeling.batch import LABELLED, NOISE
+    from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
     from dbt_tf.training.assembly import build_model
     from experiments.benchmarks.made_up_faces import made_up_data
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dbt_tf.modeling.batch import LABELLED, NOISE
+from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
 
 
 def mix_noise(
@@ -56,10 +56,6 @@ def mix_noise(
         return _attach(batch, tf.nest.map_structure(lambda x: x[:kept], noise_batch))
 
     return _zip(labelled_batches, noise_batches).map(in_proportion)
-
-
-def noise_rows(labelled_rows: int, ratio: float) -> int:
-    return max(1, round(labelled_rows * ratio))
 
 
 def attach_noise(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> tf.data.Dataset:

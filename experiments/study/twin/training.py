@@ -6,7 +6,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from dbt_tf.modeling.batch import LABELLED, NOISE
+from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.keras_internals import slot_index
@@ -47,7 +47,7 @@ def batches(
 ) -> Iterator[tuple[Any, np.ndarray]]:
     """Centred on the mean image. With one seed, every method gets the same labelled rows."""
     mean, size = images.mean(axis=0, dtype=np.float32), recipe.batch_size
-    fill, extra = mean.mean(axis=(0, 1)), round(size * recipe.noise_ratio)
+    fill, extra = mean.mean(axis=(0, 1)), noise_rows(size, recipe.noise_ratio)
     noises = _moved(noise, extra, recipe.shift, fill, [recipe.seed, 1], steps)
     for pixels, rows in _moved(images, size, recipe.shift, fill, [recipe.seed, 0], steps):
         x = pixels - mean
