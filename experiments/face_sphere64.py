@@ -11,7 +11,8 @@ from dataclasses import replace
 from experiments import face_ms1mv2
 from experiments.face_inception import TABLE_4
 
-PAPER = replace(face_ms1mv2.PAPER, backbone="sphere64", dropout=0.0, **TABLE_4)
+# The paper has no warm-up. Without that or batch norm, one step makes all embeddings alike.
+PAPER = replace(face_ms1mv2.PAPER, backbone="sphere64", dropout=0.0, warmup_steps=1000, **TABLE_4)
 SMALL = replace(face_ms1mv2.SMALL, backbone="sphere_small", learning_rate=0.01, dropout=0.0, **TABLE_4)
 
 EXPERIMENT = replace(

@@ -19,16 +19,17 @@ from dbt_tf.utils.errors import InputError
 
 __all__ = ["build", "names"]
 
+_deep_net = partial(bottleneck_net, last_scale="zeros")  # or else 33 blocks blow the first steps' loss up
 _CLASSIFIERS: dict[str, Callable[..., keras.Model]] = {
     "resnet8": partial(cifar_resnet, blocks=1),
     "resnet20": partial(cifar_resnet, blocks=3),
     "resnet110": partial(cifar_resnet, blocks=18),
     "resnet_small": partial(bottleneck_net, blocks=(1, 1, 1, 1), width=16, inner=16),
     "resnet50": partial(bottleneck_net, blocks=(3, 4, 6, 3)),
-    "resnet101": partial(bottleneck_net, blocks=(3, 4, 23, 3)),
-    "resnext101": partial(bottleneck_net, blocks=(3, 4, 23, 3), inner=128, groups=32),
+    "resnet101": partial(_deep_net, blocks=(3, 4, 23, 3)),
+    "resnext101": partial(_deep_net, blocks=(3, 4, 23, 3), inner=128, groups=32),
     "resnext_small": partial(bottleneck_net, blocks=(1, 1, 1), width=8, inner=16, groups=4, cifar_stem=True),
-    "resnext101_cifar": partial(bottleneck_net, blocks=(11, 11, 11), inner=128, groups=32, cifar_stem=True),
+    "resnext101_cifar": partial(_deep_net, blocks=(11, 11, 11), inner=128, groups=32, cifar_stem=True),
     "vggm_small": partial(vggm, narrowing=8),
     "vggm": vggm,
 }

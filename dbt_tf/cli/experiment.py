@@ -14,6 +14,7 @@ from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, ImageRecipe, Recipe
+from dbt_tf.utils import editions
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
@@ -65,7 +66,8 @@ class Experiment(Trainer):
         earlier = job.folder.earlier() or {}
         preset = self.adapt(self.presets[job.preset], earlier.get("layout", ""))
         wanted = preset.resolve(job.changes(preset), earlier.get("examples", 0))
-        job.folder.check_recipe(wanted, same_length=True)
+        is_first = editions.edition_of(earlier) == editions.FIRST  # whose sphere64 had no warm-up
+        job.folder.check_recipe(wanted, same_length=True, ignoring=["warmup_steps"] * is_first)
 
     def open(self, job: Job) -> Any:
         settings = self.check(job)

@@ -9,6 +9,7 @@ from data_prep import silence
 from dbt_tf.cli.jobs import Job
 from dbt_tf.modeling.split import split_model
 from dbt_tf.training import assembly
+from dbt_tf.utils.errors import InputError
 from experiments import cifar, face_inception, face_sphere64, imagenet, speaker, split_depth, toy
 
 
@@ -119,3 +120,16 @@ def test_the_sweep_checks_every_split_first_and_shows_validation_scores_alone(no
     )
     assert "test/" not in printed
     assert json.loads((runs[1] / "recipe.json").read_text())["recipe"]["split"] == 2
+
+
+def test_a_table_keeps_the_first_releases_run_of_sphere64_which_had_no_warmup(tmp_path):
+    def stored(**stamp):
+        recipe = face_sphere64.PAPER.as_json() | {"warmup_steps": 0}
+        description = {"format": 1, "recipe": recipe, "fingerprints": {}, "examples": 9, **stamp}
+        (tmp_path / "recipe.json").write_text(json.dumps(description))
+        (tmp_path / "results.json").touch()
+        return Job(tmp_path, (), tmp_path, preset="paper")
+
+    face_sphere64.EXPERIMENT.require_same_run(stored())
+    with pytest.raises(InputError, match="warmup_steps was 0, now 1000"):
+        face_sphere64.EXPERIMENT.require_same_run(stored(reading=2))

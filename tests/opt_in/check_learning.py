@@ -1,10 +1,10 @@
-"""Shows that each of the paper's full-size networks learns. It takes over an hour on two cores.
+"""Shows that each of the paper's full-size networks learns. It takes about 90 minutes on two cores.
 
     DBT_TF_SAMPLES=samples pytest -s -n0 tests/opt_in/check_learning.py -k 'not baseline'
 
-Each must memorise 64 real examples of 8 classes, to 95% in inference mode. It has its recipe's loss,
-optimiser and warm-up, a batch of 8, the rate scaled to that, and no augmentation. Where DBT fails, try the
-baseline too.
+Each must memorise 64 real examples of 8 classes, to 95% in inference mode. It has its recipe's loss and
+optimiser, a batch of 8, the rate scaled to that, and neither warm-up nor augmentation. Where DBT fails, try
+the baseline too.
 """
 
 from dataclasses import replace
@@ -91,7 +91,9 @@ def training(task, steps):
 def test_it_memorises(backbone, method, samples, patches):
     experiment, preset, _ = RECIPES[backbone]
     rate = experiment.presets[preset].learning_rate * BATCH / experiment.presets[preset].batch_size
-    task = opened(backbone, samples, patches, method=method, batch_size=BATCH, learning_rate=rate)
+    task = opened(
+        backbone, samples, patches, method=method, batch_size=BATCH, learning_rate=rate, warmup_steps=0
+    )
     model, steps = training(task, MOST_STEPS)
     outputs, train, accuracy = task.feed(model), task.data.train, 0.0
     for number, logs in enumerate(steps, start=1):
@@ -107,10 +109,11 @@ def test_it_memorises(backbone, method, samples, patches):
     assert accuracy >= 0.95
 
 
-def test_sphere64_keeps_faces_apart_through_its_first_steps_at_the_papers_batch(samples, patches):
-    """It has neither batch norm nor a warm-up. Without batch norm, accumulation is exact."""
-    task = opened("sphere64", samples, patches, few=False, accumulate=16)
-    model, steps = training(task, 8)
+@pytest.mark.parametrize("warmup", [0, face_sphere64.PAPER.warmup_steps])
+def test_sphere64_needs_its_warmup_to_keep_faces_apart_at_the_papers_batch(warmup, samples, patches):
+    """Without batch norm, accumulation is exact."""
+    task = opened("sphere64", samples, patches, few=False, accumulate=16, warmup_steps=warmup)
+    model, steps = training(task, 2)
     embed, faces = task.feed(model.backbone), first_examples(task.data.train).rows.select(np.arange(0, 64, 8))
     for number, logs in enumerate(chain([{"loss": np.nan}], steps)):
         norms = np.linalg.norm(embeddings := embed(faces), axis=1, keepdims=True)
@@ -120,4 +123,4 @@ def test_sphere64_keeps_faces_apart_through_its_first_steps_at_the_papers_batch(
             flush=True,
         )
         model.reset_metrics()
-    assert cosine < 0.99
+    assert (cosine < 0.99) == bool(warmup)

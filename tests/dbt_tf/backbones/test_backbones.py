@@ -42,6 +42,7 @@ def test_contract(name):
         trainable,
         total,
     )
+    assert sum(not np.any(x.gamma) for x in model.layers if x.name.endswith("_bn3")) == 33 * ("101" in name)
 
 
 @pytest.mark.parametrize("stride", [1, 2])
