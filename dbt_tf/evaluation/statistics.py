@@ -55,7 +55,10 @@ def mean_of(values: np.ndarray) -> Score:
     return Score(mean, (mean - margin, mean + margin))
 
 
-def mean_of_folds(fractions: np.ndarray) -> Score:
+def mean_of_folds(fractions: np.ndarray, rows: int) -> Score:
+    """Folds that all score alike show no spread to judge by, and get Wilson's interval over all `rows`."""
+    if not np.ptp(fractions):
+        return Score(float(fractions[0]), share(np.arange(rows) < round(fractions[0] * rows)).interval)
     mean = mean_of(fractions)
     assert mean.interval is not None
     return Score(mean.value, (max(mean.interval[0], 0.0), min(mean.interval[1], 1.0)))

@@ -62,7 +62,7 @@ class PairVerification(Protocol):
     def evaluate(self, embed: ImageRunner) -> Evaluation:
         pairs, metric = self._pairs, f"{self._path.stem.lower()}/accuracy"
         distances = pair_distances(embed(pairs.images, add_mirror=True), pairs.pairs)
-        score = mean_of_folds(fold_accuracies(distances, pairs.same))
+        score = mean_of_folds(fold_accuracies(distances, pairs.same), len(pairs.same))
         note = score.interval_text(f"{len(pairs.same):,} pairs")
         return Evaluation({metric: score.value}, {metric: note}, title=str(self._path))
 
@@ -97,7 +97,8 @@ class YTF(Protocol):
     def evaluate(self, embed: ImageRunner) -> Evaluation:
         videos = self._videos
         features = centres(map(unit, embed.batches(videos.frames.rows)), videos.frames.labels)
-        score = mean_of_folds(fold_accuracies(pair_distances(features, videos.pairs), videos.same))
+        folds = fold_accuracies(pair_distances(features, videos.pairs), videos.same)
+        score = mean_of_folds(folds, len(videos.same))
         note = score.interval_text(f"{len(videos.same):,} pairs of {self._splits.name}")
         return Evaluation({"ytf/accuracy": score.value}, {"ytf/accuracy": note})
 

@@ -52,7 +52,7 @@ class FaceTask(ImageTask):
         scores = {}
         for name, benchmark in self.data.benchmarks.items():
             folds = fold_accuracies(pair_distances(outputs[name], benchmark.pairs), benchmark.same)
-            scores[f"{name}/accuracy"] = mean_of_folds(folds)
+            scores[f"{name}/accuracy"] = mean_of_folds(folds, len(benchmark.same))
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))
         return scores
 

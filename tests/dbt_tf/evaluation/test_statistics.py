@@ -11,6 +11,11 @@ def test_wilsons_interval_for_81_of_263():
 
 def test_students_interval_for_ten_folds():
     margin = 2.262 * 0.1 / 3  # t at nine degrees of freedom, times the standard error
-    assert mean_of_folds(np.array([0.7, 0.9] * 5)).interval == pytest.approx(
+    assert mean_of_folds(np.array([0.7, 0.9] * 5), 100).interval == pytest.approx(
         (0.8 - margin, 0.8 + margin), abs=1e-4
     )
+
+
+def test_ten_perfect_folds_leave_room_for_doubt():
+    score = mean_of_folds(np.ones(10), 20)
+    assert (score.value, *score.interval) == pytest.approx((1, 20 / (20 + 1.96**2), 1), abs=1e-4)

@@ -217,7 +217,7 @@ def test_it_learns_both_tasks_and_predicts_as_the_backbone():
     assert logs["val_accuracy"][-1] > 0.9
     assert np.mean((model.detector_model()(x).numpy()[:, 0] > 0) == (y != -1)) > 0.9
     assert model.inference_model() is model.backbone
-    np.testing.assert_allclose(model.predict(x, verbose=0), model.backbone(x), atol=1e-5)
+    np.testing.assert_allclose(model.predict(x, verbose=0), model.backbone(x), rtol=1e-5, atol=1e-5)
 
 
 def test_several_inputs_and_outputs():

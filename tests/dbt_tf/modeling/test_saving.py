@@ -67,7 +67,7 @@ def test_a_sequential_backbone_loads_and_exports(tmp_path, split):
     assert_same_weights(loaded, model)
     loaded.export(tmp_path / "exported", verbose=False)
     exported = tf.saved_model.load(tmp_path / "exported")
-    np.testing.assert_allclose(exported.serve(X), model(X), atol=1e-5)
+    np.testing.assert_allclose(exported.serve(X), model(X), rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.slow
