@@ -14,6 +14,8 @@ is tuned. K is the paper's 3, and 5, which ends the second block.
   only for the confirmation. `refiltered` is the share stopped when the background is shrunk by another filter
   than the noise. `kin` is the share kept of real inputs that are shrunk by the noise's. DBT makes a better
   detector of content only if it gains on the first, and is no worse on the second.
+- `dbt-3`'s gain in accuracy on faces lay above zero, so it too gets five fresh seeds, and is judged on those
+  alone. Its baseline stays untuned, so a gain that holds is still none over a tuned one.
 """
 
 from experiments.study.design import Arm, Block, Mined, Problem, Stage
@@ -36,4 +38,7 @@ EXITS = Stage(
     [_block(problem, (3, 5), range(400, 405)) for problem in (FACES, CIFAR10)],
     noise=_NOISE,
     background=_BACKGROUND,
+)
+FACES_AGAIN = Stage(
+    "faces-again", ("test",), [Block(FACES, EXITS.blocks[0].arms[:2], range(700, 705))], noise=_NOISE
 )

@@ -11,7 +11,7 @@
 
 from experiments.study.confirmation import CONFIRM
 from experiments.study.design import Arm, Block, Stage
-from experiments.study.exits import EXITS
+from experiments.study.exits import EXITS, FACES_AGAIN
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
 from experiments.study.resnet110 import RESNET110, TUNING
 from experiments.study.search import REFINE, SCREEN
@@ -34,5 +34,6 @@ REPLICATE = Stage(
 PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
 
 STAGES = {
-    stage.name: stage for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS, TUNING, RESNET110)
+    stage.name: stage
+    for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS, FACES_AGAIN, TUNING, RESNET110)
 }

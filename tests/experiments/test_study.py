@@ -54,10 +54,11 @@ def test_what_is_confirmed_is_what_the_searchs_rules_choose():
     assert max(means, key=lambda name: sum(means[name])) == confirmation.RECIPE
 
 
-def test_the_confirmation_has_seeds_of_its_own():
-    fresh = {trial.seed for trial in plan.CONFIRM.trials()}
+@pytest.mark.parametrize("again", [plan.CONFIRM, plan.FACES_AGAIN], ids=lambda stage: stage.name)
+def test_a_confirmation_has_seeds_of_its_own(again):
+    fresh = {trial.seed for trial in again.trials()}
     for stage in plan.STAGES.values():
-        assert fresh.isdisjoint(trial.seed for trial in stage.trials()) == (stage is not plan.CONFIRM)
+        assert fresh.isdisjoint(trial.seed for trial in stage.trials()) == (stage is not again)
 
 
 def test_the_plot_has_a_panel_for_each_stage_with_a_pair(tmp_path):
