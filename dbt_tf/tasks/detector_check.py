@@ -30,7 +30,7 @@ _SHORTCUTS = {  # each probe's name ends in that of its originals
         "real sounds that were narrowed and cut like the noise",
         "Use noise that was recorded at their rate, and is at least as long",
     ),
-    "shrunk_noise": (
+    "shrunk_training_noise": (
         "sharpness",
         "the noise, once that is shrunk smoothly to the real images' size",
         "It may refuse real images that come larger. Shrink the noise's files as the real ones were shrunk",
@@ -52,12 +52,15 @@ def resampled_like(noise: Noise, real: Images, size: int) -> Images:
     return _Resampled(real, np.arange(len(real)), sides)
 
 
-def shrunk_like(real: Images, noise: Noise, size: int) -> Images | None:
-    """The held-out noise at the real images' side, if those are too small for a run to shrink them too."""
-    side = _typical_side(real)
-    return (
-        smoothly_shrunk(noise.held_out, side) if side <= size and side < _typical_side(noise.train) else None
-    )
+def sharpness_probes(real: Images, noise: Noise, size: int) -> dict[str, Images]:
+    """Noise before and after it is brought to the real images' side, if a run does not shrink those too.
+
+    The held-out noise will not do: it is a set's end, and may all come from one soft source.
+    """
+    side, some = _typical_side(real), noise.train.select(probe_indices(noise.train))
+    if side > size or side >= _typical_side(some):
+        return {}
+    return {"training_noise": some, "shrunk_training_noise": smoothly_shrunk(some, side)}
 
 
 def smoothly_shrunk(images: Images, side: int) -> Images:

@@ -19,7 +19,7 @@ from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.streams import Stream, training_batches
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
-from dbt_tf.tasks.detector_check import resampled_like, shrunk_like
+from dbt_tf.tasks.detector_check import resampled_like, sharpness_probes
 from dbt_tf.tasks.task import Network, Task
 
 _PIXELS_FOR_STATISTICS = 10_000_000
@@ -47,12 +47,12 @@ class ImageTask(Task):
         if self.noise is None or self.noise.source_sides is None:
             return found
         real, size = found["real"], self.recipe.image_size
-        found = {
+        return {
             "real": real,
             "blurred_real": resampled_like(self.noise, real, size),
             "noise": found["noise"],
+            **sharpness_probes(real, self.noise, size),
         }
-        return found | ({"shrunk_noise": shrunk} if (shrunk := shrunk_like(real, self.noise, size)) else {})
 
     @property
     def _shape(self) -> tuple[int, int, int]:
