@@ -18,6 +18,8 @@ is tuned. K is the paper's 3, and 5, which ends the second block.
   alone. Its baseline stays untuned, so a gain that holds is still none over a tuned one.
 """
 
+from dataclasses import replace
+
 from experiments.study.design import Arm, Block, Mined, Problem, Stage
 from experiments.study.problems import CIFAR10, FACES
 
@@ -39,6 +41,7 @@ EXITS = Stage(
     noise=_NOISE,
     background=_BACKGROUND,
 )
+EXITS_AGAIN = replace(EXITS, name="exits-again", blocks=[_block(CIFAR10, (3,), range(800, 805))])
 FACES_AGAIN = Stage(
     "faces-again", ("test",), [Block(FACES, EXITS.blocks[0].arms[:2], range(700, 705))], noise=_NOISE
 )

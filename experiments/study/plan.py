@@ -11,7 +11,7 @@
 
 from experiments.study.confirmation import CONFIRM
 from experiments.study.design import Arm, Block, Stage
-from experiments.study.exits import EXITS, FACES_AGAIN
+from experiments.study.exits import EXITS, EXITS_AGAIN, FACES_AGAIN
 from experiments.study.problems import CIFAR10, CIFAR100, FACES, PAPER_CIFAR100, SPEAKERS
 from experiments.study.resnet110 import RESNET110, TUNING
 from experiments.study.search import REFINE, SCREEN
@@ -35,5 +35,16 @@ PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(
 
 STAGES = {
     stage.name: stage
-    for stage in (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS, FACES_AGAIN, TUNING, RESNET110)
+    for stage in (
+        REPLICATE,
+        PAPER_SIZE,
+        SCREEN,
+        REFINE,
+        CONFIRM,
+        EXITS,
+        EXITS_AGAIN,
+        FACES_AGAIN,
+        TUNING,
+        RESNET110,
+    )
 }

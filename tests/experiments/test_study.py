@@ -54,7 +54,21 @@ def test_what_is_confirmed_is_what_the_searchs_rules_choose():
     assert max(means, key=lambda name: sum(means[name])) == confirmation.RECIPE
 
 
-@pytest.mark.parametrize("again", [plan.CONFIRM, plan.FACES_AGAIN], ids=lambda stage: stage.name)
+def test_the_exit_that_is_confirmed_is_the_one_that_gained_most():
+    scores, gains = Ledger.read(PAGE.with_suffix(".jsonl")), {}
+    for block in plan.EXITS.blocks:
+        for contrast in block.contrasts:
+            ours, theirs = (plan.EXITS.named(f"*/{block.problem.name}/{arm}/*") for arm in contrast)
+            stopped = [[scores.scores(trial)["test/stopped"] for trial in arm] for arm in (ours, theirs)]
+            if stats.ttest_rel(*stopped).confidence_interval().low > 0:
+                gains[block.problem.name, contrast] = np.subtract(*stopped).mean()
+    (block,) = plan.EXITS_AGAIN.blocks
+    assert max(gains, key=gains.get) == (block.problem.name, *block.contrasts)
+
+
+@pytest.mark.parametrize(
+    "again", [plan.CONFIRM, plan.EXITS_AGAIN, plan.FACES_AGAIN], ids=lambda stage: stage.name
+)
 def test_a_confirmation_has_seeds_of_its_own(again):
     fresh = {trial.seed for trial in again.trials()}
     for stage in plan.STAGES.values():
