@@ -33,18 +33,5 @@ REPLICATE = Stage(
 
 PAPER_SIZE = Stage("paper-size", ("test",), [Block(PAPER_CIFAR100, _PAIR, range(5))])
 
-STAGES = {
-    stage.name: stage
-    for stage in (
-        REPLICATE,
-        PAPER_SIZE,
-        SCREEN,
-        REFINE,
-        CONFIRM,
-        EXITS,
-        EXITS_AGAIN,
-        FACES_AGAIN,
-        TUNING,
-        RESNET110,
-    )
-}
+_ALL = (REPLICATE, PAPER_SIZE, SCREEN, REFINE, CONFIRM, EXITS, EXITS_AGAIN, FACES_AGAIN, TUNING, RESNET110)
+STAGES = {stage.name: stage for stage in _ALL}
