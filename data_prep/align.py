@@ -31,9 +31,9 @@ def main(argv: list[str] | None = None) -> None:
 def _align(args: argparse.Namespace) -> None:
     from data_prep.aligning.crops import Crops
     from data_prep.aligning.reference import comparison, read_landmarks
-    from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
-    from dbt_tf.data.datasets.faces.pairs import bin_bytes
-    from dbt_tf.data.datasets.faces.ytf import open_frames
+    from dbt_tf.data.faces.pair_lists import read_pair_list
+    from dbt_tf.data.faces.pairs import bin_bytes
+    from dbt_tf.data.faces.ytf import open_frames
 
     photos = open_frames(args.source)
     pairs = args.pairs and read_pair_list(args.pairs, photos)

@@ -16,9 +16,9 @@ import wrapt
 if TYPE_CHECKING:
     from dbt_tf import backbones, heads, losses
     from dbt_tf.data.pipeline.mixing import mix_noise
+    from dbt_tf.deploy.model import load
     from dbt_tf.modeling.batch import NOISE_LABEL
     from dbt_tf.modeling.model import DBTModel
-    from dbt_tf.scoring.predictions import load
 
 __version__ = "0.1.0"
 __all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "load", "losses", "mix_noise"]
@@ -26,7 +26,7 @@ __all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "load", "losses", "m
 _HOMES = {
     "DBTModel": "modeling.model",
     "NOISE_LABEL": "modeling.batch",
-    "load": "scoring.predictions",
+    "load": "deploy.model",
     "mix_noise": "data.pipeline.mixing",
 }
 _WITH_TENSORFLOW = {

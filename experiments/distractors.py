@@ -24,9 +24,9 @@ def main(argv: list[str] | None = None) -> None:
     if bool(args.gallery) != bool(args.probes):
         parser.error("--gallery and --probes go together")
     runs = open_runs(args)
+    from dbt_tf.deploy.scoring import distractors
+    from dbt_tf.deploy.scoring.protocols import held_out_people
     from dbt_tf.evaluation.statistics import share
-    from dbt_tf.scoring import distractors
-    from dbt_tf.scoring.protocols import held_out_people
 
     if args.ijb:
         lineup = distractors.ijb_lineup(args.ijb)
@@ -63,7 +63,7 @@ def _picture(protocol: Any, rivals: Any, title: str) -> bytes | None:
     """A PNG of probes over the distractors that they lost to, with as many different ones as possible."""
     import numpy as np
 
-    from dbt_tf.data.datasets.faces.alignment import SIDE
+    from dbt_tf.data.faces.alignment import SIDE
     from dbt_tf.reporting.figures import picture_rows
 
     if not len(lost := np.flatnonzero(rivals >= 0)):

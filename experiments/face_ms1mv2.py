@@ -52,7 +52,7 @@ SMALL = replace(
 )
 
 EXPERIMENT = Experiment(
-    "face_ms1mv2", __doc__, "dbt_tf.tasks.faces:FaceTask", {"paper": PAPER, "small": SMALL}
+    "face_ms1mv2", __doc__, "dbt_tf.training.tasks.faces:FaceTask", {"paper": PAPER, "small": SMALL}
 )
 
 if __name__ == "__main__":

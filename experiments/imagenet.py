@@ -50,7 +50,7 @@ SMALL = replace(
 EXPERIMENT = Experiment(
     "imagenet",
     __doc__,
-    "dbt_tf.tasks.images:ImageTask",
+    "dbt_tf.training.tasks.images:ImageTask",
     {"paper": PAPER, "small": SMALL},
     default_data="tfds:imagenet2012",
 )

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from data_prep import digits
 from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
-from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.cluster import require_one_host
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.files import claim_folder
 from dbt_tf.utils.progress import say
 
@@ -32,7 +32,9 @@ RECIPE = ClassificationRecipe(
     evaluate_every=100,
     checkpoint_every=100,
 )
-EXPERIMENT = Experiment("quickstart", __doc__, "dbt_tf.tasks.images:ImageTask", {"quickstart": RECIPE})
+EXPERIMENT = Experiment(
+    "quickstart", __doc__, "dbt_tf.training.tasks.images:ImageTask", {"quickstart": RECIPE}
+)
 
 
 @user_errors()

@@ -17,9 +17,9 @@ _FIELDS = 10
 @user_errors()
 def main(argv: list[str] | None = None) -> None:
     runs = open_runs(args := _parser().parse_args(argv))
-    from dbt_tf.data.datasets.faces.people import sample_faces
+    from dbt_tf.data.faces.people import sample_faces
+    from dbt_tf.deploy.scoring.receptive_fields import strongest_fields, tiles
     from dbt_tf.reporting.figures import picture_rows
-    from dbt_tf.scoring.receptive_fields import strongest_fields, tiles
 
     faces, rows = sample_faces(args.data, args.images), {}
     for number, run in enumerate(runs, start=1):

@@ -52,7 +52,7 @@ def longer_on_voxceleb(preset: Recipe, layout: str) -> Recipe:
 EXPERIMENT = Experiment(
     "speaker",
     __doc__,
-    "dbt_tf.tasks.sounds:SoundTask",
+    "dbt_tf.training.tasks.sounds:SoundTask",
     {"paper": PAPER, "small": SMALL},
     adapt=longer_on_voxceleb,
 )

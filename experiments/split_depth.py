@@ -13,8 +13,8 @@ from importlib import import_module
 from pathlib import Path
 
 from dbt_tf.cli.experiment import add_data_flags, add_recipe_flags
-from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, at_least, user_errors
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes
 

@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
-from dbt_tf.cli.jobs import Job
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ToyRecipe
 from dbt_tf.runs.finished import Run
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.files import write_bytes
 
 RECIPE = ToyRecipe(
@@ -29,7 +29,7 @@ RECIPE = ToyRecipe(
     evaluate_every=2000,
     checkpoint_every=2000,
 )
-EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.tasks.bits:BitsTask", {"paper": RECIPE})
+EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.training.tasks.bits:BitsTask", {"paper": RECIPE})
 
 _METHODS = {"baseline": "8 classes", "background-class": "8 classes and a noise class"}
 

@@ -4,14 +4,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from dbt_tf.data.datasets.faces.alignment import SIDE, smooth_warp
-from dbt_tf.data.datasets.faces.ytf import labelled_centres
-from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
+from dbt_tf.data.faces.alignment import SIDE, smooth_warp
+from dbt_tf.data.faces.ytf import labelled_centres
+from dbt_tf.data.folders import ImageFiles, ImageFolder
 from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.inference.faces.finder import Face, FaceFinder
-from dbt_tf.inference.faces.photos import Photo, read_photos
+from dbt_tf.deploy.faces.finder import Face, FaceFinder
+from dbt_tf.deploy.faces.photos import Photo, read_photos
 from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.lists import NUMBER, Names, read_rows
 
 _FAR_OFF = 0.5  # of the distance between the eyes

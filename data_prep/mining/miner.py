@@ -18,8 +18,8 @@ from data_prep.mining.sources import People, Sources
 from data_prep.mining.store import Patch, Store
 from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.inference.faces.finder import FaceFinder, Faces
-from dbt_tf.inference.faces.photos import Photo, read_photos
+from dbt_tf.deploy.faces.finder import FaceFinder, Faces
+from dbt_tf.deploy.faces.photos import Photo, read_photos
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import Pace, say

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Chain, Images
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.utils.errors import InputError

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.jobs import Job, Trainer, check_noise, resolve_recipe
 from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, ImageRecipe, Recipe
+from dbt_tf.training.jobs import Job, Trainer, check_noise, resolve_recipe
 from dbt_tf.utils import editions
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.data.datasets.layouts import Choices
+from dbt_tf.data.layouts import Choices
 
 
 def add_layout_flags(parser: argparse.ArgumentParser) -> Any:

@@ -4,9 +4,9 @@ import argparse
 from dataclasses import fields
 
 from dbt_tf.cli.startup import Existing
+from dbt_tf.deploy.options import Options
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.runs.finished import Evaluation
-from dbt_tf.scoring.options import Options
 from dbt_tf.utils.progress import say
 
 

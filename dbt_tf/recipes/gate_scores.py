@@ -19,9 +19,9 @@ class GateScore(NamedTuple):
 DETECTOR, SOFTMAX = "detector", "softmax"
 
 GATE_SCORES = {
-    DETECTOR: GateScore("detector", "dbt_tf.inference.gate_scores.detector", colour="#0072b2"),
-    SOFTMAX: GateScore("maximum softmax", "dbt_tf.inference.gate_scores.softmax", colour="#777777"),
-    "energy": GateScore("energy", "dbt_tf.inference.gate_scores.energy", colour="#e69f00"),
-    "knn": GateScore("nearest neighbour", "dbt_tf.inference.gate_scores.knn", True, "#cc79a7"),
-    "mahalanobis": GateScore("Mahalanobis", "dbt_tf.inference.gate_scores.mahalanobis", True, "#009e73"),
+    DETECTOR: GateScore("detector", "dbt_tf.deploy.gate_scores.detector", colour="#0072b2"),
+    SOFTMAX: GateScore("maximum softmax", "dbt_tf.deploy.gate_scores.softmax", colour="#777777"),
+    "energy": GateScore("energy", "dbt_tf.deploy.gate_scores.energy", colour="#e69f00"),
+    "knn": GateScore("nearest neighbour", "dbt_tf.deploy.gate_scores.knn", True, "#cc79a7"),
+    "mahalanobis": GateScore("Mahalanobis", "dbt_tf.deploy.gate_scores.mahalanobis", True, "#009e73"),
 }

@@ -16,7 +16,7 @@ from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import read_json, write_json
 
 if TYPE_CHECKING:
-    from dbt_tf.inference.predictor import Predictor
+    from dbt_tf.deploy.network import Predictor
 
 FORMAT = 1
 OUTSIDE = "outside"  # the name of the gate's evaluation
@@ -103,7 +103,7 @@ class Run:
 
     def predictor(self, scores: Collection[str] = ()) -> Predictor:
         """Loads only what these gate scores need."""
-        from dbt_tf.inference.predictor import Predictor
+        from dbt_tf.deploy.network import Predictor
         from dbt_tf.runs.checkpoints import class_weights
 
         detector = self.load(self.folder.detector_model) if DETECTOR in scores else None

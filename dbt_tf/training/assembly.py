@@ -12,10 +12,10 @@ from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.tasks.task import Network, Task
 from dbt_tf.training.head import linear_head
 from dbt_tf.training.optimizer import build_optimizer
 from dbt_tf.training.partial_fc import sampling, with_samples
+from dbt_tf.training.tasks.task import Network, Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keras_internals import batch_norms
 

@@ -3,11 +3,11 @@
 import time
 
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.finishing import MOST_GATE_ROWS
 from dbt_tf.training.step import step_function
+from dbt_tf.training.tasks.task import Task
 
 _TIMED_STEPS = 2
 _FORWARD_SHARE = 1 / 3  # of a training step's work

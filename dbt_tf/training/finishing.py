@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import softmax
 
 from dbt_tf.data.pipeline.pictures import example
-from dbt_tf.inference.predictor import Predictor
-from dbt_tf.inference.sample import validation_sample
+from dbt_tf.deploy.network import Predictor
+from dbt_tf.deploy.sample import validation_sample
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.runs.folder import RunFolder
@@ -21,13 +21,13 @@ from dbt_tf.runs.measurements import (
     write_trained_on,
     write_validation_sample,
 )
-from dbt_tf.tasks.detector_check import check_detector
-from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly
 from dbt_tf.training.head import trained_head
 from dbt_tf.training.health import collapse_warnings, overflow_warnings
 from dbt_tf.training.log import Log
 from dbt_tf.training.probe import Probe
+from dbt_tf.training.tasks.detector_check import check_detector
+from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.files import replacing
 
 # The distances of a gate are fitted on at most so many training rows, and numbers in their features.

@@ -13,8 +13,8 @@ from dbt_tf.modeling.cost import multiplications
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, functional_graph, split_model
 from dbt_tf.runs.measurements import Head
-from dbt_tf.tasks.task import Task
 from dbt_tf.training.regression import regression
+from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
 
 _FOLDS = 5

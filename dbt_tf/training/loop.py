@@ -10,7 +10,6 @@ from dbt_tf.modeling.model import DBTModel
 from dbt_tf.runs import checkpoints
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.tasks.task import Task
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.finishing import finish
@@ -18,6 +17,7 @@ from dbt_tf.training.health import collapse_warnings, require_finite
 from dbt_tf.training.log import Log
 from dbt_tf.training.probe import Probe
 from dbt_tf.training.step import step_function
+from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked
 from dbt_tf.utils.interruption import Interrupted, StopRequest, on_signals

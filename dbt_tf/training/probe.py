@@ -9,16 +9,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from dbt_tf.inference.predictor import Arrays, Predictor
-from dbt_tf.inference.runners import joined, runner
+from dbt_tf.deploy.network import Arrays, Predictor
+from dbt_tf.deploy.runners import joined, runner
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.modeling.split import cut_at, early_splits, functional_graph
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import kept_features
-from dbt_tf.tasks.task import Task
 from dbt_tf.training.head import LinearHead, cheapest_head
 from dbt_tf.training.regression import regression
+from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say, with_progress
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dbt_tf.data.datasets.faces.people import FaceData
-from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.examples import Labelled
+from dbt_tf.data.faces.people import FaceData
 from dbt_tf.data.formats.images import Images, encode
 from dbt_tf.recipes.recipe import FaceRecipe
-from dbt_tf.tasks.faces import FaceTask
+from dbt_tf.training.tasks.faces import FaceTask
 
 
 def made_up_faces(recipe: FaceRecipe, classes: int) -> FaceTask:

@@ -10,11 +10,11 @@ from typing import Any
 import psutil
 import tensorflow as tf
 
-from dbt_tf.tasks.faces import FaceTask
-from dbt_tf.tasks.images import ImageTask
-from dbt_tf.tasks.task import Task
 from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
+from dbt_tf.training.tasks.faces import FaceTask
+from dbt_tf.training.tasks.images import ImageTask
+from dbt_tf.training.tasks.task import Task
 from experiments import cifar, face_ms1mv2
 from experiments.benchmarks import samples
 from experiments.benchmarks.measuring import Options, Row, seconds

@@ -74,7 +74,7 @@ def _again(flags: list[str], out: Path) -> None:
 
 def _small_noise(samples: Path, out: Path) -> Path:
     from dbt_tf.data.noise.sets import open_noise
-    from dbt_tf.tasks.detector_check import smoothly_shrunk
+    from dbt_tf.training.tasks.detector_check import smoothly_shrunk
 
     mined, small = REPLICATE.noise, out / "noise"
     sources = [str(samples / name) for name in mined.sources]

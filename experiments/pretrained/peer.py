@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from dbt_tf.data.datasets.layouts import list_data
-from dbt_tf.data.datasets.splits import split_up
+from dbt_tf.data.layouts import list_data
+from dbt_tf.data.splits import split_up
+from dbt_tf.deploy.inputs import Inputs
 from dbt_tf.evaluation.statistics import auroc
-from dbt_tf.inference.inputs import Inputs
 from dbt_tf.runs.finished import Run
 from dbt_tf.utils.progress import say
 

@@ -12,11 +12,11 @@ import soundfile
 from scipy.signal import resample_poly
 
 from dbt_tf.cli.main import main as dbt_tf
-from dbt_tf.inference.inputs import open_inputs
+from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.deploy.scoring.gate import Calibration, score_outside
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.scoring.gate import Calibration, score_outside
 from dbt_tf.utils.files import require_folder, writing_csv
 from experiments.pretrained.peer import peer_aurocs
 

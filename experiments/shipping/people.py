@@ -11,18 +11,18 @@ import numpy as np
 import dbt_tf
 from data_prep import background
 from data_prep.aligning.reference import read_landmarks
-from dbt_tf.data.datasets.faces.alignment import Warped
-from dbt_tf.data.datasets.faces.pairs import read_bin
-from dbt_tf.data.datasets.faces.people import open_people
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.faces.alignment import Warped
+from dbt_tf.data.faces.pairs import read_bin
+from dbt_tf.data.faces.people import open_people
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.deploy.faces.gallery import UNKNOWN
+from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.deploy.options import FALSE_MATCH_RATE
 from dbt_tf.evaluation.features import unit
 from dbt_tf.evaluation.statistics import share
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
-from dbt_tf.inference.inputs import open_inputs
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.scoring.gallery import UNKNOWN
-from dbt_tf.scoring.options import FALSE_MATCH_RATE
 from dbt_tf.utils.errors import InputError
 from experiments import face_ms1mv2
 from experiments.pretrained.trials import Trials

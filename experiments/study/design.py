@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.experiment import Experiment
-from dbt_tf.cli.jobs import Job
 from dbt_tf.recipes.methods import METHODS
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.errors import InputError
 from experiments.study.ideas.changes import Change
 

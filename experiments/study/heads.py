@@ -6,12 +6,12 @@ from typing import cast
 import numpy as np
 
 from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.deploy.runners import runner
 from dbt_tf.evaluation.early_exit import stopped
-from dbt_tf.inference.inputs import open_inputs
-from dbt_tf.inference.runners import runner
 from dbt_tf.recipes.recipe import ImageRecipe
 from dbt_tf.runs.finished import Run
-from dbt_tf.tasks.detector_check import smoothly_shrunk
+from dbt_tf.training.tasks.detector_check import smoothly_shrunk
 from experiments.study.design import Problem
 
 

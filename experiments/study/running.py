@@ -8,10 +8,10 @@ from typing import Any
 import filelock
 
 from data_prep import background
-from dbt_tf.inference.inputs import Inputs, open_inputs
+from dbt_tf.deploy.inputs import Inputs, open_inputs
+from dbt_tf.deploy.scoring.gate import Calibration, score_outside
 from dbt_tf.runs.finished import Run
-from dbt_tf.scoring.gate import Calibration, score_outside
-from dbt_tf.tasks.detector_check import probe_indices
+from dbt_tf.training.tasks.detector_check import probe_indices
 from experiments.study import ledger
 from experiments.study.design import Mined, Problem, Stage, Trial
 from experiments.study.heads import exit_scores

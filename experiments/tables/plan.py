@@ -7,9 +7,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from dbt_tf.cli.jobs import Job
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.finished import Evaluation, FaceRun
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
@@ -121,8 +121,8 @@ class Plan:
         }
 
     def _open_protocol(self, name: str) -> Any:
-        from dbt_tf.data.datasets.folders import ImageFolder
-        from dbt_tf.scoring import distractors, protocols
+        from dbt_tf.data.folders import ImageFolder
+        from dbt_tf.deploy.scoring import distractors, protocols
 
         if name == "ytf":
             return protocols.YTF(self.data["ytf"])

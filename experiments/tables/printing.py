@@ -41,7 +41,7 @@ def _value(plan: Plan, cell: Cell, seed: int) -> float | None:
         return None
     if cell.metric != HARD_SUBSET:
         return evaluation.metrics[cell.metric]
-    from dbt_tf.scoring.distractors import hits_on_hard_subset
+    from dbt_tf.deploy.scoring.distractors import hits_on_hard_subset
 
     if (baseline := plan.evaluation(plan.table.cells[0], seed)) is None:
         return None

@@ -6,9 +6,9 @@ import pytest
 from made_up import TINY, write_classes, write_sounds, write_speakers
 
 from data_prep import silence
-from dbt_tf.cli.jobs import Job
 from dbt_tf.modeling.split import split_model
 from dbt_tf.training import assembly
+from dbt_tf.training.jobs import Job
 from dbt_tf.utils.errors import InputError
 from experiments import cifar, face_inception, face_sphere64, imagenet, speaker, split_depth, toy
 

@@ -16,8 +16,8 @@ import numpy as np
 import pytest
 
 from data_prep import background
-from dbt_tf.data.datasets.folders import ImageFiles, find_media
-from dbt_tf.data.datasets.labelled import Labelled, LabelledData
+from dbt_tf.data.examples import Labelled, LabelledData
+from dbt_tf.data.folders import ImageFiles, find_media
 from dbt_tf.data.formats.audio import SoundFiles
 from dbt_tf.data.names import IMAGE, SOUND
 from dbt_tf.training import assembly

@@ -2,9 +2,11 @@
 
     PYTHONPATH=RELEASE:tests/support python tests/released/make.py tests/released/COMMIT.tar.xz
 
-RELEASE is a checkout of a released commit. An archive is made once, and never again by later code.
+RELEASE is a checkout of a released commit. An archive is made once, and never again by later code. This
+script is as it ran for the newest archive, and imports that release's names.
 """
 
+import importlib
 import json
 import os
 import shutil
@@ -18,13 +20,15 @@ import keras
 import made_up
 import networks
 import numpy as np
+import tiny_hub
 from commands import run
-from data_prep.faces import FaceFinder  # where the release has it
 
 import dbt_tf
 from experiments.study import ledger, plan
 
 TINY = "--backbone tiny.keras --set split=1 batch_size=4 head_width=4"
+FACES = "experiments.face_ms1mv2 --noise noise --preset small"
+SMALL_FACES = "--set image_size=16 embedding_size=16 batch_size=8 learning_rate=0.01 validation_share=0.4"
 MADE = {
     "noise": "data_prep.background scenes --out noise --count 24 --size 16 --min-side 8",
     "silence": "data_prep.silence voices --out silence",
@@ -32,14 +36,29 @@ MADE = {
     "finished": f"dbt_tf train photos --noise noise --outside scenes --out finished {TINY} steps=30",
     "comparison": f"dbt_tf compare photos --out comparison --seeds 2 --methods dbt {TINY} steps=3",
     "toy": "experiments.toy --out toy --seeds 1 --set steps=5",
+    "pretrained": "dbt_tf train photos --backbone dinov2 --noise noise --out pretrained",
+    "face_run": f"{FACES} --data pack --out face_run {SMALL_FACES} steps=4",
 }
 CUT_SHORT = {
     "cut_images": "experiments.cifar --data photos --noise noise --out cut_images --preset small-resnext "
     "--method dbt+background-class --set image_size=16 batch_size=4 learning_rate=0.01",
     "cut_sounds": "dbt_tf train voices --noise silence --out cut_sounds --backbone ear.keras "
     "--set split=1 batch_size=4 head_width=4 frames=65",
+    "cut_groups": rf"dbt_tf train photos/train --group (\d)\.png --out cut_groups {TINY}",
+    "cut_fraction": "experiments.cifar --data photos --noise scenes --out cut_fraction "
+    "--preset small-resnext --set image_size=16 batch_size=4 learning_rate=0.01 fraction=1/2",
+    "cut_pack": f"{FACES} --data pack --out cut_pack {SMALL_FACES}",
+    "cut_people": f"{FACES} --data people --out cut_people {SMALL_FACES}",
+    "cut_speakers": "experiments.speaker --data voices --out cut_speakers --preset small "
+    "--set batch_size=4 frames=65",
 }
-ASKED = ["dbt_tf predict finished photos/test scenes --format json", "dbt_tf report comparison"]
+ASKED = [
+    "dbt_tf predict finished photos/test scenes --format json",
+    "dbt_tf predict pretrained photos/test scenes --format json",
+    "dbt_tf predict pretrained photos/test scenes --format json --early-exit",
+    "dbt_tf predict face_run portraits --format json --gallery portraits/0 --gate-score softmax",
+    "dbt_tf report comparison",
+]
 
 
 def write_inputs():
@@ -51,6 +70,10 @@ def write_inputs():
         )
     for person, shot in np.ndindex(2, 2):
         made_up.save(Path(f"portraits/{person}/{shot}.png"), made_up.crop(person, shot))
+    for person, shot in np.ndindex(13, 2):
+        made_up.save(Path(f"people/{person}/{shot}.png"), made_up.face(person, shot))
+    made_up.write_faces(Path("pack"))
+    tiny_hub.write_dinov2(Path("dinov2"))
     for name, shape in {"tiny": (16, 16, 3), "ear": (257, None, 1)}.items():
         stack = [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.Conv2D(4, 3)]
         keras.Sequential([keras.Input(shape), *stack]).save(f"{name}.keras")
@@ -99,7 +122,9 @@ def kept(member):
 def main(archive):
     keras.utils.set_random_seed(0)
     write_inputs()
-    with mock.patch.object(FaceFinder, "landmarks", lambda _, x, __: [np.array(made_up.TEMPLATE)] * len(x)):
+    finder = importlib.import_module("dbt_tf.inference.faces.finder")
+    face = finder.Face(np.array([0, 0, 112, 112]), np.array(made_up.TEMPLATE))
+    with mock.patch.object(finder.FaceFinder, "sure", lambda _, photos: [[face]] * len(photos)):
         for command in MADE.values():
             run(command)
     cut = {name: f"{command} steps=4 checkpoint_every=2" for name, command in CUT_SHORT.items()}
@@ -121,5 +146,6 @@ def main(archive):
 if __name__ == "__main__":
     archive = Path(sys.argv[1]).resolve()
     os.chdir(folder := tempfile.mkdtemp())
-    main(archive)
+    with networks.narrowed():
+        main(archive)
     shutil.rmtree(folder)

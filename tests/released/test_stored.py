@@ -13,7 +13,7 @@ from made_up import TEMPLATE, crop
 from networks import rows
 from PIL import Image
 
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.recipes.own import OwnImageRecipe
 from dbt_tf.recipes.recipe import ClassificationRecipe, SpeakerRecipe, ToyRecipe

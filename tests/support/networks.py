@@ -1,5 +1,9 @@
 """Tiny models and batches for the library's tests."""
 
+from contextlib import contextmanager
+from functools import partial
+from unittest import mock
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -66,3 +70,14 @@ def assert_same_weights(first, second, atol=1e-5):
     for a, b in zip(first.weights, second.weights, strict=True):
         assert np.isfinite(a.numpy()).all(), a.path
         np.testing.assert_allclose(a.numpy(), b.numpy(), atol=atol, err_msg=a.path)
+
+
+@contextmanager
+def narrowed():
+    """Shrinks the small face and speaker networks, so that their checkpoints fit in a released archive."""
+    embedders, classifiers = dbt_tf.backbones._EMBEDDERS, dbt_tf.backbones._CLASSIFIERS
+    with (
+        mock.patch.dict(embedders, iresnet_small=partial(embedders["iresnet_small"], width=2)),
+        mock.patch.dict(classifiers, vggm_small=partial(classifiers["vggm_small"], narrowing=48)),
+    ):
+        yield

@@ -18,16 +18,16 @@ from made_up import (
     write_ytf,
 )
 
-from dbt_tf.cli.jobs import resolve_recipe
-from dbt_tf.data.datasets.faces.ijb import IJB
-from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
-from dbt_tf.data.datasets.faces.pairs import read_bin
-from dbt_tf.data.datasets.faces.people import open_people
-from dbt_tf.data.datasets.faces.ytf import open_videos
-from dbt_tf.data.datasets.folders import ImageFiles, ImageFolder
-from dbt_tf.data.datasets.layouts import list_data
-from dbt_tf.data.datasets.screening import screen_images, screen_sounds
+from dbt_tf.data.faces.ijb import IJB
+from dbt_tf.data.faces.pair_lists import read_pair_list
+from dbt_tf.data.faces.pairs import read_bin
+from dbt_tf.data.faces.people import open_people
+from dbt_tf.data.faces.ytf import open_videos
+from dbt_tf.data.folders import ImageFiles, ImageFolder
+from dbt_tf.data.layouts import list_data
 from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.data.screening import screen_images, screen_sounds
+from dbt_tf.training.jobs import resolve_recipe
 from dbt_tf.utils.errors import InputError
 
 IMAGE = encoded(texture(0, 2, 2))

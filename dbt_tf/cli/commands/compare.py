@@ -13,12 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.experiment import add_recipe_flags
-from dbt_tf.cli.jobs import Job
-from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
 from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.training.cluster import require_one_host
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked, require_unlocked
 

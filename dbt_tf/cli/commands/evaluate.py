@@ -14,9 +14,9 @@ from typing import Any
 from dbt_tf.cli.layout_flags import add_layout_flags, choices_of
 from dbt_tf.cli.scoring import add_gate_flags, print_evaluation
 from dbt_tf.cli.startup import Existing
-from dbt_tf.data.datasets.layouts import find_layout, list_data
+from dbt_tf.data.layouts import find_layout, list_data
+from dbt_tf.deploy.options import Options
 from dbt_tf.runs.finished import FaceRun, Run
-from dbt_tf.scoring.options import Options
 from dbt_tf.utils.environment import require_extra, start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
@@ -71,8 +71,8 @@ def add_flags(parser: Any) -> None:
 def main(args: argparse.Namespace) -> None:
     models = _check(args)
     start_tensorflow()
+    from dbt_tf.deploy.scoring.embedders import open_embedder
     from dbt_tf.reporting.report import refresh_report
-    from dbt_tf.scoring.embedders import open_embedder
 
     files = [model for model in models if isinstance(model, Path)]
     embedders = {path: open_embedder(path, _CENTRES.get(args.pixels), args.bgr) for path in files}
@@ -131,8 +131,14 @@ def _open(path: Path, args: argparse.Namespace, on_faces: list[str]) -> Run | Pa
 
 
 def _face_protocols(args: argparse.Namespace, models: list[Any]) -> list[Any]:
-    from dbt_tf.scoring import distractors
-    from dbt_tf.scoring.protocols import YTF, Angles, IJBVerification, PairVerification, held_out_people
+    from dbt_tf.deploy.scoring import distractors
+    from dbt_tf.deploy.scoring.protocols import (
+        YTF,
+        Angles,
+        IJBVerification,
+        PairVerification,
+        held_out_people,
+    )
 
     protocols: list[Any] = [PairVerification(path, args.images) for path in args.pairs]
     if args.ijb:
@@ -154,10 +160,10 @@ def _face_protocols(args: argparse.Namespace, models: list[Any]) -> list[Any]:
 
 
 def _on_run(args: argparse.Namespace, run: Run) -> list[Any]:
-    from dbt_tf.inference.inputs import open_inputs
-    from dbt_tf.scoring.accuracy import score_labelled
-    from dbt_tf.scoring.gate import Calibration, score_outside
-    from dbt_tf.scoring.overlap import unseen
+    from dbt_tf.deploy.inputs import open_inputs
+    from dbt_tf.deploy.overlap import unseen
+    from dbt_tf.deploy.scoring.accuracy import score_labelled
+    from dbt_tf.deploy.scoring.gate import Calibration, score_outside
 
     evaluations = []
     if args.labelled:

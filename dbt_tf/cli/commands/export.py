@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.scoring import add_exit_flag, add_gate_flags, options_of
-from dbt_tf.exporting import PACKAGES
+from dbt_tf.deploy.exporting import PACKAGES
 from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.runs.finished import Run
@@ -52,12 +52,12 @@ def main(args: argparse.Namespace) -> None:
     sample = _sample(args, run, kind)
     require_extra(kind, *PACKAGES[kind])
     start_tensorflow()
-    from dbt_tf.exporting.export import export
-    from dbt_tf.exporting.int8 import export_int8
-    from dbt_tf.exporting.portable import portable
-    from dbt_tf.exporting.serving import Serving
-    from dbt_tf.scoring.gate import Calibration
-    from dbt_tf.scoring.stages import Stages, gated
+    from dbt_tf.deploy.exporting.export import export
+    from dbt_tf.deploy.exporting.int8 import export_int8
+    from dbt_tf.deploy.exporting.portable import portable
+    from dbt_tf.deploy.exporting.serving import Serving
+    from dbt_tf.deploy.scoring.gate import Calibration
+    from dbt_tf.deploy.thresholds import Stages, gated
 
     stages = gated(run, Calibration.of(run, options), args.early_exit) if gate else Stages(run.predictor())
     limit = None if stages.threshold is None else (gate, stages.threshold)

@@ -14,9 +14,9 @@ import sys
 from pathlib import Path
 
 from dbt_tf.cli.scoring import add_exit_flag, add_gate_flags, options_of, share
+from dbt_tf.deploy.options import FALSE_MATCH_RATE
 from dbt_tf.reporting.records import WRITERS
 from dbt_tf.runs.finished import Run
-from dbt_tf.scoring.options import FALSE_MATCH_RATE
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 
@@ -42,7 +42,7 @@ def main(args: argparse.Namespace) -> None:
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
     start_tensorflow()
-    from dbt_tf.scoring.predictions import TrainedModel
+    from dbt_tf.deploy.model import TrainedModel
 
     rows, unreadable = TrainedModel(run).rows_for(args.files, options)
     WRITERS[args.format](rows, sys.stdout)

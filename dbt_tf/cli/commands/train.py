@@ -11,10 +11,10 @@ import json
 from dataclasses import replace
 
 from dbt_tf.cli.experiment import add_recipe_flags, print_scores
-from dbt_tf.cli.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.cli.scoring import print_evaluation
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
+from dbt_tf.training.own_data import DATA_HELP, OwnTrainer, add_own_flags
 from dbt_tf.utils.errors import InputError
 
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.datasets.folders import open_splits
-from dbt_tf.data.datasets.labelled import LabelledData
+from dbt_tf.data.examples import LabelledData
+from dbt_tf.data.folders import open_splits
 from dbt_tf.data.names import is_tfds
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.errors import InputError
@@ -14,7 +14,7 @@ from dbt_tf.utils.errors import InputError
 def open_benchmark(path: Path, settings: ClassificationRecipe) -> LabelledData:
     """`path` is a set of tensorflow-datasets, or holds a folder per split with a folder per class in each."""
     if is_tfds(path):
-        from dbt_tf.data.datasets.tfds import open_tfds  # folders need no TensorFlow
+        from dbt_tf.data.formats.tfrecords import open_tfds  # folders need no TensorFlow
 
         train, test, names = open_tfds(path, settings.test_split)
     else:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.data.datasets.screening import Screened, screen_images
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Chain, Images, Subset
 from dbt_tf.data.formats.recordio import Pack
+from dbt_tf.data.screening import Screened, screen_images
 from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.storage import read_json

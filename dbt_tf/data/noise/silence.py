@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbt_tf.data.datasets.folders import list_media
-from dbt_tf.data.datasets.screening import MARKED_SECONDS, screen_sounds
+from dbt_tf.data.folders import list_media
 from dbt_tf.data.formats.audio import RATE, Clips, SoundFiles, Sounds
 from dbt_tf.data.names import SOUND
 from dbt_tf.data.noise.likeness import Traits, cut_up_like
 from dbt_tf.data.noise.sets import INDEX, Noise, hold_out, read_index, refuse_labelled
+from dbt_tf.data.screening import MARKED_SECONDS, screen_sounds
 from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import Pace, say

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.cli.jobs import Job, Trainer
 from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.runs.finished import Run
-from dbt_tf.tasks.faces import FaceTask
-from dbt_tf.tasks.images import ImageTask
-from dbt_tf.tasks.task import Network
+from dbt_tf.training.jobs import Job, Trainer
+from dbt_tf.training.tasks.faces import FaceTask
+from dbt_tf.training.tasks.images import ImageTask
+from dbt_tf.training.tasks.task import Network
 from dbt_tf.utils.fingerprints import digest
 from experiments.study.design import Arm, Trial
 from experiments.study.ideas import models

@@ -8,12 +8,12 @@ import pytest
 from made_up import face, save, texture, voice
 
 import dbt_tf
+from dbt_tf.deploy.scoring.gate import Calibration
+from dbt_tf.deploy.thresholds import gated
 from dbt_tf.evaluation.early_exit import Costs, head_keep, time_share
 from dbt_tf.modeling.cost import multiplications
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.runs.finished import Run
-from dbt_tf.scoring.gate import Calibration
-from dbt_tf.scoring.stages import gated
 
 
 def rows_of(dbt, command):

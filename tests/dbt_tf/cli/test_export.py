@@ -17,7 +17,7 @@ from made_up import encoded, face, save, texture, voice
 from PIL import Image
 
 from dbt_tf.data.formats.images import resize
-from dbt_tf.exporting import formats
+from dbt_tf.deploy.exporting import formats
 
 
 def saved_model(path, **batch):

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from made_up import TEMPLATE, crop, save
 
+from dbt_tf.deploy.faces.finder import Face, FaceFinder
+from dbt_tf.deploy.faces.gallery import Gallery
 from dbt_tf.evaluation.features import unit
-from dbt_tf.inference.faces.finder import Face, FaceFinder
-from dbt_tf.scoring.gallery import Gallery
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from dbt_tf import backbones
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.inference.runners import ImageRunner
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.deploy.runners import ImageRunner
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 
 

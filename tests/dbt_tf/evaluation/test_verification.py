@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import KFold
 
-from dbt_tf.data.datasets.faces.pairs import read_bin
+from dbt_tf.data.faces.pairs import read_bin
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dbt_tf.exporting.int8 import moved
+from dbt_tf.deploy.exporting.int8 import moved
 
 STOPPED = np.finfo(np.float32).min
 

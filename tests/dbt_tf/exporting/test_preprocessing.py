@@ -8,7 +8,7 @@ from dbt_tf.data.formats.audio import FULL_SCALE, Clips
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
-from dbt_tf.exporting.preprocessing import resized, whole_sound
+from dbt_tf.deploy.exporting.preprocessing import resized, whole_sound
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 

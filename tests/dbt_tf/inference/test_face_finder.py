@@ -4,9 +4,9 @@ from made_up import texture
 from mtcnn import MTCNN
 from mtcnn.stages import StageONet, StagePNet, StageRNet
 
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.inference.faces import networks
-from dbt_tf.inference.faces.finder import FaceFinder
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.deploy.faces import networks
+from dbt_tf.deploy.faces.finder import FaceFinder
 
 
 def test_photos_without_a_face_give_no_boxes_however_small():

@@ -8,7 +8,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import LedoitWolf
 from sklearn.preprocessing import normalize
 
-from dbt_tf.inference.gate_scores import energy, knn, mahalanobis, softmax
+from dbt_tf.deploy.gate_scores import energy, knn, mahalanobis, softmax
 
 
 def test_scores_of_logits_keep_confident_answers_apart():

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from made_up import crop, save, texture, write_ijb, write_ytf
 
-from dbt_tf.data.datasets.faces.ijb import IJB
-from dbt_tf.data.datasets.faces.ytf import open_videos
-from dbt_tf.data.datasets.folders import ImageFolder
-from dbt_tf.inference.runners import ImageRunner
-from dbt_tf.scoring import distractors
-from dbt_tf.scoring.protocols import YTF, IJBVerification
-from dbt_tf.scoring.receptive_fields import strongest_fields
+from dbt_tf.data.faces.ijb import IJB
+from dbt_tf.data.faces.ytf import open_videos
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.deploy.scoring import distractors
+from dbt_tf.deploy.scoring.protocols import YTF, IJBVerification
+from dbt_tf.deploy.scoring.receptive_fields import strongest_fields
 from dbt_tf.utils.errors import InputError
 
 PIXELS = ImageRunner(lambda x: keras.ops.reshape(x[:, 14::28, 14::28] - 128, (-1, 48)), size=112, rows=5)

@@ -8,12 +8,12 @@ import tensorflow_datasets as tfds
 from made_up import face, texture, write_classes
 from sklearn.metrics import top_k_accuracy_score
 
-from dbt_tf.data.datasets.layouts import list_data
-from dbt_tf.data.datasets.splits import split_up
+from dbt_tf.data.layouts import list_data
 from dbt_tf.data.pipeline.framing import centre_crop, random_crop
+from dbt_tf.data.splits import split_up
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.recipes.recipe import ClassificationRecipe
-from dbt_tf.tasks.images import ImageTask
+from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.utils.errors import InputError
 
 RECIPE = ClassificationRecipe(method="baseline", backbone="resnet8", image_size=16, batch_size=6)

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 from made_up import TINY, save, texture
 
-from dbt_tf.tasks.detector_check import check_detector
-from dbt_tf.tasks.faces import FaceTask
+from dbt_tf.training.tasks.detector_check import check_detector
+from dbt_tf.training.tasks.faces import FaceTask
 
 
 def by_sharpness(images):

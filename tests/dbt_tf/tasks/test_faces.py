@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from made_up import EACH, PEOPLE, TINY, face, save, write_noise
 
-from dbt_tf.tasks.faces import FaceTask
+from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 
 

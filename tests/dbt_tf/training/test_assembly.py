@@ -8,8 +8,8 @@ import tensorflow as tf
 from made_up import TINY
 
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.training import assembly
+from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 
 

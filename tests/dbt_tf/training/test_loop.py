@@ -12,9 +12,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.runs import checkpoints
-from dbt_tf.tasks.faces import FaceTask
 from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
+from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 
 

@@ -13,11 +13,11 @@ from made_up import TINY, write_speakers
 from dbt_tf.data.pipeline.shards import Shard
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.tasks.faces import FaceTask
-from dbt_tf.tasks.sounds import SoundTask
 from dbt_tf.training import assembly, loop
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.step import step_function
+from dbt_tf.training.tasks.faces import FaceTask
+from dbt_tf.training.tasks.sounds import SoundTask
 from dbt_tf.utils.errors import InputError
 
 NO_BATCH_NORM = {"backbone": "sphere_small", "split": 2}

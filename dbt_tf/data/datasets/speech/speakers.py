@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.datasets.labelled import Labelled, LabelledData
-from dbt_tf.data.datasets.speech.corpora import Utterance, recognise
+from dbt_tf.data.examples import Labelled, LabelledData
 from dbt_tf.data.formats.audio import SoundFiles
+from dbt_tf.data.layouts.speech import Utterance, recognise
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from made_up import TEMPLATE, save, texture
 
-from dbt_tf.data.datasets.faces.alignment import check_aligned, similarity, warp
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.faces.alignment import check_aligned, similarity, warp
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.utils.errors import InputError
 
 

@@ -5,8 +5,8 @@ import pytest
 from made_up import encoded, save, texture, write_classes, write_noise
 from PIL import Image
 
-from dbt_tf.data.datasets import folders
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data import folders
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats import image_files
 from dbt_tf.utils.errors import InputError
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from dbt_tf.data.datasets.faces.pair_lists import read_pair_list
+from dbt_tf.data.faces.pair_lists import read_pair_list
 from dbt_tf.utils.errors import InputError
 
 PHOTOS = SimpleNamespace(root="lfw", paths=[f"P{p}/P{p}_{n:04d}.jpg" for p in range(10) for n in (1, 12)])

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from made_up import EACH, encoded, texture
 
-from dbt_tf.data.datasets.faces import pairs as pairs_module
-from dbt_tf.data.datasets.faces.pairs import draw_pairs, read_bin
-from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.examples import Labelled
+from dbt_tf.data.faces import pairs as pairs_module
+from dbt_tf.data.faces.pairs import draw_pairs, read_bin
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.utils.errors import InputError
 

@@ -4,8 +4,8 @@ import soundfile
 from made_up import voice
 from PIL import Image
 
-from dbt_tf.data.datasets import screening
-from dbt_tf.data.datasets.folders import ImageFiles
+from dbt_tf.data import screening
+from dbt_tf.data.folders import ImageFiles
 
 GREYS = np.array([[0, 90], [170, 255]], np.uint8).repeat(16, 0).repeat(16, 1)
 RGB = np.stack([GREYS, GREYS.T, 255 - GREYS], axis=2)

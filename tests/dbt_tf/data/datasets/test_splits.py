@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from made_up import face, save, write_classes
 
-from dbt_tf.data.datasets.layouts import Choices, list_data
-from dbt_tf.data.datasets.splits import split_up
+from dbt_tf.data.layouts import Choices, list_data
+from dbt_tf.data.splits import split_up
 from dbt_tf.utils.errors import InputError
 
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import entries, tree
 
-from dbt_tf.data.datasets.layouts import list_data
 from dbt_tf.data.formats import tables
+from dbt_tf.data.layouts import list_data
 from dbt_tf.utils.errors import InputError
 
 CLEAN = [("train", "cat", "a/1.jpg"), ("train", "wild dog", "b/2 2.png")]

@@ -3,7 +3,7 @@ import unicodedata
 import pytest
 from made_up import entries, tree
 
-from dbt_tf.data.datasets.layouts import Choices, list_data
+from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
 
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import EACH, MAGIC, PEOPLE, chunk, face, record, write_chunks
 
-from dbt_tf.data.datasets.labelled import Labelled
+from dbt_tf.data.examples import Labelled
 from dbt_tf.data.formats import recordio
 from dbt_tf.data.formats.recordio import Pack, write_pack
 from dbt_tf.utils.errors import InputError

@@ -5,9 +5,9 @@ import pytest
 import soundfile
 from made_up import voice, write_with_ffmpeg
 
-from dbt_tf.data.datasets.screening import screen_sounds
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SoundFiles
 from dbt_tf.data.formats.sound_files import read_mono
+from dbt_tf.data.screening import screen_sounds
 
 TIME = np.arange(6 * RATE) / RATE
 SWEEP = 0.3 * np.sin(2 * np.pi * (200 + 100 * TIME) * TIME)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from made_up import MAGIC, chunk, encoded, record, texture, write_chunks
 from PIL import Image
 
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Chain, Images
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.pipeline import decoding

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from made_up import EACH, PEOPLE, face, texture
 
-from dbt_tf.data.datasets.folders import ImageFolder
+from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.data.pipeline.python_calls import call_reader, reader_errors

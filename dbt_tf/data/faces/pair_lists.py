@@ -1,0 +1,83 @@
+"""Text lists of photo pairs: LFW's `pairs.txt`, CPLFW's two lines to a pair, or two paths and a label."""
+
+import math
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from dbt_tf.data.faces.pairs import Pairs
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.formats.lists import Names, Row, read_rows
+from dbt_tf.evaluation.verification import FOLDS
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
+
+_FILE, _COUNT = r"\S+\.[a-z]{3,4}", r"\d{1,9}"
+_FORMS = {
+    f"{_COUNT}( {_COUNT})?": "",  # LFW's first line: the folds, and the pairs of each kind in one
+    rf"\S+ {_COUNT} (\S+ )?{_COUNT}": "`name i j` or `name i name j`",
+    f"{_FILE} {_FILE} [01]": "`path path 0|1`",
+    f"{_FILE} [01]": "`file 0|1` on two lines",
+}
+
+
+def read_pair_list(path: Path, photos: ImageFolder) -> Pairs:
+    """The pairs, in an order in which each of ten contiguous folds has both kinds."""
+    rows = list(read_rows(path, "|".join(_FORMS), " or ".join(filter(None, _FORMS.values()))))
+    counts = rows.pop(0) if "".join(rows[0].cells).isdecimal() and len(rows[0].cells) < 3 else None
+    finder = _Finder(photos)
+    if rows and all(len(row.cells) == 2 for row in rows):
+        if len(rows) % 2:
+            raise rows[-1].error("has no second line, though this list has two for each pair")
+        listed = [finder.two_lines(*rows[at : at + 2]) for at in range(0, len(rows), 2)]
+    else:
+        listed = [finder.one_line(row) for row in rows]
+    if counts and (announced := 2 * math.prod(map(int, counts.cells))) != len(listed):
+        raise counts.error(f"announces {announced:,} pairs, but the file has {len(listed):,}. Is it whole?")
+    table = np.array(listed, int).reshape(-1, 3)
+    table = table[_fold_order(path, same=table[:, 2] == 1)]
+    return Pairs(photos, table[:, :2], table[:, 2] == 1)
+
+
+def _fold_order(path: Path, same: np.ndarray) -> np.ndarray:
+    order = np.arange(len(same))
+    if min(same.sum(), (~same).sum()) < FOLDS:
+        raise InputError(
+            f"{path}: has {same.sum():,} same and {(~same).sum():,} different pairs. "
+            f"Expected {FOLDS} or more of each"
+        )
+    if all(fold.any() and not fold.all() for fold in np.array_split(same, FOLDS)):
+        return order
+    say(f"{path}: is not in {FOLDS} mixed folds, so each fold gets a tenth of each kind of pair, in order")
+    tenths = zip(np.array_split(order[same], FOLDS), np.array_split(order[~same], FOLDS), strict=True)
+    return np.concatenate([part for fold in tenths for part in fold])
+
+
+class _Finder:
+    """Turns rows into (photo, photo, same)."""
+
+    def __init__(self, photos: ImageFolder) -> None:
+        self._paths = Names(photos.paths, photos.root)
+        self._files = Names((PurePosixPath(path).name for path in photos.paths), photos.root)
+        self._stems = Names((PurePosixPath(path).stem for path in photos.paths), photos.root)
+
+    def one_line(self, row: Row) -> tuple[int, int, bool]:
+        match row.cells:
+            case [first, second, label] if not second.isdecimal():
+                return self._file(first, row), self._file(second, row), label == "1"
+            case [name, i, j]:
+                return self._numbered(name, i, row), self._numbered(name, j, row), True
+            case [name, i, other, j]:
+                return self._numbered(name, i, row), self._numbered(other, j, row), False
+        raise row.error("names one photo or none, but other lines name two")
+
+    def two_lines(self, first: Row, second: Row) -> tuple[int, int, bool]:
+        if first.cells[1] != second.cells[1]:
+            raise second.error(f"its label is not that of its pair's other photo, in line {first.line}")
+        return self._file(first.cells[0], first), self._file(second.cells[0], second), first.cells[1] == "1"
+
+    def _file(self, name: str, row: Row) -> int:
+        return (self._paths if "/" in name else self._files).find(name, row)
+
+    def _numbered(self, name: str, number: str, row: Row) -> int:
+        return self._stems.find(f"{name}_{int(number):04d}", row)

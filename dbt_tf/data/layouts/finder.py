@@ -1,0 +1,134 @@
+"""Finds the files that a table names: by their path, its end, their bare name, or that without an ending."""
+
+from __future__ import annotations
+
+import filecmp
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.layouts.entries import composed
+from dbt_tf.data.layouts.masks import in_mask_folder, without_masks
+from dbt_tf.data.names import kind_of, shared_depth, split_in
+from dbt_tf.utils.files import is_hidden
+
+Parts = tuple[str, ...]
+Locate = Callable[[str, Row, str], str | None]  # from a cell, its row and any split, to a path
+
+_LEVELS_NEARBY = 4
+_MOST_COMPARED = 20
+
+
+class Finder:
+    """Its paths are relative to `root`, or absolute. It lists the `media` only if a name needs a search."""
+
+    def __init__(self, root: Path, media: Callable[[], Iterable[str]]) -> None:
+        self.root, self._media = root, functools.cache(lambda: list(media()))
+        self._endings = functools.cache(self._index)
+        self._spellings = functools.cache(_spellings)
+
+    @classmethod
+    def near(cls, table: Path) -> Finder:
+        """Searches below the table's folder or, if that holds no image or sound, below the one above."""
+
+        def media() -> list[str]:
+            below = _media_below(table.parent, ".")
+            above = _media_below(table.parent, "..") if all(map(in_mask_folder, below)) else []
+            return without_masks(above or below)
+
+        return cls(table.parent, media)
+
+    def knows(self, cell: str) -> bool:
+        return bool(self._ending_in(_parts(cell)[-1:]))
+
+    def exactly(self, folder: Path, cell: str) -> str | None:
+        """The file as Windows or macOS would find it: in any letter case that leaves no doubt."""
+        if not os.path.isfile(found := folder / (path := cell.replace("\\", "/"))):
+            found = Path("/") if path.startswith("/") else folder
+            for part in path.split("/"):
+                alike = [part] if os.path.exists(found / part) else self._spellings(found)[_folded(part)]
+                if len(alike) != 1:
+                    return None
+                found /= alike[0]
+        if not os.path.isfile(found):
+            return None
+        return (found.relative_to(self.root) if found.is_relative_to(self.root) else found).as_posix()
+
+    def way_to(self, folder: Path, cells: Sequence[str]) -> tuple[Locate, int]:
+        """How to find these cells of a table in `folder`, and how many of them that finds.
+
+        One way serves a whole column, or a missing `cat/1.jpg` would be taken for `dog/1.jpg`. It may drop
+        the folders that all paths start with, which are often those of another machine.
+        """
+        distinct = set(filter(None, cells))
+        if 2 * (found := sum(bool(self.exactly(folder, cell)) for cell in distinct)) > len(distinct):
+            return (lambda cell, *_: self.exactly(folder, cell)), found
+        paths = list(map(_parts, distinct))
+        shared = shared_depth(path[:-1] for path in paths)
+        counts = [sum(bool(self._ending_in(path[skip:])) for path in paths) for skip in range(shared + 1)]
+        skip = next((n for n, count in enumerate(counts) if 2 * count > max(counts)), 0)
+        return functools.partial(self._search, folder, skip), counts[skip]
+
+    def _search(self, folder: Path, skip: int, cell: str, row: Row, split: str) -> str | None:
+        if exact := self.exactly(folder, cell):
+            return exact
+        if len(found := self._ending_in(end := _parts(cell)[skip:])) > 1:  # another cell may name its folder
+            found = next(filter(None, (self._ending_in((_folded(x), *end)) for x in row.cells)), found)
+        ranks = {path: self._rank(folder, path, split) for path in found[: _MOST_COMPARED + 1]}
+        best = [path for path, rank in ranks.items() if rank == max(ranks.values()) and rank[0] >= 0]
+        if len(found) > _MOST_COMPARED:
+            best = found
+        for other in best[1:]:
+            if not filecmp.cmp(self.root / best[0], self.root / other, shallow=False):
+                raise row.error(
+                    f"{cell} could be {best[0]} or {other}. Write the whole path, or move the table into the "
+                    "right folder"
+                )
+        return best[0] if best else None
+
+    def _rank(self, folder: Path, path: str, split: str) -> tuple[int, bool]:
+        """A folder of the row's own split is best. A training row never means a test file."""
+        own = next(filter(None, map(split_in, path.split("/")[-2::-1])), None)
+        fit = -1 if (split, own) == ("train", "test") else int(own == (split or "train"))
+        return fit, (self.root / path).is_relative_to(folder)
+
+    def _ending_in(self, end: Parts) -> list[str]:
+        return self._endings(len(end)).get(end, []) if end else []
+
+    def _index(self, length: int) -> dict[Parts, list[str]]:
+        index = defaultdict(list)
+        for path in self._media():
+            *folders, name = _parts(path)[-length:]
+            for spelling in (name, name.rpartition(".")[0]):
+                index[*folders, spelling].append(path)
+        return index
+
+
+def _folded(name: str) -> str:
+    return composed(name).casefold()
+
+
+def _parts(path: str) -> Parts:
+    return tuple(part for part in _folded(path).replace("\\", "/").split("/") if part not in ("", "."))
+
+
+def _spellings(folder: Path) -> dict[str, list[str]]:
+    found = defaultdict(list)
+    for name in os.listdir(folder) if os.path.isdir(folder) else ():
+        found[_folded(name)].append(name)
+    return found
+
+
+def _media_below(root: Path, start: str) -> list[str]:
+    if (root / start).resolve() in (Path.home(), Path(root.resolve().anchor)) and start == "..":
+        return []
+    found = []
+    for folder, subfolders, files in os.walk(root / start, followlinks=True):
+        here = Path(folder).relative_to(root)
+        deep = len(here.relative_to(start).parts) == _LEVELS_NEARBY
+        subfolders[:] = [] if deep else [name for name in subfolders if not is_hidden(f"{name}/")]
+        found += [(here / name).as_posix() for name in files if kind_of(name) and not is_hidden(name)]
+    return sorted(found)

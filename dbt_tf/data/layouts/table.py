@@ -1,0 +1,175 @@
+"""Lists a table of files and labels, however a spreadsheet or a download has saved it."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.tables import read_table
+from dbt_tf.data.layouts import Choices
+from dbt_tf.data.layouts.columns import LABEL_TITLES, Columns, plain, spellings
+from dbt_tf.data.layouts.entries import Entry, Listing, Reading, left_out, main_kind, some
+from dbt_tf.data.layouts.finder import Finder, Locate
+from dbt_tf.data.names import FORMATS, kind_of
+from dbt_tf.data.screening import MAX_UNREADABLE_SHARE
+from dbt_tf.utils.errors import InputError
+
+MOST_TITLES = 5
+
+_FILE_TITLE = re.compile("file|path|image|img|name|audio|clip|id$")
+_JUDGED = 200  # rows, from all through the table
+
+
+class NotOfFiles(InputError):
+    """No column names the files."""
+
+
+@dataclass
+class Table(Reading):
+    """`titled` is as for `Labels`. `missing` are the files that it names in vain."""
+
+    source: str = ""
+    titled: bool = False
+    missing: list[str] = field(default_factory=list)
+
+    def require_files(self, file: Path) -> None:
+        count, total = len(self.missing), len(self.missing) + len(self.entries)
+        if count > min(max(2, MAX_UNREADABLE_SHARE * total), total - 1):
+            raise InputError(
+                f"{file}: {count:,} of its {total:,} files are not in or near its folder, such as "
+                f"{self.missing[0]}"
+            )
+        self.warnings += left_out(self.missing, "that are listed but do not exist")
+
+
+def list_table(file: Path, choices: Choices) -> Listing:
+    choices.refuse(f"{file} is a table", "label_pattern", "ignore_tables")
+    if kind_of(file.name):
+        raise InputError(
+            f"{file}: is one {kind_of(file.name)}. Expected a folder, or a table of files and labels"
+        )
+    table = read_labelled(file, Finder.near(file), choices)
+    table.require_files(file)
+    kind = main_kind(paths := [entry.path for entry in table.entries], file)
+    table.notes += left_out([path for path in paths if kind_of(path) != kind], f"not of the {kind} formats")
+    table.entries = [entry for entry in table.entries if kind_of(entry.path) == kind]
+    return Listing.of_files(file, file.parent, table, choices.group)
+
+
+def read_labelled(
+    file: Path, finder: Finder, choices: Choices, known: Collection[str] = (), hint: str = ""
+) -> Table:
+    """`known` is as for `Columns.labels`. `hint` is the split that the table's name or place speaks of."""
+    titles, columns = _open(file, finder)
+    path_at, locate = _path_column(columns, finder, choices.path_column)
+    group_at = columns.named(choices.group) if choices.group else None
+    others = [at for at in columns.filled if at != path_at and not kind_of(columns.values(at)[0])]
+    split_at, splits = columns.splits(others)
+    labels = columns.labels(
+        [at for at in others if at not in (split_at, group_at)], choices.label_column, known
+    )
+    classes, warnings = spellings(labels.values, file)
+
+    entries: dict[str, Entry] = {}
+    missing, repeated, unlabelled = [], [], []
+    for number, row in enumerate(columns.rows):
+        cell, split, typed = columns.values(path_at)[number], splits[number], labels.values[number]
+        if not cell or "\n" in cell:
+            raise row.error(
+                "its path runs over several lines. Is a quote left open above?" if cell else "has no path"
+            )
+        if not typed and (split or hint) != "test" and not choices.label_column:
+            raise row.error("has no label. To leave such rows out, name the column with --label-column")
+        if not (label := classes[typed]):
+            unlabelled.append(f"{cell} ({typed or 'blank'})")
+        elif (path := locate(cell, row, split or hint)) is None:
+            missing.append(cell)
+        else:
+            entry = Entry(split, label, path, "" if group_at is None else columns.values(group_at)[number])
+            if (earlier := entries.setdefault(path, entry)) != entry:
+                raise row.error(
+                    f"{path} is listed before as {earlier.label!r}, for {earlier.split or 'train'}"
+                )
+            repeated += [path] * (earlier is not entry)
+
+    layout = f"the table {file.name}, with files in column {columns.name(path_at)}, labels in {labels.source}"
+    layout += "" if split_at is None else f", splits in column {columns.name(split_at)}"
+    notes = left_out(repeated, "that an earlier row has listed")
+    notes += [f"Took line {title.line} as a remark: {' '.join(title.cells).strip():.60}" for title in titles]
+    warnings += left_out(unlabelled, "whose label means that they have none (if it is a class, rename it)")
+    return Table(layout, list(entries.values()), notes, warnings, labels.source, labels.titled, missing)
+
+
+def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
+    """Any titles above the header, and the columns."""
+    for names_file in (kind_of, finder.knows):  # only ids without an ending need a search
+
+        def is_data(cells: list[str]) -> bool:
+            return sum(map(bool, cells)) > 1 and any(map(names_file, cells))  # noqa: B023
+
+        rows = read_table(file, is_data)
+        if (
+            start := next((n for n, row in enumerate(rows[:_JUDGED]) if is_data(row.cells)), None)
+        ) is not None:
+            break
+    else:
+        raise NotOfFiles(
+            f"{file}: expected rows of a path and a label, as in `cats/1.jpg,cat`. No cell names a file in "
+            f"or near its folder, of {', '.join(FORMATS.values())}"
+        )
+    remarks = [row for row in rows[:start] if row.cells[0].startswith("#")]
+    if remarks and remarks[-1] is rows[start - 1] and (len(remarks) == 1 or _has_label_title(remarks[-1])):
+        remarks.pop()  # it may be the header
+    remarks += [x for x in rows[start + 1 :][-1:] if plain(x.cells[0]) == "total"]
+    rows, start = [x for x in rows if x not in remarks], sum(x not in remarks for x in rows[:start])
+    # Rows whose file is missing may lie between the header and the first that is known to be data.
+    leading = rows[: min(start, MOST_TITLES)]
+    wide = [n for n, row in enumerate(leading) if len(row.cells) >= len(rows[start].cells) - 1]
+    full = [n for n in wide if sum(map(bool, rows[n].cells)) > 1]
+    titled = [n for n in full if _has_label_title(rows[n])]
+    at = next(iter(titled[::-1] or full[:: -1 if names_file is kind_of else 1]), None)
+    titles = rows[: start if at is None else at + 1]
+    for title in titles:
+        if any(finder.exactly(file.parent, cell) for cell in title.cells if cell):
+            raise title.error("names a file, but has no label or is of a format that cannot be read")
+    if at is None:
+        return titles + remarks, Columns([], rows[start:])
+    return titles[:-1] + remarks, Columns(_lined_up(rows[at].cells, rows[at + 1 :]), rows[at + 1 :])
+
+
+def _has_label_title(row: Row) -> bool:
+    return not set(map(plain, row.cells)).isdisjoint(LABEL_TITLES)
+
+
+def _lined_up(header: list[str], rows: list[Row]) -> list[str]:
+    """A header may be short of a first title, as R's is. Otherwise a label has been cut at the separator."""
+    titled = max(at for at, title in enumerate(header, start=1) if title)
+    if not (wide := [row for row in rows if any(row.cells[titled:])]):
+        return header
+    titled_files = kind_of(rows[0].cells[0]) and _FILE_TITLE.search(plain(header[0]))
+    if len(wide) == len(rows) == len({row.cells[0] for row in rows}) and header[0] and not titled_files:
+        return ["", *header]
+    if plain(header[-1]) in LABEL_TITLES:
+        raise wide[0].error("has more cells than the header. Put a label that holds the separator in quotes")
+    return header
+
+
+def _path_column(columns: Columns, finder: Finder, chosen: str | None) -> tuple[int, Locate]:
+    """The one that finds the most files."""
+    step = -(-len(columns.rows) // _JUDGED)
+    among = [columns.chosen("--path-column", chosen)] if chosen else columns.filled
+    with_ending = [at for at in among if any(map(kind_of, columns.values(at)[::step]))]
+    ids = [at for at in among if at not in with_ending and not columns.is_index(at)]
+    for kind in (with_ending, ids):
+        ways = {at: finder.way_to(columns.file.parent, columns.values(at)[::step]) for at in kind}
+        if most := max((count for _, count in ways.values()), default=0):
+            best, row = [at for at, (_, count) in ways.items() if 2 * count > most], columns.rows[0]
+            if len({ways[at][0](columns.values(at)[0], row, "") for at in best}) > 1:
+                raise InputError(
+                    f"{columns.file}: the columns {some(map(columns.name, best))} each name files, and any "
+                    "could be the input. Choose with --path-column"
+                )
+            return best[0], ways[best[0]][0]
+    example = columns.values((with_ending or among)[0])[0]
+    raise NotOfFiles(f"{columns.file}: none of its files is in or near its folder, such as {example}")

@@ -1,0 +1,72 @@
+"""Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from dbt_tf.deploy.exporting.serving import Serving
+
+Runtime = Callable[[np.ndarray], dict[str, Any]]
+
+
+class Format(NamedTuple):
+    write: Callable[[Serving, Path], None]
+    open: Callable[[Path, str], Runtime]  # from the file and its input's name
+
+
+def _write_saved_model(serving: Serving, path: Path) -> None:
+    archive = keras.export.ExportArchive()
+    for layer in serving.layers:
+        archive.track(layer)
+    archive.add_endpoint("serve", _function(serving), [serving.signature])
+    archive.write_out(str(path), verbose=False)
+
+
+def _open_saved_model(path: Path, name: str) -> Runtime:
+    model = tf.saved_model.load(str(path))
+    return lambda x: {key: y.numpy() for key, y in model.signatures["serving_default"](**{name: x}).items()}
+
+
+def _write_tflite(serving: Serving, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _write_saved_model(serving, Path(folder))
+        converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] * serving.int8
+        path.write_bytes(converter.convert())
+
+
+def _open_tflite(path: Path, name: str) -> Runtime:
+    from ai_edge_litert.interpreter import Interpreter
+
+    runner = Interpreter(model_path=str(path)).get_signature_runner()
+    return lambda batch: runner(**{name: batch})
+
+
+def _write_onnx(serving: Serving, path: Path) -> None:
+    from dbt_tf.deploy.exporting import to_onnx
+
+    path.write_bytes(to_onnx.converted(serving).SerializeToString())
+
+
+def _open_onnx(path: Path, name: str) -> Runtime:
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda batch: dict(zip(names, session.run(None, {name: batch}), strict=True))
+
+
+def _function(serving: Serving) -> Any:
+    return tf.function(lambda raw: serving(raw), [serving.signature], autograph=False)
+
+
+FORMATS = {
+    "savedmodel": Format(_write_saved_model, _open_saved_model),
+    "tflite": Format(_write_tflite, _open_tflite),
+    "onnx": Format(_write_onnx, _open_onnx),
+}

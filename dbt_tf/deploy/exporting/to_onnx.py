@@ -1,0 +1,108 @@
+"""Converts a `Serving` to ONNX, around the gaps of tf2onnx."""
+
+import logging
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import onnx
+import tensorflow as tf
+import tf2onnx
+from onnxruntime.quantization import quantize_dynamic
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+from dbt_tf.deploy.exporting.serving import Serving
+
+_OPSET = 17
+
+
+def converted(serving: Serving) -> onnx.ModelProto:
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    if serving.predictor.exit_below is None:
+        model = _straight(serving, [serving.signature], serving.int8)[0]
+    else:
+        model = _forked(serving)
+    model.doc_string = "Exported by dbt-tf"
+    return model
+
+
+def _forked(serving: Serving) -> onnx.ModelProto:
+    """tf2onnx loses shapes inside a branch, so the stem and each branch are converted apart, and joined."""
+
+    def early(raw: Any) -> dict[str, Any]:
+        return {f"early_{number:03}": x for number, x in enumerate(serving.early(raw))}
+
+    model, (condition, *state) = _straight(early, [serving.signature], serving.int8)
+    branches = {}
+    for name, some_pass in (("then_branch", True), ("else_branch", False)):
+        part = _straight(partial(serving.rest, some_pass), state, serving.int8 and some_pass)[0]
+        outputs = part.graph.output
+        branches[name] = _as_branch(part.graph, f"{name}/")
+        model.opset_import.extend([x for x in part.opset_import if x not in model.opset_import])
+    model.graph.node.append(
+        onnx.helper.make_node("If", [condition.name], [x.name for x in outputs], **branches)
+    )
+    del model.graph.output[:]
+    model.graph.output.extend(outputs)
+    return model
+
+
+def _as_branch(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
+    """A branch has no inputs, but reads the tensors around it."""
+    branch = onnx.compose.add_prefix_graph(graph, prefix)
+    for outer, inner in zip(graph.input, branch.input, strict=True):
+        branch.node.insert(0, onnx.helper.make_node("Identity", [outer.name], [inner.name]))
+    del branch.input[:]
+    return branch
+
+
+def _straight(
+    function: Callable[..., dict[str, Any]], inputs: list[tf.TensorSpec], int8: bool
+) -> tuple[onnx.ModelProto, list[tf.TensorSpec]]:
+    """For a function without a branch. Also describes its outputs, in the order of their names."""
+    # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
+    with _nested_functions_inlined():
+        traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*inputs)
+    outputs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in sorted(traced.structured_outputs.items())]
+    frozen = convert_variables_to_constants_v2(traced)
+    tensors = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
+    model, _ = tf2onnx.convert.from_graph_def(
+        _without_erfc(frozen.graph.as_graph_def()),
+        input_names=tensors[: len(inputs)],
+        output_names=tensors[len(inputs) :],
+        tensors_to_rename=dict(zip(tensors, (x.name for x in (*inputs, *outputs)), strict=True)),
+        opset=_OPSET,
+    )
+    return _quantised(model) if int8 else model, outputs
+
+
+def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
+    """Weights get 7 bits' range, as sums of 8 overflow on processors without VNNI."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "int8.onnx")
+        quantize_dynamic(model, path, ["Conv", "MatMul"], per_channel=True, reduce_range=True)
+        return onnx.load(path)
+
+
+@contextmanager
+def _nested_functions_inlined() -> Iterator[None]:
+    """Keras wraps a grouped convolution in a function for XLA, which freezing leaves as a call."""
+    before = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(True)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(before)
+
+
+def _without_erfc(graph: Any) -> Any:
+    """TensorFlow's GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+    for node in [node for node in graph.node if node.op == "Erfc"]:
+        erf = graph.node.add(name=f"{node.name}/erf", op="Erf", input=node.input, attr=node.attr)
+        one = graph.node.add(name=f"{node.name}/one", op="Const", attr={"dtype": node.attr["T"]})
+        one.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(1, node.attr["T"].type))
+        node.op, node.input[:] = "Sub", [one.name, erf.name]
+    return graph

@@ -1,0 +1,113 @@
+"""Rank-1 identification with distractors in the gallery (Table 2)."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from dbt_tf.data.examples import Labelled
+from dbt_tf.data.faces.alignment import check_aligned
+from dbt_tf.data.faces.ijb import IJB
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.formats.images import Images, Subset
+from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.deploy.scoring.protocols import Protocol
+from dbt_tf.evaluation.features import centres, unit
+from dbt_tf.evaluation.identification import Search, search
+from dbt_tf.runs.finished import Evaluation
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+
+NAME = "distractors"
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """Who is searched for, and among whom. `features` gives those of the probes and of the gallery."""
+
+    probe_people: np.ndarray
+    gallery_people: np.ndarray
+    features: Callable[[ImageRunner], tuple[np.ndarray, np.ndarray]]
+    portraits: Images  # one image for each probe
+    fingerprint: str
+
+
+def ijb_lineup(root: Path) -> Lineup:
+    ijb = IJB(root)
+    gallery, probes = (np.array(list(people.items()), "<i8") for people in ijb.gallery_and_probes())
+
+    def features(embed: ImageRunner) -> tuple[np.ndarray, np.ndarray]:
+        pooled = ijb.pool(embed.batches(ijb.faces, add_mirror=True))
+        return pooled[probes[:, 0]], pooled[gallery[:, 0]]
+
+    portraits = Subset(ijb.faces, np.unique(ijb.templates, return_index=True)[1][probes[:, 0]])
+    return Lineup(
+        probes[:, 1], gallery[:, 1], features, portraits, digest(ijb.fingerprint(), gallery, probes)
+    )
+
+
+def folder_lineup(gallery_root: Path, probe_root: Path) -> Lineup:
+    """Each has a folder per person. A person's gallery images make one template; a probe is one image."""
+    gallery, names = ImageFolder(gallery_root, whole=True).by_subfolder()
+    probes, probe_names = ImageFolder(probe_root, whole=True).by_subfolder()
+    if absent := sorted(set(probe_names) - set(names)):
+        raise InputError(f"{probe_root / absent[0]}: has no folder of its name in {gallery_root}")
+    refuse_shared(gallery.rows, probes.rows, "both in the gallery and a probe")
+    return _image_lineup(gallery, probes.rows, np.searchsorted(names, probe_names)[probes.labels])
+
+
+def people_lineup(people: Labelled) -> Lineup:
+    """Each person's first image is the gallery, and the others are probes."""
+    first = np.zeros(len(people.labels), bool)
+    first[np.unique(people.labels, return_index=True)[1]] = True
+    return _image_lineup(people.select(first), people.select(~first).rows, people.labels[~first])
+
+
+def refuse_shared(few: Images, many: Images, consequence: str) -> None:
+    """Finds copies of a file, but not the same picture saved anew."""
+    known = {hashlib.sha256(few.read(index)).digest(): index for index in range(len(few))}
+    for index in range(len(many)):
+        if (twin := known.get(hashlib.sha256(many.read(index)).digest())) is not None:
+            raise InputError(f"{few.name(twin)}: is the same file as {many.name(index)}, so {consequence}")
+
+
+class Distractors(Protocol):
+    name = NAME
+
+    def __init__(self, lineup: Lineup, folder: Path) -> None:
+        self.lineup, self.images = lineup, ImageFolder(folder, whole=True)
+        self.fingerprint = digest(lineup.fingerprint, self.images.fingerprint())
+
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        lineup, distractors = self.lineup, unit(embed(self.images, add_mirror=True))
+        probes, gallery = lineup.features(embed)
+        found = search(probes, lineup.probe_people, gallery, lineup.gallery_people, distractors)
+        metrics = {f"{NAME}/rank1": found.hits, f"{NAME}/rank1_without": found.right}
+        sizes = f"{len(probes):,} probes, {len(gallery):,} in the gallery, {len(distractors):,} distractors"
+        return Evaluation(
+            {name: float(hits.mean()) for name, hits in metrics.items()},
+            {f"{NAME}/rank1": sizes},
+            {name: values.tolist() for name, values in found._asdict().items()},
+        )
+
+
+def outcomes(evaluation: Evaluation) -> Search:
+    return Search(**{name: np.array(values) for name, values in evaluation.details.items()})
+
+
+def hits_on_hard_subset(evaluation: Evaluation, baseline: Evaluation) -> np.ndarray:
+    """The hard subset is the probes whose best match, for `baseline`, is a distractor."""
+    return outcomes(evaluation).hits[outcomes(baseline).distractor >= 0]
+
+
+def _image_lineup(gallery: Labelled, probes: Images, probe_people: np.ndarray) -> Lineup:
+    def features(embed: ImageRunner) -> tuple[np.ndarray, np.ndarray]:
+        templates = centres(embed.batches(gallery.rows, add_mirror=True), gallery.labels)
+        return unit(embed(probes, add_mirror=True)), templates
+
+    check_aligned(gallery.rows)
+    check_aligned(probes)
+    fingerprint = digest(gallery.fingerprint(), probes.fingerprint(), probe_people.astype("<i4"))
+    return Lineup(probe_people, np.arange(gallery.classes), features, probes, fingerprint)

@@ -1,0 +1,138 @@
+"""Verification on pairs, on IJB (Table 5) and YTF (Table 4), and the angles of Table 7."""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from pathlib import Path
+
+import numpy as np
+
+from dbt_tf.data.examples import Labelled
+from dbt_tf.data.faces.alignment import check_aligned
+from dbt_tf.data.faces.ijb import IJB
+from dbt_tf.data.faces.pair_lists import read_pair_list
+from dbt_tf.data.faces.pairs import over_used_images, read_bin
+from dbt_tf.data.faces.people import hold_out_people, open_people
+from dbt_tf.data.faces.ytf import open_videos
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.evaluation.angles import class_angles
+from dbt_tf.evaluation.features import centres, unit
+from dbt_tf.evaluation.roc import pair_scores, tar_at_far
+from dbt_tf.evaluation.statistics import mean_of_folds
+from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
+from dbt_tf.runs.finished import Evaluation, FaceRun
+from dbt_tf.utils.editions import edition_of, reading_as
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
+
+_FARS = tuple(f"1e-{power}" for power in range(6, 0, -1))
+
+
+class Protocol(ABC):
+    """Making one opens and checks all its data. `name` and `fingerprint` name its file in a run's folder."""
+
+    name: str
+    fingerprint: str
+
+    @abstractmethod
+    def evaluate(self, embed: ImageRunner) -> Evaluation: ...
+
+    def score(self, run: FaceRun) -> Evaluation:
+        return run.remembered(
+            self.name, self.fingerprint, lambda: self.evaluate(ImageRunner(run.load(), run.recipe.image_size))
+        )
+
+
+class PairVerification(Protocol):
+    """`path` is a `.bin`, or a list of pairs of the crops in `images`."""
+
+    name = "pairs"
+
+    def __init__(self, path: Path, images: Path | None) -> None:
+        if images is None or path.suffix.lower() == ".bin":
+            self._pairs = read_bin(path)
+        else:
+            self._pairs = over_used_images(read_pair_list(path, ImageFolder(images, whole=True)))
+            check_aligned(self._pairs.images)
+        self._path = path
+        self.fingerprint = digest(path.stem.lower(), self._pairs.fingerprint())
+
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        pairs, metric = self._pairs, f"{self._path.stem.lower()}/accuracy"
+        distances = pair_distances(embed(pairs.images, add_mirror=True), pairs.pairs)
+        score = mean_of_folds(fold_accuracies(distances, pairs.same), len(pairs.same))
+        note = score.interval_text(f"{len(pairs.same):,} pairs")
+        return Evaluation({metric: score.value}, {metric: note}, title=str(self._path))
+
+
+class IJBVerification(Protocol):
+    def __init__(self, root: Path) -> None:
+        self._ijb = IJB(root)
+        self._pairs, self._genuine = self._ijb.pairs()
+        self.name = self._ijb.name
+        self.fingerprint = digest(self._ijb.fingerprint(), self._pairs.astype("<i4"), self._genuine)
+
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        features = self._ijb.pool(embed.batches(self._ijb.faces, add_mirror=True))
+        points = tar_at_far(pair_scores(features, self._pairs), self._genuine, list(map(float, _FARS)))
+        impostors, evaluation = int((~self._genuine).sum()), Evaluation({})
+        for target, (tar, far) in zip(_FARS, points, strict=True):
+            evaluation.metrics[name := f"{self.name}/tar_at_far_{target}"] = tar
+            count = f"{round(far * impostors):,} of {impostors:,} impostor pairs"
+            evaluation.notes[name] = f"FAR reached {far:.2e}: {count}"
+        return evaluation
+
+
+class YTF(Protocol):
+    name = "ytf"
+
+    def __init__(self, root: Path, splits: Path | None = None) -> None:
+        self._splits = splits or root / "splits.txt"
+        self._videos = videos = open_videos(root, self._splits)
+        check_aligned(videos.frames.rows)
+        self.fingerprint = digest(videos.frames.fingerprint(), videos.pairs.astype("<i4"), videos.same)
+
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        videos = self._videos
+        features = centres(map(unit, embed.batches(videos.frames.rows)), videos.frames.labels)
+        folds = fold_accuracies(pair_distances(features, videos.pairs), videos.same)
+        score = mean_of_folds(folds, len(videos.same))
+        note = score.interval_text(f"{len(videos.same):,} pairs of {self._splits.name}")
+        return Evaluation({"ytf/accuracy": score.value}, {"ytf/accuracy": note})
+
+
+class Angles(Protocol):
+    name = "angles"
+
+    def __init__(self, people: Labelled) -> None:
+        check_aligned(people.rows)
+        self._people, self.fingerprint = people, people.fingerprint()
+
+    @classmethod
+    def of_folder(cls, root: Path) -> Angles:
+        return cls(open_people(root, whole=True))
+
+    def evaluate(self, embed: ImageRunner) -> Evaluation:
+        people = self._people
+        angles = class_angles(embed(people.rows, add_mirror=True), people.labels)
+        lone = int((np.bincount(people.labels) == 1).sum())
+        note = f"{lone:,} of {people.classes:,} people have one image, and count as 0"
+        metrics = {f"angles/{name}_degrees": value for name, value in angles.items()}
+        return Evaluation(metrics, {"angles/intra_degrees": note})
+
+
+def held_out_people(data: Path, runs: list[FaceRun]) -> Labelled:
+    """The people in `data` that each of `runs` set aside for validation."""
+    people_for = functools.cache(lambda _edition: open_people(data))
+    for run in runs:
+        if not (share := run.recipe.validation_share):
+            raise InputError(f"--held-out: {run.path} set nobody aside, as its validation_share is 0")
+        with reading_as(edition := edition_of(run.description)):
+            trained, held_out = hold_out_people(people_for(edition), share, data)
+            if trained.fingerprint() != run.description["fingerprints"]["data"]:
+                raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
+        if run.description["classes"] != runs[0].description["classes"]:
+            raise InputError(f"--held-out: {runs[0].path} and {run.path} set other people aside")
+    return held_out
