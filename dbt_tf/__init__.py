@@ -2,6 +2,11 @@
 
 The names in `__all__` are the public library. They load on first use, so that a command can print its
 help without importing TensorFlow.
+
+Example:
+    model = dbt_tf.train("photos", out="run", preset="pretrained")
+    model.predict("new.jpg")
+    model.export("model.onnx")
 """
 
 from __future__ import annotations
@@ -16,22 +21,33 @@ import wrapt
 if TYPE_CHECKING:
     from dbt_tf import backbones, heads, losses
     from dbt_tf.data.pipeline.mixing import mix_noise
-    from dbt_tf.deploy.model import load
+    from dbt_tf.api import compare, gate, load, read_noise, train
+    from dbt_tf.deploy.model import GatedModel
     from dbt_tf.modeling.batch import NOISE_LABEL
     from dbt_tf.modeling.model import DBTModel
 
 __version__ = "0.1.0"
-__all__ = ["NOISE_LABEL", "DBTModel", "backbones", "heads", "load", "losses", "mix_noise"]
+__all__ = [
+    "NOISE_LABEL",
+    "DBTModel",
+    "GatedModel",
+    "backbones",
+    "compare",
+    "gate",
+    "heads",
+    "load",
+    "losses",
+    "mix_noise",
+    "read_noise",
+    "train",
+]
 
 _HOMES = {
     "DBTModel": "modeling.model",
     "NOISE_LABEL": "modeling.batch",
-    "load": "deploy.model",
+    "GatedModel": "deploy.model",
     "mix_noise": "data.pipeline.mixing",
-}
-_WITH_TENSORFLOW = {
-    "load": "Install it, or export the run where it is installed.",
-    "mix_noise": "Without it, give `fit` NumPy batches of ({'labelled': x, 'noise': noise}, y).",
+    **dict.fromkeys(("train", "compare", "load", "gate", "read_noise"), "api"),
 }
 _SAVED_CLASSES = {
     "DBTModel": "modeling.model",
@@ -43,8 +59,11 @@ _SAVED_CLASSES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        if name in _WITH_TENSORFLOW and find_spec("tensorflow") is None:
-            raise ImportError(f"dbt_tf.{name} needs TensorFlow. {_WITH_TENSORFLOW[name]}")
+        if not _HOMES[name].startswith("modeling") and find_spec("tensorflow") is None:
+            raise ImportError(
+                f"dbt_tf.{name} needs TensorFlow. Without it, there is only DBTModel: give its `fit` NumPy "
+                "batches of ({'labelled': x, 'noise': noise}, y)."
+            )
         return getattr(importlib.import_module(f"dbt_tf.{_HOMES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"dbt_tf.{name}")

@@ -1,71 +1,156 @@
-"""Images or sounds with their classes, and a data set of those in splits."""
+"""The table of examples: a row for each file or record, with its class and its split."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Generic
+import functools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dbt_tf.data.screening import Rows, some_marks
 from dbt_tf.utils.fingerprints import digest
 
-_MARKED_ROWS = 1000
+SPLITS = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST, UNUSED = range(4)  # the values of `Examples.splits`
+
+
+class Rows(Protocol):
+    """Numbered inputs that can be read in any order: `Images`, `Sounds` or `Arrays`."""
+
+    def __len__(self) -> int: ...
+
+    def name(self, index: int) -> str: ...
+
+    def select(self, indices: np.ndarray) -> Rows: ...
+
+    def fingerprint(self) -> str: ...
+
+
+R = TypeVar("R", bound=Rows)
 
 
 @dataclass(frozen=True)
-class Labelled(Generic[Rows]):
-    """The classes are numbered from 0 without gaps."""
+class Labelled(Generic[R]):
+    """Some inputs with the numbers of their classes, such as one split of a table."""
 
-    rows: Rows
-    labels: np.ndarray
+    rows: R
+    labels: NDArray[np.int32]
 
     @classmethod
-    def numbered(cls, rows: Rows, keys: np.ndarray) -> Labelled[Rows]:
-        """Numbers the distinct `keys` in their sorted order."""
+    def numbered(cls, rows: R, keys: np.ndarray) -> Labelled[R]:
+        """Number the distinct `keys` from 0, in their sorted order."""
         return cls(rows, np.searchsorted(np.unique(keys), keys).astype(np.int32))
 
     @property
     def classes(self) -> int:
         return int(self.labels.max()) + 1
 
-    def select(self, mask: np.ndarray) -> Labelled[Rows]:
-        """The rows under `mask`. Classes that are left without any give up their number."""
-        return Labelled.numbered(self.rows.select(np.flatnonzero(mask)), self.labels[mask])
+    def select(self, mask: np.ndarray) -> Labelled[R]:
+        """Return the rows under `mask`, with the classes that remain numbered anew."""
+        return Labelled.numbered(select(self.rows, mask), self.labels[mask])
 
     def fingerprint(self) -> str:
         return digest(self.rows.fingerprint(), self.labels.astype("<i4"))
 
 
 @dataclass(frozen=True)
-class LabelledData:
-    """`splits` has `train`, and any of `validation` and `test`.
+class Examples(Generic[R]):
+    """One table for all labelled data. A layout fills it, `reading` checks and splits it, a run stores it.
 
     Args:
-        layout: The corpus that it was recognised as, if any.
+        source: The path that the user gave.
+        inputs: The image or sound of each row.
+        labels: Each row's place in `class_names`.
+        splits: Each row's split: TRAIN, VALIDATION, TEST, or UNUSED for a row that is left out.
+        class_names: Empty if the classes are anonymous, as the people of a face run are.
+        groups: Each row's speaker, scene or session, which a split keeps together.
+        paths: Each row's file, relative to `root` or absolute. None if the rows are records in packs.
+        file_hashes: A hash of each file's bytes, or of a sound's samples. None until all have been decoded.
+        decoded_hashes: A hash of each row's pixels or first samples, which a copy in another format shares.
+        layout: How the source was understood, in words.
         notes: What was decided on the user's behalf.
         warnings: What a reader of the scores must know.
+        background: The folders of noise that the source brings along, relative to `root`.
+        is_split: Whether the splits are final, and no longer only those that the source gave.
+        made_validation: Whether the validation split is ours, and not the source's.
+        inventory: Digests of the files that the source and the noise held when the table was made.
+        noise_files: For a run that has begun, the files that it took from each folder of noise.
     """
 
-    splits: dict[str, Labelled[Any]]
+    source: Path
+    inputs: R
+    labels: NDArray[np.int32]
+    splits: NDArray[np.uint8]
     class_names: list[str] = field(default_factory=list)
+    groups: NDArray[np.str_] | None = None
+    paths: list[str] | None = None
+    file_hashes: NDArray[np.str_] | None = None
+    decoded_hashes: NDArray[np.uint64] | None = None
     layout: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    background: list[str] = field(default_factory=list)
+    is_split: bool = False
+    made_validation: bool = False
+    inventory: list[str] | None = None
+    noise_files: list[list[str]] | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
 
     @property
-    def train(self) -> Labelled[Any]:
-        return self.splits["train"]
+    def root(self) -> Path:
+        return root_of(self.source)
+
+    @functools.cached_property
+    def parts(self) -> dict[str, Labelled[R]]:
+        """The splits that have any row, by name. Anonymous classes are numbered within each."""
+        parts = {}
+        for number, name in enumerate(SPLITS):
+            mask = self.splits == number
+            if mask.all():  # spares a large pack the copies
+                parts[name] = Labelled(self.inputs, self.labels)
+            elif mask.any() and self.class_names:
+                parts[name] = Labelled(select(self.inputs, mask), self.labels[mask])
+            elif mask.any():
+                parts[name] = Labelled(self.inputs, self.labels).select(mask)
+        return parts
 
     @property
-    def validation_rows(self) -> Any:
-        """Empty without that split."""
-        return self.splits["validation"].rows if "validation" in self.splits else ()
+    def train(self) -> Labelled[R]:
+        return self.parts["train"]
 
-    def training_marks(self) -> np.ndarray:
-        """As for `Screened`, but only of some rows, as this data has not been read through."""
-        return some_marks(self.train.rows, _MARKED_ROWS)
+    @property
+    def validation(self) -> Labelled[R] | None:
+        return self.parts.get("validation")
 
-    def more_counts(self) -> dict[str, int]:
-        """For the run's record, beside those that every run has."""
-        return {}
+    def count(self, split: int) -> int:
+        return int(np.count_nonzero(self.splits == split))
+
+    def moved(self, rows: np.ndarray, split: int) -> Self:
+        """Return the table with some rows, given by a mask or by their numbers, in another split."""
+        splits = self.splits.copy()
+        splits[rows] = split
+        return replace(self, splits=splits)
+
+    def noted(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> Self:
+        return replace(self, notes=[*self.notes, *notes], warnings=[*self.warnings, *warnings])
+
+
+def root_of(source: Path) -> Path:
+    """Return the folder to which the paths of a source are relative."""
+    return source if source.is_dir() else source.parent
+
+
+def select(rows: R, mask: np.ndarray) -> R:
+    """Return the rows under `mask`."""
+    return rows.select(np.flatnonzero(mask))  # type: ignore[return-value]
+
+
+def numbered_names(names: Sequence[str]) -> tuple[NDArray[np.int32], list[str]]:
+    """Return each name's place among the sorted distinct names, and those names."""
+    places = {name: place for place, name in enumerate(sorted(set(names)))}
+    return np.array([places[name] for name in names], np.int32), list(places)

@@ -2,56 +2,74 @@
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import os
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dbt_tf.data.formats import first_edition
+from dbt_tf.data.examples import R, Rows
+from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds, header_length
 from dbt_tf.data.formats.image_files import Unreadable, read_image
-from dbt_tf.data.formats.images import Crop, Images, Subset, resize
-from dbt_tf.utils import editions
+from dbt_tf.data.formats.images import Cached, Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.progress import Pace, say
-
-Rows = TypeVar("Rows", bound=Any)
+from dbt_tf.utils.progress import progress_bar, say
 
 MAX_UNREADABLE_SHARE = 0.05
-MAX_HELD_BYTES = 2 << 30
-MARKED_SECONDS = 30
+HASHED_SECONDS = 30  # of a sound, by which its copies are recognised
 
-_MARKED = MARKED_SECONDS * RATE
+_HASHED_SAMPLES = HASHED_SECONDS * RATE
 _ALWAYS_TOLERATED = 2
 _AT_ONCE = 256
 
 
 @dataclass(frozen=True)
-class Screened(Generic[Rows]):
-    """`kept` has the places that the readable `rows` had.
+class Screened(Generic[R]):
+    """Inputs that have each been read.
 
     Args:
-        digests: A hash of each one's bytes, or for sound its samples. It decides the split.
-        marks: A hash of each one's pixels or first samples, which its copies in other formats share.
+        source: Where they came from, as the user gave it.
+        listed: All of them, with the unreadable ones.
+        kept: The places of the readable ones.
+        file_hashes: For each kept input, a hash of its bytes, or for sound of its samples.
+        decoded_hashes: For each, a hash of its pixels or first samples, which its copies share.
+        unreadable: The name and the problem of each of the others.
         notes: What was decided in reading them.
     """
 
-    rows: Rows
+    source: str
+    listed: R
     kept: np.ndarray
-    digests: list[str]
-    marks: np.ndarray
+    file_hashes: NDArray[np.str_]
+    decoded_hashes: NDArray[np.uint64]
     unreadable: list[str]
     notes: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.source} ({len(self.kept):,} inputs)"
+
+    @property
+    def rows(self) -> R:
+        """The readable inputs."""
+        return self.listed.select(self.kept)  # type: ignore[return-value]
+
+    def select(self, indices: np.ndarray) -> Self:
+        return replace(
+            self,
+            kept=self.kept[indices],
+            file_hashes=self.file_hashes[indices],
+            decoded_hashes=self.decoded_hashes[indices],
+        )
 
     def warnings(self) -> list[str]:
         if not self.unreadable:
@@ -61,106 +79,111 @@ class Screened(Generic[Rows]):
 
 
 class _Read(NamedTuple):
-    digest: str
-    mark: int
-    remark: str
+    file_hash: str
+    decoded_hash: int
+    remark: str = ""
 
 
 @dataclass(frozen=True)
-class _Cached(Subset):
-    """Images that are in memory at a model's size, if they fit. Others of any size come from their files."""
+class _Hashed(Cached):
+    """Images whose fingerprint comes from the hashes that screening took, and needs no second reading."""
 
-    pixels: np.ndarray | None
-    digests: np.ndarray
-
-    def select(self, indices: np.ndarray) -> _Cached:
-        return _Cached(self.whole, self.indices[indices], self.pixels, self.digests)
-
-    def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
-        if self.pixels is None or crop or size != self.pixels.shape[1]:
-            return super().load(indices, size, crop)
-        return self.pixels[self.indices[list(indices)]]
+    file_hashes: NDArray[np.str_]
 
     def fingerprint(self) -> str:
-        return digest(*self.digests[self.indices])
+        return digest(*self.file_hashes[self.indices])
 
 
 def screen_images(
     images: Images, size: int | None, source: object, tolerant: bool = False
 ) -> Screened[Images]:
-    """Holds the images in memory at `size`, as a large photo takes longer to decode than to train on."""
-    fits = size is not None and len(images) * size * size * 3 <= MAX_HELD_BYTES
-    held = np.zeros((len(images), size, size, 3), np.uint8) if size and fits else None
-    digests = np.zeros(len(images), "U32")
+    """Decode every image. With a `size`, keep it in memory, as decoding takes longer than training on it.
+
+    Args:
+        tolerant: Accepts any number of unreadable files, as long as one is readable.
+    """
+    hashed = _Hashed(**vars(Cached.of(images, size)), file_hashes=np.zeros(len(images), "U32"))
 
     def read(index: int) -> _Read:
         if problem := images.problem(index):
             raise InputError(f"{images.name(index)}: {problem}")
+        data = images.read(index)
         try:
-            pixels, remark = read_image(data := images.read(index))
+            pixels, remark = read_image(data)
         except Unreadable as error:
             raise InputError(f"{images.name(index)}: {error}") from error
-        if held is not None:
-            held[index] = resize(pixels, *held.shape[1:3])
-        digests[index] = _hash(data)
-        return _Read(digests[index], _mark(pixels), remark)
+        hashed.keep(index, pixels)
+        hashed.file_hashes[index] = content_hash(data)
+        return _Read(hashed.file_hashes[index], _decoded_hash(pixels), remark)
 
     with warnings.catch_warnings(action="ignore"):  # Pillow's, about sizes that we check ourselves
-        return _screen(_Cached(images, np.arange(len(images)), held, digests), read, source, tolerant)
+        return _screen(hashed, read, source, tolerant)
 
 
 def screen_sounds(
-    root: Path, paths: list[str], source: object, tolerant: bool = False, seconds: int | None = None
+    root: Path, paths: Sequence[str], source: object, tolerant: bool = False, seconds: int | None = None
 ) -> Screened[SoundFiles]:
-    """Reads only the first `seconds` of each, if those are given."""
-    sounds, is_first = SoundFiles(root, paths, np.zeros(len(paths), np.int64)), editions.is_first()
+    """Decode every sound, or its first `seconds`, and measure its length."""
+    sounds = SoundFiles.unmeasured(root, paths)
     count = seconds and seconds * RATE
 
     def read(index: int) -> _Read:
         samples, remark = sounds.read_with_remark(index, count=count)
         if not len(samples):
             raise InputError(f"{sounds.name(index)}: holds no sound")
-        opening = samples if len(samples) < _MARKED else sounds.read(index, count=_MARKED)
-        if remark and is_first and not count:
-            samples = first_edition.samples(root / paths[index])
+        opening = samples if len(samples) < _HASHED_SAMPLES else sounds.read(index, count=_HASHED_SAMPLES)
         sounds.lengths[index] = header_length(root / paths[index]) if len(samples) == count else len(samples)
-        return _Read(_hash(samples), _mark(opening), remark)
+        return _Read(content_hash(samples), _decoded_hash(opening), remark)
 
     return _screen(sounds, read, source, tolerant)
 
 
-def some_marks(rows: Any, most: int) -> np.ndarray:
-    """As `Screened.marks`, of evenly spaced rows. Made-up rows have none."""
-    if not isinstance(rows, Images | Sounds):
-        return np.zeros(0, np.uint64)
-    read = rows.decode if isinstance(rows, Images) else functools.partial(rows.read, count=_MARKED)
-    marks = []
+def screen_in_memory(rows: R, source: object) -> Screened[R]:
+    """Hash inputs that came as arrays, so that their copies are recognised as those of files are."""
+    return _screen(rows, lambda index: _Read("", _hash_of_row(rows, index)), source, tolerant=False)
+
+
+def sampled_hashes(rows: Rows, most: int) -> NDArray[np.uint64]:
+    """Return the decoded hashes of at most so many evenly spaced rows."""
+    hashes = []
     for index in np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int):
         with suppress(InputError):  # an unreadable file has no copy that could be scored
-            marks.append(_mark(read(index)))
-    return np.array(marks, np.uint64)
+            hashes.append(_hash_of_row(rows, index))
+    return np.array(hashes, np.uint64)
 
 
-def _hash(content: Any) -> str:
-    return hashlib.sha256(content).hexdigest()[:32]
+def content_hash(content: bytes | np.ndarray) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]  # type: ignore[arg-type]
 
 
-def _mark(values: np.ndarray) -> int:
-    return int(_hash(np.ascontiguousarray(values))[:16], 16) ^ len(values)
+def _hash_of_row(rows: Rows, index: int) -> int:
+    if isinstance(rows, Images):
+        return _decoded_hash(rows.decode(index))
+    if isinstance(rows, Sounds):
+        return _decoded_hash(rows.read(index, count=_HASHED_SAMPLES))
+    assert isinstance(rows, Arrays)
+    return _decoded_hash(rows.values[index])
 
 
-def _screen(rows: Any, read: Callable[[int], _Read], source: object, tolerant: bool) -> Screened[Any]:
+def _decoded_hash(values: np.ndarray) -> int:
+    return int(content_hash(np.ascontiguousarray(values))[:16], 16) ^ len(values)
+
+
+def _screen(rows: R, read: Callable[[int], _Read], source: object, tolerant: bool) -> Screened[R]:
     def attempt(index: int) -> _Read | InputError:
         try:
             return read(index)
         except InputError as error:
             return error
 
+    count = len(rows)
+    tolerated = min(count if tolerant else max(_ALWAYS_TOLERATED, MAX_UNREADABLE_SHARE * count), count - 1)
     found: dict[int, _Read] = {}
     unreadable: list[str] = []
-    count, pace = len(rows), Pace(0)
-    tolerated = min(count if tolerant else max(_ALWAYS_TOLERATED, MAX_UNREADABLE_SHARE * count), count - 1)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+    with (
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool,
+        progress_bar(f"{source}: reading every file once", count) as bar,
+    ):
         for start in range(0, count, _AT_ONCE):
             done = min(start + _AT_ONCE, count)
             for index, result in enumerate(pool.map(attempt, range(start, done)), start):
@@ -169,22 +192,24 @@ def _screen(rows: Any, read: Callable[[int], _Read], source: object, tolerant: b
                 else:
                     unreadable.append(str(result))
             if len(unreadable) > tolerated:
-                if count == 1:
-                    raise InputError(unreadable[0])
-                raise InputError(
-                    f"{source}: {'at least ' * (done < count)}{len(unreadable):,} of {count:,} files cannot "
-                    f"be read, such as {unreadable[0]}"
-                )
-            if pace.line_due(seconds=10):
-                say(f"{source}: reading every file once, {pace.time_left(done, count)} left")
+                raise _too_many(source, unreadable, count, all_tried=done == count)
+            bar.update(done - start)
     for number, problem in enumerate(unreadable, start=1):
         say(f"left out, {number} of {len(unreadable)}: {problem}")
-    kept, (digests, marks, remarks) = np.array(list(found)), zip(*found.values(), strict=True)
-    change = " Earlier steps of this run may have read them otherwise." * editions.is_first()
+
+    kept = np.array(list(found))
+    file_hashes, decoded_hashes, remarks = zip(*found.values(), strict=True)
     notes = [
-        f"{times:,} file(s) {remark}, such as {rows.name(kept[remarks.index(remark)])}.{change}"
+        f"{times:,} file(s) {remark}, such as {rows.name(kept[remarks.index(remark)])}."
         for remark, times in Counter(filter(None, remarks)).items()
     ]
     return Screened(
-        rows.select(kept), kept, list(map(str, digests)), np.array(marks, np.uint64), unreadable, notes
+        str(source), rows, kept, np.array(file_hashes), np.array(decoded_hashes, np.uint64), unreadable, notes
     )
+
+
+def _too_many(source: object, unreadable: list[str], count: int, all_tried: bool) -> InputError:
+    if count == 1:
+        return InputError(unreadable[0])
+    number = f"{len(unreadable):,}" if all_tried else f"at least {len(unreadable):,}"
+    return InputError(f"{source}: {number} of {count:,} files cannot be read, such as {unreadable[0]}")

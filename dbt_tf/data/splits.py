@@ -1,204 +1,110 @@
-"""Numbers the classes of a user's data, and sets a validation split aside if it has none."""
+"""The ways to set some of a table's training rows aside. Only `fraction_of_each` depends on a run's seed."""
 
-from collections import Counter, defaultdict
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import warnings
+from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dbt_tf.data.examples import Labelled, LabelledData
-from dbt_tf.data.layouts.entries import Listing, some, whole
+from dbt_tf.data.examples import TRAIN, Examples
+from dbt_tf.data.layouts.speech import utterance_name
+from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 
-_MOST_NAMED = 30
+Mask = NDArray[np.bool_]  # over all rows of the table
 
 
-@dataclass(frozen=True, kw_only=True)
-class OwnData(LabelledData):
-    """`marks` are those of each split's files. `noise` is as for `Listing`."""
+def by_content(examples: Examples, share: float) -> Mask:
+    """Choose `share` of each class, in the order of the files' hashes, so that copies stay together.
 
-    marks: dict[str, np.ndarray]
-    unreadable: int
-    noise: tuple[Path, ...]
-
-    @property
-    def all_marks(self) -> np.ndarray:
-        return np.concatenate(list(self.marks.values()))
-
-    def training_marks(self) -> np.ndarray:
-        return self.marks["train"]
-
-    def more_counts(self) -> dict[str, int]:
-        test = self.splits.get("test")
-        return {"test_examples": len(test.labels) if test else 0, "unreadable_files": self.unreadable}
-
-
-def split_up(listing: Listing, image_size: int | None, validation_share: float) -> OwnData:
-    """The split depends on the files' content, or their groups: not on the seed, their names or order."""
-    if (given := "validation" in listing.splits) and validation_share:
-        raise InputError(
-            f"validation_share={validation_share}: {listing.path} has a validation split of its own"
-        )
-    _class_names(listing, listing.splits, listing.labels)  # a wrong layout is refused before the long read
-    crossing = _groups_across_splits(listing)
-    screened = listing.screen(image_size)
-    kept = listing.select(screened.kept)
-    splits, names = kept.splits.astype(object), _class_names(listing, kept.splits, kept.labels)
-    labels = number(kept.labels, names)
-    notes, warnings = listing.notes + screened.notes, [*screened.warnings(), *listing.warnings, *crossing]
-    warnings += _namesakes(kept)
-    if lost := sorted(set(listing.labels[listing.splits == "train"]) - set(names)):
-        warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
-
-    if validation_share:
-        aside, note = _validation(kept, labels, np.array(screened.digests), validation_share)
-        splits[aside] = "validation"
-        notes.append(note)
-    if (given or validation_share) and len(lacking := np.setdiff1d(labels, labels[splits == "validation"])):
-        warnings.append(f"{len(lacking):,} class(es) have no validation file, such as {names[lacking[0]]}.")
-    warnings += _copies(screened.rows, splits, labels, screened.marks)
-
-    places = {x: at for x in ("train", "validation", "test") if len(at := np.flatnonzero(splits == x))}
-    sizes = ", ".join(f"{len(at):,} {name}" for name, at in places.items())
-    return OwnData(
-        {name: Labelled(screened.rows.select(at), labels[at]) for name, at in places.items()},
-        names,
-        "",
-        [f"Layout: {listing.layout}.", _census(names, labels), f"Splits: {sizes}.", *notes],
-        warnings,
-        marks={name: screened.marks[at] for name, at in places.items()},
-        unreadable=len(screened.unreadable),
-        noise=listing.noise,
-    )
-
-
-def number(labels: np.ndarray, names: list[str]) -> np.ndarray:
-    """Each label's place among `names`, or -1. Letter case, spaces and zeros count only if they must."""
-
-    def folded(name: str) -> str:
-        return " ".join(whole(name).casefold().split())
-
-    alike = defaultdict(list)
-    for place, name in enumerate(names):
-        alike[folded(name)].append(place)
-    exact = {name: place for place, name in enumerate(names)}
-    loose = {name: places[0] for name, places in alike.items() if len(places) == 1}
-    return np.array([exact.get(label, loose.get(folded(label), -1)) for label in labels], np.int32)
-
-
-def _class_names(listing: Listing, splits: np.ndarray, labels: np.ndarray) -> list[str]:
-    names = sorted(set(labels[splits == "train"]))
-    if len(names) < 2:
-        found = f"only the class {names[0]!r}" if names else "nothing"
-        raise InputError(f"{listing.path}: has {found} to train on. Expected two classes or more")
-    if len(unknown := np.flatnonzero(number(labels, names) < 0)):
-        label, split = labels[unknown[0]], splits[unknown[0]]
-        raise InputError(f"{listing.path}: the class {label!r} has {split} files, but none to train on")
-    return names
-
-
-def _census(names: list[str], labels: np.ndarray) -> str:
-    counts = np.bincount(labels)
-    order = np.arange(len(names)) if len(names) <= _MOST_NAMED else np.argsort(-counts, kind="stable")
-    named = [f"{names[label]} ({counts[label]:,})" for label in order]
-    if len(named) > _MOST_NAMED:
-        named[_MOST_NAMED // 2 : -_MOST_NAMED // 2] = ["..."]
-    return f"{len(names):,} classes: {', '.join(named)}."
-
-
-def _groups_across_splits(listing: Listing) -> list[str]:
-    """A given test split is only reported, so a group in it gets a warning."""
-    if listing.groups is None:
-        return []
-    members = {name: set(listing.groups[listing.splits == name]) for name in ("train", "validation", "test")}
-    if both := sorted(members["train"] & members["validation"]):
-        raise InputError(
-            f"--group: {listing.path} has a validation split of its own, and {len(both):,} group(s) are in "
-            f"both that and the training split, such as {both[0]}. Give the data without its splits"
-        )
-    both = sorted(members["train"] & members["test"])
-    return [
-        f"{len(both):,} group(s) are in both the training and the test split, such as {x}." for x in both[:1]
-    ]
-
-
-def _namesakes(listing: Listing) -> list[str]:
-    """A download may hold everything twice, as in WAV and in MP3, which no hash shows."""
-    paths, first = getattr(listing.files, "paths", ()), dict[tuple[str, str], str]()
-    pairs = (
-        (first.setdefault((x, Path(path).stem), path), path)
-        for x, path in zip(listing.labels, paths, strict=False)
-    )
-    twins = [pair for pair in pairs if Path(pair[0]).suffix != Path(pair[1]).suffix]
-    if listing.groups is not None or 3 * len(twins) <= len(paths):
-        return []
-    return [
-        f"{len(twins):,} file(s) have a namesake in another format, such as {' and '.join(twins[0])}. If "
-        "they are copies, keep one format, or the score is too kind."
-    ]
-
-
-def _validation(
-    listing: Listing, labels: np.ndarray, digests: np.ndarray, share: float
-) -> tuple[np.ndarray, str]:
-    """A mask, and a note on it."""
-    train = listing.splits == "train"
-    if listing.groups is None:
-        aside, problem = _set_aside(train, labels, digests, share), "no class has two different files"
-        how = (
-            f"about {100 * share:.3g}% of each class. If several files share a speaker, scene or recording, "
-            "the score is too kind: add --group"
-        )
-    else:
-        chosen = _groups_aside(listing.groups[train], labels[train], share)
-        aside = train & np.array([group in chosen for group in listing.groups])
-        problem = "each --group holds all the files of some class"
-        how = f"{len(chosen):,} of {len(set(listing.groups[train])):,} groups ({some(sorted(chosen))})"
-    if not aside.any():
-        raise InputError(f"{listing.path}: {problem}, so none is left to validate on")
-    return aside, f"Set {aside.sum():,} files aside for validation, the same for every seed: {how}."
-
-
-def _groups_aside(groups: np.ndarray, labels: np.ndarray, share: float) -> set[str]:
-    """In the order of a hash, takes each group that brings the classes nearer to their share."""
-    members: dict[str, Counter[int]] = defaultdict(Counter)
-    for group, label in zip(groups, labels.tolist(), strict=True):
-        members[group][label] += 1
-    sizes = np.bincount(labels)
-    taken, chosen = np.zeros(len(sizes)), set()
-    for group in sorted(members, key=digest):
-        at, counts = np.array(list(members[group].items())).T
-        before, after = taken[at] / sizes[at], (taken[at] + counts) / sizes[at]
-        nearer = np.abs(after - share).sum() < np.abs(before - share).sum()
-        if after.max() < 1 and (nearer or not before.any()):
-            taken[at] += counts
-            chosen.add(group)
-    return chosen
-
-
-def _set_aside(train: np.ndarray, labels: np.ndarray, digests: np.ndarray, share: float) -> np.ndarray:
-    """A mask. A hash orders each class at random, and keeps the copies of a file on one side."""
+    A class with two different files always has one on each side.
+    """
+    assert examples.file_hashes is not None
+    train, hashes = examples.splits == TRAIN, examples.file_hashes
     members = defaultdict(set)
-    for label, content in zip(labels[train].tolist(), digests[train].tolist(), strict=True):
+    for label, content in zip(examples.labels[train].tolist(), hashes[train].tolist(), strict=True):
         members[label].add(content)
     chosen: set[str] = set()
     for distinct in members.values():
-        chosen.update(sorted(distinct)[: min(max(1, round(share * len(distinct))), len(distinct) - 1)])
+        count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
+        chosen.update(sorted(distinct)[:count])
     for distinct in members.values():
         if distinct <= chosen:  # through copies in other classes
             chosen.remove(max(distinct))
-    return train & np.array([content in chosen for content in digests.tolist()])
+    return train & np.isin(hashes, list(chosen))
 
 
-def _copies(rows: Any, splits: np.ndarray, labels: np.ndarray, marks: np.ndarray) -> list[str]:
-    """Warns of the same pixels or samples in two splits or two classes."""
-    first: dict[int, int] = {}
-    twins = [(first.setdefault(mark, place), place) for place, mark in enumerate(marks.tolist())]
-    warnings = []
-    for values, problem in ((splits, "split, which flatters the scores"), (labels, "class")):
-        if pairs := [(one, other) for one, other in twins if values[one] != values[other]]:
-            one, other = map(rows.name, pairs[0])
-            warnings.append(f"{len(pairs):,} file(s) have a copy in another {problem}: {one} is {other}.")
-    return warnings
+def by_group(examples: Examples, share: float) -> Mask:
+    """Choose whole groups that hold about `share` of each class, but never all of one."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    assert examples.groups is not None
+    train = np.flatnonzero(examples.splits == TRAIN)
+    labels, groups = examples.labels[train], examples.groups[train]
+    groups_in_class = np.bincount([label for label, _ in set(zip(labels, groups, strict=True))])
+    chosen = np.zeros(len(examples), bool)
+    if groups_in_class.max() < 2:
+        return chosen
+    # With more folds than a class has groups, most folds would lack that class.
+    count = max(2, min(round(1 / min(share, 1 - share)), int(np.median(groups_in_class))))
+    with warnings.catch_warnings(action="ignore"):  # that a rare class cannot be in every fold
+        folds = [rows for _, rows in StratifiedGroupKFold(count).split(labels, labels, groups)]
+    folds.sort(key=lambda rows: -len(set(labels[rows])))
+    held_out = np.zeros(len(train), bool)
+    held_out[np.concatenate(folds[: min(max(1, round(share * count)), count - 1)])] = True
+    for emptied in np.setdiff1d(labels, labels[~held_out]):
+        held_out[groups == groups[labels == emptied][0]] = False
+    chosen[train[held_out]] = True
+    return chosen
+
+
+def fraction_of_each(examples: Examples, share: float, seed: int) -> Mask:
+    """Choose the same share of every class, and at least one row. It lies within a larger share's choice."""
+    train = np.flatnonzero(examples.splits == TRAIN)
+    labels, rng = examples.labels[train], np.random.default_rng(seed)
+    chosen = np.zeros(len(examples), bool)
+    for members in np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1]):
+        chosen[train[rng.permutation(members)[: max(1, round(share * len(members)))]]] = True
+    return chosen
+
+
+def by_person(examples: Examples, share: float) -> Mask:
+    """Choose whole people who have two images or more: `share` of all, and at least one for each fold."""
+    train = examples.splits == TRAIN
+    sizes = np.bincount(examples.labels[train])
+    people, eligible = np.count_nonzero(sizes), np.flatnonzero(sizes >= 2)
+    count = max(FOLDS, round(share * people))
+    if count > min(len(eligible), people - 2):
+        raise InputError(
+            f"validation_share={share}: needs {count} people with two images or more, and two more to "
+            f"train on. {examples.source} has {len(eligible)} such people. Lower it, or set it to 0"
+        )
+    return train & np.isin(examples.labels, np.random.default_rng(0).permutation(eligible)[:count])
+
+
+def by_session(examples: Examples, share: float) -> Mask:
+    """Choose about `share` of each speaker's utterances: whole sessions, if the speaker has several."""
+    assert examples.groups is not None
+    assert examples.paths is not None
+    rows_of_speaker = defaultdict(list)
+    for row in np.flatnonzero(examples.splits == TRAIN).tolist():
+        rows_of_speaker[examples.class_names[examples.labels[row]]].append(row)
+    chosen = np.zeros(len(examples), bool)
+    for speaker, rows in rows_of_speaker.items():
+        names = examples.groups[rows].tolist()
+        if len(set(names)) == 1:
+            names = [utterance_name(examples.paths[row], examples.layout) for row in rows]
+        units = defaultdict(list)
+        for name, row in zip(names, rows, strict=True):
+            units[name].append(row)
+        # A hash orders them at random, and alike on every machine and at any depth of --data.
+        order = [units[name] for name in sorted(units, key=lambda name: digest(speaker, name))]
+        order.remove(max(order, key=len))  # the largest always trains
+        taken = 0
+        for unit in order:
+            if taken and taken + len(unit) / 2 > share * len(rows):
+                break
+            chosen[unit] = True
+            taken += len(unit)
+    return chosen

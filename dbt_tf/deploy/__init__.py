@@ -1,1 +1,1 @@
-"""A trained network at work: its inputs, its outputs and its gate."""
+"""A trained model at work: `GatedModel`, with its graph, thresholds, faces, scores and exports."""

@@ -1,171 +1,281 @@
-"""A finished run's answer for each input, for `dbt-tf predict` and for Python alike."""
+"""`GatedModel`: what `train`, `load` and `gate` return."""
 
 from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+import re
+import shutil
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from scipy.special import softmax
-
-from dbt_tf.data.faces.alignment import SIDE
-from dbt_tf.deploy.faces.found import faces_in
-from dbt_tf.deploy.faces.gallery import Gallery, state_of
-from dbt_tf.deploy.inputs import open_arrays, open_inputs
-from dbt_tf.deploy.options import FALSE_MATCH_RATE, Options
-from dbt_tf.deploy.scoring.gate import Calibration
-from dbt_tf.deploy.thresholds import Stages, gated
-from dbt_tf.evaluation.features import unit
-from dbt_tf.runs.finished import Run
+from dbt_tf.data.examples import Rows
+from dbt_tf.data.layouts import Choices
+from dbt_tf.deploy import thresholds
+from dbt_tf.deploy.exporting.export import Exported, destination, export_model
+from dbt_tf.deploy.faces.gallery import Gallery
+from dbt_tf.deploy.inputs import as_items, open_inputs
+from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.options import (
+    FALSE_MATCH_RATE,
+    GateOptions,
+    Inputs,
+    LabelledArrays,
+    PathLike,
+    Tests,
+    as_path,
+    as_paths,
+    require_existing,
+    require_share,
+)
+from dbt_tf.deploy.rows import Row, rows_by_face, rows_of, warn_if_unaligned
+from dbt_tf.deploy.scoring.evaluate import evaluate_trained
+from dbt_tf.reporting.scores import Scores, final_evaluation
+from dbt_tf.runs.finished import Evaluation
+from dbt_tf.recipes.own import KerasRecipe
+from dbt_tf.recipes.recipe import FaceRecipe
+from dbt_tf.reporting.report import refresh_report
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import place_of
-from dbt_tf.utils.environment import require_tensorflow
-from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import say
+from dbt_tf.runs.trained import Trained
+from dbt_tf.utils.errors import InputError, UnreadableFiles
+from dbt_tf.utils.files import locked, state_of
 
-Place = str | os.PathLike[str]
-Row = dict[str, Any]
-
-_KEPT = 4  # networks and galleries in memory
+_KEPT = 4  # graphs, and galleries
 
 
-def load(run: Place) -> TrainedModel:
-    """Opens the folder of a finished run."""
-    require_tensorflow()
-    return TrainedModel(Run(Path(run)))
+class GatedModel:
+    """A trained model that answers what it knows, and refuses what it does not.
 
+    It holds all that it needs in memory, so its folder may be moved, replaced or deleted.
 
-class TrainedModel:
-    """It loads its network and any gallery at the first prediction, and keeps them for the next."""
+    Example:
+        model = dbt_tf.load("run")
+        model.predict("new.jpg")  # [{"file": "new.jpg", "label": "cat", "accepted": True, ...}]
+    """
 
-    def __init__(self, run: Run) -> None:
-        self._run = run
-        self._stages = functools.lru_cache(_KEPT)(self._open_stages)
-        self._gallery = functools.lru_cache(_KEPT)(lambda path, _state: Gallery.open(run, path))
+    def __init__(self, trained: Trained, evaluations: Sequence[Evaluation] = ()) -> None:
+        self._trained, self._evaluations = trained, evaluations
+        # A path comes with the state of its files, so that a change in those is noticed.
+        self._cached_network = functools.lru_cache(_KEPT)(lambda options, _state: self._new_network(options))
+        self._cached_gallery = functools.lru_cache(_KEPT)(lambda path, _state: Gallery.open(trained, path))
 
     def __repr__(self) -> str:
-        return f"dbt_tf.load({str(self._run.path)!r})"
+        answers = "embeddings" if self._trained.recipe.embeds else f"{len(self.class_names):,} classes"
+        return f"<GatedModel: {self._trained.recipe.summary}; {answers}>"
+
+    @property
+    def class_names(self) -> list[str]:
+        """The labels that it can give. Empty for a model that gives embeddings."""
+        return list(self._trained.description.class_names)
+
+    @property
+    def scores(self) -> Scores:
+        """What it scored when it was made, such as `validation/top1_accuracy`. Printing shows intervals."""
+        trained = self._trained
+        final = final_evaluation(trained.results, trained.report_data, self.class_names)
+        return Scores([final, *self._evaluations])
 
     def predict(
         self,
-        inputs: Place | np.ndarray | Iterable[Place] | Iterable[np.ndarray],
+        inputs: Inputs,
         *,
         keep: float | None = None,
-        calibration: Place | None = None,
+        calibration: Inputs | None = None,
         gate_score: str | None = None,
         early_exit: bool = False,
         find_faces: bool = False,
-        gallery: Place | None = None,
+        gallery: PathLike | None = None,
         false_match_rate: float | None = None,
     ) -> list[Row]:
-        """The rows of `dbt-tf predict --format json`, whose flags the keywords are.
+        """Return a dictionary for each input, with its answer and whether the gate accepts it.
 
         Args:
-            inputs: One or more files or folders; or one or more arrays. An image is upright uint8 RGB of
-                shape (height, width, 3). A sound is mono, from -1 to 1, at 16 kHz.
+            inputs: Files and folders, or arrays. An image is upright uint8 RGB of shape (height, width, 3),
+                and a sound is mono from -1 to 1 at 16 kHz. A model from `gate` takes a batch, as in `fit`.
+            keep: The share of real inputs that the gate accepts. The default is 0.95.
+            calibration: Real inputs that were never trained on, to set the gate by instead of the validation
+                split.
+            gate_score: `mahalanobis`, `knn`, `detector`, `softmax` or `energy`, instead of the model's own.
+            early_exit: Stops background at DBT's head, after the first layers.
+            find_faces: For a face run: takes ordinary photos, and gives a row for each face.
+            gallery: For a face run: a folder of photos for each person to name.
+            false_match_rate: The share of strangers who get a name. The default is 0.01.
+
+        Returns:
+            Rows of `file`, `label` and `confidence` (or `embedding`), `in_domain_score` and `accepted`.
 
         Raises:
-            ValueError: For a wrong keyword or input, such as an unreadable file.
+            ValueError: For a wrong keyword or input. If some files are unreadable, the error's `rows` are
+                those of the others.
+
+        Example:
+            accepted = [row for row in model.predict("new_photos", keep=0.99) if row["accepted"]]
         """
-        real, known = (None if x is None else Path(x) for x in (calibration, gallery))
-        options = Options(keep, real, gate_score, early_exit, find_faces, known, false_match_rate)
-        options.check(self._run)
-        items: Any = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-        if not isinstance(items, np.ndarray) and not (items := list(items)):
+        self._check_face_options(find_faces, gallery, false_match_rate)
+        network = self._network(GateOptions(keep, calibration, gate_score, early_exit))
+        if not hasattr(inputs, "element_spec") and not len(inputs := as_items(inputs)):
             return []
-        if not all(isinstance(item, str | os.PathLike) for item in items):
-            return self._rows(open_arrays(items, self._run.recipe), options)
-        rows, unreadable = self.rows_for(list(map(Path, items)), options)
-        if unreadable:
-            raise InputError(f"{len(unreadable):,} file(s) cannot be read, such as {unreadable[0]}")
+        opened = open_inputs(inputs, self._trained.recipe, tolerant=True)
+        rows_for = self._answerer(network, as_path(gallery), false_match_rate or FALSE_MATCH_RATE)
+        readable = opened.rows
+        if find_faces:
+            rows = list(rows_by_face(readable, rows_for))
+        else:
+            if isinstance(self._trained.recipe, FaceRecipe):
+                warn_if_unaligned(readable)
+            rows = [{"file": readable.name(index), **row} for index, row in enumerate(rows_for(readable))]
+        if opened.unreadable:
+            raise UnreadableFiles(opened.unreadable, rows)
         return rows
 
-    def rows_for(self, paths: list[Path], options: Options) -> tuple[list[Row], list[str]]:
-        """For the command, and not public. Also gives the reason for each file that is left out."""
-        inputs = open_inputs(paths, self._run.recipe, tolerant=True)
-        return self._rows(inputs.rows, options), inputs.unreadable
+    def evaluate(
+        self,
+        *,
+        labelled: PathLike | LabelledArrays | None = None,
+        outside: Inputs | None = None,
+        inside: Inputs | None = None,
+        keep: float | None = None,
+        calibration: Inputs | None = None,
+        gate_score: str | None = None,
+        label_column: str | None = None,
+        path_column: str | None = None,
+        label_pattern: str | re.Pattern[str] | None = None,
+        ignore_tables: bool = False,
+        pairs: PathLike | Iterable[PathLike] = (),
+        images: PathLike | None = None,
+        ijb: PathLike | None = None,
+        ytf: PathLike | None = None,
+        splits: PathLike | None = None,
+        angles: PathLike | None = None,
+        distractors: PathLike | None = None,
+        gallery: PathLike | None = None,
+        probes: PathLike | None = None,
+    ) -> Scores:
+        """Return scores on new data, by name. A run's folder keeps them, and adds them to its report.
 
-    def _rows(self, inputs: Any, options: Options) -> list[Row]:
-        stages = self._stages(replace(options, find_faces=False, gallery=None, false_match_rate=None))
-        answer = functools.partial(self._columns, stages, options)
-        if options.find_faces:
-            return list(_by_face(inputs, answer))
-        if self._run.embeds:
-            _warn_if_unaligned(inputs)
-        return _as_rows({"file": list(map(inputs.name, range(len(inputs)))), **answer(inputs)})
+        Args:
+            labelled: Data to take the accuracy on: a path as for `train`, `(x, y)`, or a dataset of those.
+            outside: Inputs of no class, to test the gate on. They should not come from the noise's source.
+            inside: Real inputs to set against those, instead of the ones that calibrate the gate.
+            keep, calibration, gate_score: As for `predict`.
+            label_column, path_column, label_pattern, ignore_tables: As for `train`, to read `labelled`.
+            pairs, images, ijb, ytf, splits, angles, distractors, gallery, probes: The data of the face
+                protocols, as `dbt-tf evaluate --help` explains them.
 
-    def _open_stages(self, options: Options) -> Stages:
-        """A gate that was not asked for, and that the run cannot give, is left out."""
-        run = self._run
-        calibration = Calibration.of(run, options)
-        if options.need_gate:
-            return gated(run, calibration, options.early_exit)
-        if not run.recipe.detects and run.recipe.gate_score == "auto":
-            return Stages(run.predictor())
-        try:
-            gate = run.gate()
-        except InputError as error:
-            say(f"there is no in-domain score: {error}")
-            return Stages(run.predictor())
-        if calibration.possible(run):
-            return gated(run, calibration, early_exit=False)
-        say(f"{run.path}: had no validation split, so its gate has no threshold without --calibration")
-        return Stages(run.predictor([gate]), gate)
+        Returns:
+            A dictionary of fractions. Printing it shows their intervals too.
 
-    def _columns(self, stages: Stages, options: Options, inputs: Any) -> dict[str, Any]:
-        run, (predictor, gate, threshold) = self._run, stages
-        answers = predictor(inputs, [gate] if gate else [], ["outputs", "passed"][: 1 + options.early_exit])
-        outputs, columns = answers["outputs"], dict[str, Any]()
-        if options.gallery:
-            gallery = self._gallery(options.gallery, state_of(options.gallery))
-            columns |= gallery.identify(unit(outputs), options.false_match_rate or FALSE_MATCH_RATE)
-        if not run.embeds:
-            columns["label"] = [run.class_names[index] for index in outputs.argmax(axis=1)]
-            columns["confidence"] = softmax(outputs, axis=1).max(axis=1)
-        if gate:
-            columns["in_domain_score"] = answers[gate]
-        if gate and threshold is not None:
-            columns["accepted"] = decided = answers[gate] >= threshold
-        embedding = {"embedding": unit(outputs)} if run.embeds else {}
-        if not options.early_exit:
-            return columns | embedding
-        passed, place = answers["passed"], place_of(predictor.split or "")
-        columns = {
-            name: [value if went_on else None for value, went_on in zip(values, passed, strict=True)]
-            for name, values in {**columns, "stopped_at": passed, **embedding}.items()
-        }
-        return columns | {"accepted": passed & decided, "stopped_at": [None if x else place for x in passed]}
-
-
-def _by_face(photos: Any, answer: Any) -> Iterator[Row]:
-    """A photo without a face gets a row, with the same columns as the others."""
-    for found in faces_in(photos):
-        rows = iter(answers := _as_rows(answer(found.crops)))
-        for photo, boxes in found.boxes.items():
-            start = {"file": photos.name(photo), "faces": len(boxes)}
-            yield from ({**start, "box": box, **next(rows)} for box in boxes)
-            if not boxes:
-                refused = {"accepted": False} if "accepted" in answers[0] else {}
-                yield {**start, "box": None, **dict.fromkeys(answers[0]), **refused}
-
-
-def _as_rows(columns: dict[str, Any]) -> list[Row]:
-    return [dict(zip(columns, map(_plain, row), strict=True)) for row in zip(*columns.values(), strict=True)]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.floating | np.ndarray):
-        return np.round(np.asarray(value, float), 6).tolist()
-    return bool(value) if isinstance(value, np.bool) else value
-
-
-def _warn_if_unaligned(faces: Any) -> None:
-    height, width, _ = faces.decode(0).shape
-    if (height, width) != (SIDE, SIDE):
-        say(
-            f"warning: {faces.name(0)} is {width}x{height}, but a face run expects aligned {SIDE}x{SIDE} "
-            "crops. For ordinary photos, add --find-faces"
+        Example:
+            scores = model.evaluate(labelled="new_photos", outside="other_things")
+            scores["labelled/top1_accuracy"], scores["outside/gate_auroc"]
+        """
+        folders = map(as_path, (images, ijb, ytf, splits, angles, distractors, gallery, probes))
+        tests = Tests(
+            labelled,
+            Choices.of(label_column, path_column, label_pattern, ignore_tables),
+            outside,
+            inside,
+            GateOptions(keep, calibration, gate_score),
+            as_paths(pairs),
+            *folders,
         )
+        return evaluate_trained(self._trained, tests)
+
+    def export(
+        self,
+        out: PathLike | None = None,
+        *,
+        format: str | None = None,
+        gate: bool | None = None,
+        keep: float | None = None,
+        calibration: Inputs | None = None,
+        gate_score: str | None = None,
+        early_exit: bool = False,
+        int8: bool = False,
+    ) -> Exported:
+        """Write the model with its preprocessing, for a runtime that needs no dbt-tf.
+
+        The file is kept only if it answers as `predict` does. It replaces nothing but an earlier export.
+
+        Args:
+            out: The file or folder. The default is in the run's `exported/`.
+            format: `onnx`, `tflite` or `savedmodel`. The default goes by the ending of `out`.
+            gate: Whether to add `in_domain_score` and `accepted`. The default is as in `predict`.
+            keep, calibration, gate_score, early_exit: As for `predict`.
+            int8: Stores the weights of an ONNX or TFLite file in 8 bits, and measures what that changes.
+
+        Returns:
+            The path, the input, the outputs and the thresholds. Printing it shows them.
+
+        Example:
+            print(model.export("model.onnx", early_exit=True, int8=True))
+        """
+        options = GateOptions(keep, calibration, gate_score, early_exit)
+        if gate is False and options.given:
+            raise InputError(f"{options.given[0]}: sets the gate, which --no-gate leaves out")
+        name = "early-exit" if early_exit else "gated" if gate or gate_score else "model"
+        kind, path = destination(self._trained, as_path(out), format, f"{name}-int8" if int8 else name)
+        if gate is False:
+            network = Network.of(self._trained)
+        else:
+            network = thresholds.gated(self._trained, options) if gate else self._network(options)
+        return export_model(self._trained, network, kind, path, int8)
+
+    def save(self, out: PathLike) -> None:
+        """Write the model to a folder, with its report, for `dbt_tf.load` and the commands.
+
+        It leaves out the checkpoints, so training cannot go on from there.
+
+        Args:
+            out: A new or empty folder, or one that holds a model from `gate`, which is replaced.
+
+        Example:
+            dbt_tf.gate(classifier, train=(x, y), validation=(x_val, y_val)).save("run")
+        """
+        folder = RunFolder(Path(out))
+        earlier = folder.earlier()
+        if earlier is not None and not isinstance(earlier.recipe, KerasRecipe):
+            raise InputError(f"{out}: holds a trained run, which would be lost. Choose a new folder")
+        with locked(folder.path), folder.finishing(self._trained.results) as draft:
+            self._trained.write(draft)
+            for cache in (folder.evaluations, folder.features):  # those of the model that is replaced
+                shutil.rmtree(cache, ignore_errors=True)
+        if self._trained.report_data is not None:
+            refresh_report(folder.path)
+
+    def _network(self, options: GateOptions) -> Network:
+        if options.calibration is None:
+            return self._cached_network(options, None)
+        if isinstance(options.calibration, str | os.PathLike):
+            return self._cached_network(options, state_of(Path(options.calibration)))
+        return self._new_network(options)
+
+    def _new_network(self, options: GateOptions) -> Network:
+        if options.given:
+            return thresholds.gated(self._trained, options)
+        return thresholds.gated_by_default(self._trained)
+
+    def _answerer(self, network: Network, gallery: Path | None, rate: float) -> Callable[[Rows], list[Row]]:
+        known = self._cached_gallery(gallery, state_of(gallery)) if gallery else None
+
+        def rows_for(inputs: Rows) -> list[Row]:
+            answers = network.answers(inputs)
+            people = known.identify(answers["embedding"], rate) if known else None
+            return rows_of(answers, self.class_names, place_of(network.split or ""), people)
+
+        return rows_for
+
+    def _check_face_options(self, find_faces: bool, gallery: PathLike | None, rate: float | None) -> None:
+        recipe = self._trained.recipe
+        require_share("--false-match-rate", rate)
+        require_existing("--gallery", gallery)
+        if (find_faces or gallery) and not isinstance(recipe, FaceRecipe):
+            flag = "--find-faces" if find_faces else "--gallery"
+            raise InputError(f"{flag}: needs a face run, which {self._trained} is not")
+        if rate and not gallery:
+            raise InputError("--false-match-rate: needs --gallery")
+        if gallery and not recipe.validation_share:
+            raise InputError(
+                f"--gallery: {self._trained} has nobody to set a threshold on, as its validation_share is 0"
+            )

@@ -1,137 +1,218 @@
-"""A trained network's answers. Predictions, scores and exports all come from here, and so agree."""
+"""The one graph from a network's input to its gated answer. Predictions, scores and exports all run it.
+
+input -> early layers -> DBT's head: stop? -> late layers -> label or embedding -> gate score: accept?
+"""
+
+from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.examples import Labelled, Rows
 from dbt_tf.deploy.runners import Runner, joined, runner
 from dbt_tf.heads import cosines
-from dbt_tf.modeling.graph import flatten
+from dbt_tf.modeling.graph import Part, flatten
 from dbt_tf.modeling.split import functional_graph, head_of, split_model
-from dbt_tf.recipes.gate_scores import GATE_SCORES
-from dbt_tf.recipes.recipe import FaceRecipe
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
+from dbt_tf.recipes.recipe import FaceRecipe, Recipe
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.lone_rows import never_alone
 
-Arrays = dict[str, Any]
-Wrapper = Callable[[Any], Any]
+STOPPED_SCORE = np.finfo(np.float32).min
+# The distances of a gate are fitted on at most so many training rows, and numbers in their features.
+MOST_GATE_ROWS, MOST_GATE_VALUES = 5000, 8_000_000
+
+Tensors = dict[str, tf.Tensor]
+Arrays = dict[str, np.ndarray]
+LateLayers = Callable[[list[tf.Tensor]], Tensors]
 
 
 @dataclass
-class Predictor:
-    """An input gives activations, and those give the answers: `outputs`, and gate scores by their names.
+class Network:
+    """A trained backbone with its head and its gate. An input gives activations, and those give the answer.
 
     Args:
         classes: Any further outputs, such as a background class, are ignored.
         class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
-        fitted: For each fitted gate score, what its `fit` gave.
-        split: Where the detector leaves the backbone, if not at the recipe's. The layers before run once.
-        exit_below: Rows with a lower `detection` skip the later layers, and get zeros from them.
+        fitted: For each gate score that needs fitting, the arrays that its `fit` gave.
+        split: Where the detector leaves the backbone. The layers before that run once for both.
+        gate: The name of the score that the answer holds, if any.
+        threshold: The least such score that is accepted, if that could be set.
+        exit_below: Rows with a lower `detection` skip the late layers.
     """
 
-    recipe: Any
+    recipe: Recipe
     classes: int
     backbone: keras.Model
     detector: keras.Model | None = None
-    class_weights: list[Any] = field(default_factory=list)
+    class_weights: list[np.ndarray] = field(default_factory=list)
     fitted: dict[str, Arrays] = field(default_factory=dict)
     split: int | str | None = None
+    gate: str | None = None
+    threshold: float | None = None
     exit_below: float | None = None
 
     def __post_init__(self) -> None:
-        self.class_weights, self.fitted = tf.nest.map_structure(
-            tf.constant, (self.class_weights, self.fitted)
-        )
-        self.parts = {}
+        self.parts: dict[str, Part] = {}
         if self.detector is None:
             graph = flatten(functional_graph(self.backbone))
         else:
-            parts = split_model(self.backbone, self.split or self.recipe.split)
-            graph, self.parts = (
-                parts.ddf.graph,
-                {"early": parts.pef, "head": head_of(self.detector, parts.pef)},
-            )
-        top = None if isinstance(self.recipe, FaceRecipe) else graph.last_dense()
+            halves = split_model(self.backbone, self.split or self.recipe.split)
+            self.parts = {"early": halves.pef, "head": head_of(self.detector, halves.pef)}
+            graph = halves.ddf.graph
+        top = None if self.recipe.embeds else graph.last_dense()
         features = top.inputs[0] if top else graph.outputs
-        self.feature_size: Any = features.shape[-1]
+        self.feature_size: int = features.shape[-1] or 0
         self.parts["late"] = graph.until({"outputs": graph.outputs, "features": features})
 
-    def __call__(
-        self, rows: Any, scores: Collection[str] = (), also: Collection[str] = ("outputs",)
-    ) -> Arrays:
-        """NumPy arrays for images or sounds: these `scores`, and these activations."""
-        answers = (
-            self.scores(seen, scores) | {name: seen[name] for name in also} for seen in self.seen_in(rows)
+    @classmethod
+    def of(cls, trained: Trained, scores: Collection[str] = ()) -> Network:
+        """Return the graph of a trained model, with only the parts that these gate scores need."""
+        detects = DETECTOR in scores
+        return cls(
+            trained.recipe,
+            trained.description.counts["classes"],
+            trained.backbone,
+            trained.detector if detects else None,
+            trained.class_weights,
+            {name: arrays for name, arrays in trained.fitted.items() if name in scores},
+            trained.split if detects else None,
         )
-        return joined([tf.nest.map_structure(np.asarray, batch) for batch in answers])
 
-    def fit_scores(self, features: np.ndarray, labels: np.ndarray) -> dict[str, Arrays]:
-        """Fits the gate scores that need it on these training rows, and returns their arrays."""
-        modules = {name: import_module(score.module) for name, score in GATE_SCORES.items() if score.fitted}
-        arrays = {name: module.fit(features, labels) for name, module in modules.items()}
-        self.fitted = tf.nest.map_structure(tf.constant, arrays)
-        return arrays
+    # On whole collections of inputs, giving NumPy arrays.
 
-    def seen_in(self, rows: Any) -> Iterator[Arrays]:
-        """The activations, a batch at a time."""
-        return self._runner.batches(rows)
+    def answers(self, rows: Rows) -> Arrays:
+        """Return the `answer` for each input."""
+        return self._answering(rows)
 
-    def activations(self, inputs: Any, wrap: Wrapper | None = None) -> Arrays:
-        """A batch's `outputs`, the `features` before them, any `detection`, and whether that `passed`."""
+    def measure(self, rows: Rows, *names: str) -> Arrays:
+        """Return these values for each input: any of the activations, the `logits`, and the gate scores."""
+        batches = []
+        for seen in self.activations_of(rows):
+            found = seen | self.scores(seen, [name for name in names if name in GATE_SCORES])
+            if "logits" in names:
+                found["logits"] = self.logits(seen["outputs"])
+            batches.append({name: np.asarray(found[name]) for name in names})
+        return joined(batches)
+
+    def activations_of(self, rows: Rows) -> Iterator[Arrays]:
+        """Yield the activations, a batch at a time."""
+        return self._activating.batches(rows)
+
+    def fit_scores(self, train: Labelled) -> None:
+        """Fit the gate scores that need it. The classes take turns, so that a rare one is not lost."""
+        labels = np.zeros_like(train.labels) if self.recipe.embeds else train.labels  # new people are no class
+        order = np.lexsort((np.random.default_rng(self.recipe.seed).random(len(labels)), labels))
+        turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+        most = max(2, min(MOST_GATE_ROWS, MOST_GATE_VALUES // self.feature_size))
+        chosen = np.sort(order[np.argsort(turns, kind="stable")[:most]])
+        features = self._features_of(train.rows, chosen)
+        self.fitted = {
+            name: import_module(score.module).fit(features, labels[chosen])
+            for name, score in GATE_SCORES.items()
+            if score.fitted
+        }
+
+    # On one batch, as operations that every export has.
+
+    def activations(self, inputs: tf.Tensor, late: LateLayers | None = None) -> Tensors:
+        """Return the `outputs`, the `features` before them, any `detection`, and whether that `passed`."""
+        late = late or self._late
         if self.detector is None:
-            return self._late([inputs])
-        detection, *crossing = state = self.early(inputs)
+            return late([inputs])
+        state = self.early(inputs)
+        detection, *crossing = state
         if self.exit_below is None:
-            return self._late(crossing) | {"detection": detection}
-        branches = (functools.partial(self.rest, state, some, wrap) for some in (True, False))
-        return tf.cond(self.any_pass(detection), *branches)  # the runtimes stumble over an empty batch
+            return late(crossing) | {"detection": detection}
+        return tf.cond(  # the runtimes stumble over an empty batch
+            self.any_pass(detection), lambda: self.rest(state, late), lambda: self.all_stopped(state)
+        )
 
-    def early(self, inputs: Any) -> list[Any]:
-        """The head's logits, then all that the later layers need."""
+    def early(self, inputs: tf.Tensor) -> list[tf.Tensor]:
+        """Return the head's logits, followed by all that the late layers need."""
         crossing = self.parts["early"]([inputs], training=False)
         return [tf.cast(self.parts["head"](crossing[:1], training=False)[:, 0], tf.float32), *crossing]
 
-    def any_pass(self, detection: Any) -> Any:
+    def any_pass(self, detection: tf.Tensor) -> tf.Tensor:
         return tf.reduce_max(detection) >= self.exit_below
 
-    def rest(self, state: Sequence[Any], some_pass: bool, wrap: Wrapper | None = None) -> Arrays:
-        """The activations, from what `early` gave."""
+    def rest(self, state: Sequence[tf.Tensor], late: LateLayers | None = None) -> Tensors:
+        """Return the activations, from what `early` gave. Only the rows that pass go on; others get zeros."""
         detection, *crossing = state
-        seen = {"detection": detection, "passed": (passed := detection >= self.exit_below)}
-        if not some_pass:
-            values = self.parts["late"].graph.outputs.items()
-            return seen | {name: tf.zeros([tf.shape(detection)[0], x.shape[-1]]) for name, x in values}
+        passed = detection >= self.exit_below
         rows, ones = tf.where(passed)[:, 0], tf.cast(passed, tf.int32)
-        found = (wrap(self._late) if wrap else self._late)([tf.gather(x, rows) for x in crossing])
-        places = tf.cumsum(ones) * ones
-        return seen | {name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), places) for name, x in found.items()}
+        found = (late or self._late)([tf.gather(tensor, rows) for tensor in crossing])
+        places = tf.cumsum(ones) * ones  # in `found`, after a first row of zeros
+        spread = {name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), places) for name, x in found.items()}
+        return {"detection": detection, "passed": passed, **spread}
 
-    def scores(self, seen: Arrays, names: Collection[str], fitted: Any = None) -> Arrays:
-        seen = tf.nest.map_structure(tf.convert_to_tensor, seen)
-        seen["logits"] = self._logits(seen["outputs"])[:, : self.classes]
-        return {
-            name: import_module(GATE_SCORES[name].module).score(seen, **(fitted or self.fitted).get(name, {}))
-            for name in names
-        }
+    def all_stopped(self, state: Sequence[tf.Tensor]) -> Tensors:
+        """Return what `rest` would, for a batch in which no row passes."""
+        detection, outputs = state[0], self.parts["late"].graph.outputs
+        zeros = {name: tf.zeros([tf.shape(detection)[0], x.shape[-1]]) for name, x in outputs.items()}
+        return {"detection": detection, "passed": detection >= self.exit_below, **zeros}
+
+    def logits(self, outputs: tf.Tensor) -> tf.Tensor:
+        """Return one logit for each class, from the backbone's outputs."""
+        match self.class_weights:
+            case [vectors] if isinstance(self.recipe, FaceRecipe):
+                outputs = self.recipe.scale * cosines(outputs, vectors)
+            case [kernel, bias]:
+                outputs = outputs @ kernel + bias
+        if outputs.shape[-1] == 1:  # a binary classifier's logit, of its second class
+            return tf.concat([tf.zeros_like(outputs), outputs], axis=1)
+        return outputs if outputs.shape[-1] == self.classes else outputs[:, : self.classes]
+
+    def scores(self, seen: Tensors, names: Collection[str], zero: tf.Tensor | float = 0.0) -> Tensors:
+        """Return these gate scores. `zero` is added to their fitted arrays; see `Serving`."""
+        seen = {name: tf.convert_to_tensor(values) for name, values in seen.items()}
+        if any(name != DETECTOR and not GATE_SCORES[name].fitted for name in names):
+            seen["logits"] = self.logits(seen["outputs"])
+        scores = {}
+        for name in names:
+            fitted = {key: tf.convert_to_tensor(x + zero) for key, x in self.fitted.get(name, {}).items()}
+            scores[name] = import_module(GATE_SCORES[name].module).score(seen, **fitted)
+        return scores
+
+    def answer(self, seen: Tensors, score: tf.Tensor | None = None) -> Tensors:
+        """Return `probabilities` or a unit `embedding`, and the decisions of any gate and early exit.
+
+        Args:
+            score: The gate's score, if the caller has computed it.
+        """
+        if self.recipe.embeds:
+            answer = {"embedding": tf.math.l2_normalize(seen["outputs"], axis=1)}
+        else:
+            answer = {"probabilities": tf.nn.softmax(self.logits(seen["outputs"]))}
+        if self.gate:
+            answer["in_domain_score"] = self.scores(seen, [self.gate])[self.gate] if score is None else score
+        if self.exit_below is not None:
+            passed = seen["passed"]
+            answer |= {"passed": passed, "head_score": seen["detection"]}
+            answer["in_domain_score"] = tf.where(passed, answer["in_domain_score"], STOPPED_SCORE)
+            if not self.recipe.embeds:
+                answer["probabilities"] = tf.where(passed[:, None], answer["probabilities"], 0.0)
+        if self.threshold is not None:
+            answer["accepted"] = answer["in_domain_score"] >= self.threshold
+        return answer
 
     @functools.cached_property
-    def _runner(self) -> Runner:
-        return runner(self.recipe, functools.partial(self.activations, wrap=never_alone))
+    def _activating(self) -> Runner:
+        return runner(self.recipe, functools.partial(self.activations, late=never_alone(self._late)))
 
-    def _late(self, tensors: list[Any]) -> Arrays:
-        return {
-            name: tf.cast(x, tf.float32) for name, x in self.parts["late"](tensors, training=False).items()
-        }
+    @functools.cached_property
+    def _answering(self) -> Runner:
+        return runner(self.recipe, lambda x: self.answer(self.activations(x, never_alone(self._late))))
 
-    def _logits(self, outputs: Any) -> Any:
-        match self.class_weights:
-            case [vectors]:
-                return self.recipe.scale * cosines(outputs, vectors)
-            case [kernel, bias]:
-                return outputs @ kernel + bias
-        return outputs
+    def _features_of(self, rows: Rows, chosen: np.ndarray) -> np.ndarray:
+        return self.measure(rows.select(chosen), "features")["features"]
+
+    def _late(self, tensors: list[tf.Tensor]) -> Tensors:
+        found = self.parts["late"](tensors, training=False)
+        return {name: tf.cast(values, tf.float32) for name, values in found.items()}

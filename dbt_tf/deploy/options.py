@@ -1,53 +1,134 @@
-"""What `predict` and `export` can be asked for. Imports no TensorFlow, so a wrong wish is refused at once."""
+"""What a trained model can be asked for. Imports no TensorFlow, so a wrong wish is refused at once."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
-from dbt_tf.runs.finished import Run
+from dbt_tf.data.layouts import Choices, find_layout
+from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.utils.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+    import tensorflow as tf
 
 FALSE_MATCH_RATE = 0.01
 
+PathLike: TypeAlias = str | os.PathLike[str]
+Inputs: TypeAlias = "PathLike | np.ndarray | Iterable[PathLike] | Iterable[np.ndarray] | tf.data.Dataset"
+LabelledArrays: TypeAlias = "tuple[np.ndarray, np.ndarray] | tf.data.Dataset"
+
+_FACE_PROTOCOLS = ("pairs", "ijb", "ytf", "angles", "distractors")
+_NEEDS = {"inside": "outside", "images": "pairs", "splits": "ytf", "gallery": "probes", "probes": "gallery"}
+
 
 @dataclass(frozen=True)
-class Options:
-    """The flags of the same names."""
+class GateOptions:
+    """How to set the gate. The fields are the flags of the same names."""
 
     keep: float | None = None
-    calibration: Path | None = None
+    calibration: Inputs | None = None
     gate_score: str | None = None
     early_exit: bool = False
-    find_faces: bool = False
-    gallery: Path | None = None
-    false_match_rate: float | None = None
 
-    @property
-    def need_gate(self) -> bool:
-        return bool(self.keep or self.calibration or self.gate_score or self.early_exit)
-
-    def check(self, run: Run) -> None:
-        for flag, share in (("--keep", self.keep), ("--false-match-rate", self.false_match_rate)):
-            if share is not None and not 0 < share < 1:
-                raise InputError(f"{flag}: expected a share between 0 and 1, not {share}")
+    def __post_init__(self) -> None:
+        require_share("--keep", self.keep)
+        require_existing("--calibration", self.calibration)
         if self.gate_score not in (None, *GATE_SCORES):
             raise InputError(f"--gate-score {self.gate_score}: expected one of {', '.join(GATE_SCORES)}")
-        if missing := [path for path in (self.calibration, self.gallery) if path and not path.exists()]:
-            raise InputError(f"{missing[0]}: no such file or folder")
-        if self.early_exit and not run.recipe.detects:
-            why = f"its method is {run.recipe.method}" if run.recipe.uses_noise else "it had no noise"
-            raise InputError(
-                f"--early-exit: {run.path} has no head that knows background, as {why}. Train with the "
-                "method dbt, and with --noise DIR of such background"
-            )
-        for score in [DETECTOR] * self.early_exit + [self.gate_score] * self.need_gate:
-            run.gate(score)
-        if (self.find_faces or self.gallery) and not run.embeds:
-            flag = "--find-faces" if self.find_faces else "--gallery"
-            raise InputError(f"{flag}: needs a face run, but {run.path} holds a classifier")
-        if self.false_match_rate and not self.gallery:
-            raise InputError("--false-match-rate: needs --gallery")
-        if self.gallery and not run.recipe.validation_share:
-            raise InputError(
-                f"--gallery: {run.path} has nobody to set a threshold on, as its validation_share is 0"
-            )
+
+    @property
+    def given(self) -> list[str]:
+        """The flags that were given. Any of them asks for a gate."""
+        return [_flag(name) for name, value in vars(self).items() if value is not None and value is not False]
+
+
+@dataclass(frozen=True)
+class Tests:
+    """What to evaluate a model on. The fields are the flags of the same names.
+
+    Args:
+        choices: How to read `labelled`.
+        held_out: A face run's training data, to take the angles of the people that it set aside.
+    """
+
+    labelled: PathLike | LabelledArrays | None = None
+    choices: Choices = field(default_factory=Choices)
+    outside: Inputs | None = None
+    inside: Inputs | None = None
+    gate: GateOptions = field(default_factory=GateOptions)
+    pairs: tuple[Path, ...] = ()
+    images: Path | None = None
+    ijb: Path | None = None
+    ytf: Path | None = None
+    splits: Path | None = None
+    angles: Path | None = None
+    distractors: Path | None = None
+    gallery: Path | None = None
+    probes: Path | None = None
+    held_out: Path | None = None
+
+    def __post_init__(self) -> None:
+        for name, needed in _NEEDS.items():
+            if self._has(name) and not self._has(needed):
+                raise InputError(f"{_flag(name)} needs {_flag(needed)}")
+        if self.gate.given and self.outside is None:
+            raise InputError(f"{self.gate.given[0]} needs --outside")
+        if self.labelled is None:
+            self.choices.refuse("no --labelled is given")
+        if self.gallery and not self.distractors:
+            raise InputError("--gallery needs --distractors")
+        if self.distractors and not (self.ijb or self.gallery):
+            raise InputError("--distractors needs --ijb, or --gallery and --probes")
+        if not (self.on_faces or self._has("labelled") or self._has("outside")):
+            flags = ", ".join(map(_flag, ("labelled", "outside", *_FACE_PROTOCOLS)))
+            raise InputError(f"give something to score: {flags}")
+        if self.pairs and bool(self.images) != any(path.suffix.lower() != ".bin" for path in self.pairs):
+            raise InputError("a list of --pairs needs --images, and a .bin holds its own")
+        if isinstance(self.labelled, str | os.PathLike):
+            find_layout(Path(self.labelled))
+        for name, value in vars(self).items():
+            for path in self.pairs if name == "pairs" else [value]:
+                require_existing(_flag(name), None if name == "labelled" else path)
+
+    @property
+    def on_faces(self) -> bool:
+        return any(map(self._has, (*_FACE_PROTOCOLS, "held_out")))
+
+    def _has(self, name: str) -> bool:
+        return bool(self.pairs) if name == "pairs" else getattr(self, name) is not None
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether a model to evaluate is someone's face network in a file, and not a run's folder."""
+    return path.suffix.lower() in (".keras", ".onnx")
+
+
+def require_share(flag: str, share: float | None) -> None:
+    if share is not None and not 0 < share < 1:
+        raise InputError(f"{flag}: expected a share between 0 and 1, not {share}")
+
+
+def require_existing(flag: str, value: object) -> None:
+    """Refuse a path that does not exist. Any other value passes."""
+    if isinstance(value, str | os.PathLike) and not os.path.exists(value):
+        raise InputError(f"{flag} {value}: no such file or folder")
+
+
+def as_paths(paths: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
+    """Return no path, one path or several as a tuple."""
+    if isinstance(paths, str | os.PathLike):
+        return (Path(paths),)
+    return tuple(map(Path, paths or ()))
+
+
+def as_path(path: PathLike | None) -> Path | None:
+    return None if path is None else Path(path)
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"

@@ -1,43 +1,61 @@
-"""Some of the validation split, which a run keeps so that its exports and galleries need no data."""
+"""Some of the validation split, which a model keeps so that its exports and galleries need no data."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from dbt_tf.data.examples import Labelled
+from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
 from dbt_tf.data.formats.images import Images
-from dbt_tf.deploy.network import Predictor
-from dbt_tf.recipes.recipe import FaceRecipe
+from dbt_tf.deploy.network import Network
+from dbt_tf.recipes.recipe import FaceRecipe, ImageRecipe, SpeakerRecipe
 
 MOST_ROWS, MOST_BYTES = 1000, 32 << 20
 
 _MOST_EMBEDDINGS, _MOST_OF_A_PERSON = 4000, 8
 
+Sample = dict[str, np.ndarray]
 
-def validation_sample(split: Labelled | None, predictor: Predictor) -> dict[str, Any]:
-    """`labels`, with `pixels` or `samples` and `lengths`. Faces add more `embeddings`, with `people`."""
-    if split is None or not isinstance(rows := split.rows, Images | Sounds):
+
+def validation_sample(split: Labelled | None, network: Network) -> Sample:
+    """Return `labels`, with `pixels`, with `samples` and `lengths`, or with `inputs`.
+
+    For faces, it also has more `embeddings`, with their `people`.
+    """
+    if split is None:
         return {}
-    recipe, order, found = predictor.recipe, np.random.default_rng(0).permutation(len(rows)), {}
+    recipe, rows, sample = network.recipe, split.rows, {}
+    order = np.random.default_rng(0).permutation(len(rows))
     if isinstance(recipe, FaceRecipe):
         order = order[np.argsort(split.labels[order], kind="stable")]
         turns = np.arange(len(order)) - np.searchsorted(split.labels[order], split.labels[order])
         order = order[turns < _MOST_OF_A_PERSON][:_MOST_EMBEDDINGS]
-        found = {"embeddings": predictor(rows.select(order))["outputs"], "people": split.labels[order]}
-    if isinstance(rows, Images):
-        order = order[: min(MOST_ROWS, max(1, MOST_BYTES // (3 * recipe.image_size**2)))]
-        return found | {"labels": split.labels[order], "pixels": rows.load(order, recipe.image_size)}
-    sizes = 2 * np.minimum(rows.lengths[order], most := recipe.longest_seconds * RATE)
-    order = order[: min(MOST_ROWS, max(1, (np.cumsum(sizes) <= MOST_BYTES).sum()))]
-    clips = [rows.read(index, count=most).round().clip(-FULL_SCALE, FULL_SCALE - 1) for index in order]
-    lengths, samples = list(map(len, clips)), np.concatenate(clips).astype(np.int16)
-    return {"labels": split.labels[order], "samples": samples, "lengths": lengths}
+        embeddings = network.measure(rows.select(order), "outputs")["outputs"]
+        sample = {"embeddings": embeddings, "people": split.labels[order]}
+
+    if isinstance(recipe, ImageRecipe) and isinstance(rows, Images):
+        order = _within_limits(order, np.full(len(order), 3 * recipe.image_size**2))
+        sample["pixels"] = rows.load(order, recipe.image_size)
+    elif isinstance(recipe, SpeakerRecipe) and isinstance(rows, Sounds):
+        most = recipe.longest_seconds * RATE
+        order = _within_limits(order, 2 * np.minimum(rows.lengths[order], most))
+        clips = [rows.read(index, count=most).round().clip(-FULL_SCALE, FULL_SCALE - 1) for index in order]
+        sample["samples"] = np.concatenate(clips).astype(np.int16)
+        sample["lengths"] = np.array([len(clip) for clip in clips])
+    elif isinstance(rows, Arrays):
+        order = _within_limits(order, np.full(len(order), rows.values[0].nbytes))
+        sample["inputs"] = rows.values[order]
+    return sample | {"labels": split.labels[order]}
 
 
-def raw_rows(sample: dict[str, np.ndarray]) -> Iterator[np.ndarray]:
-    """Each as an export takes it."""
-    if "pixels" in sample:
-        return iter(sample["pixels"])
-    return iter(np.split(sample["samples"] / np.float32(FULL_SCALE), np.cumsum(sample["lengths"])[:-1]))
+def raw_rows(sample: Sample) -> Iterator[np.ndarray]:
+    """Yield each of a sample's inputs, as an export takes it."""
+    if "samples" in sample:
+        return iter(np.split(sample["samples"] / np.float32(FULL_SCALE), np.cumsum(sample["lengths"])[:-1]))
+    return iter(sample.get("pixels", sample.get("inputs", ())))
+
+
+def _within_limits(order: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the first rows that fit in a sample, and at least one."""
+    return order[: min(MOST_ROWS, max(1, np.count_nonzero(np.cumsum(sizes) <= MOST_BYTES)))]

@@ -1,42 +1,134 @@
-"""A run's network with its thresholds: the one graph behind `predict`, `load` and every export."""
+"""Sets the thresholds of the gate and of the early exit, from real inputs that were never trained on."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from __future__ import annotations
 
-from dbt_tf.deploy.network import Predictor
-from dbt_tf.deploy.scoring.gate import Calibration
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dbt_tf.data.screening import Screened
+from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.options import GateOptions
+from dbt_tf.deploy.overlap import without_training_data
 from dbt_tf.evaluation.early_exit import head_keep
-from dbt_tf.evaluation.gate import enough_for
+from dbt_tf.evaluation.gate import KEEP, enough_for, threshold
 from dbt_tf.recipes.gate_scores import DETECTOR
-from dbt_tf.runs.finished import Run
-from dbt_tf.runs.measurements import read_head
+from dbt_tf.runs.folder import HOW_TO_RESTORE
+from dbt_tf.runs.measurements import Scores, missing
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import say, warn
 
 
-class Stages(NamedTuple):
-    """`gate` is a score's name, if there is one, and `threshold` its own, if that could be set."""
+@dataclass(frozen=True)
+class Calibration:
+    """What a gate is set by.
 
-    predictor: Predictor
-    gate: str | None = None
-    threshold: float | None = None
+    Args:
+        gate: The name of its score.
+        keep: The share of real inputs that it is to accept.
+        inputs: Real inputs that stand in for the model's validation split, if any.
+    """
+
+    trained: Trained
+    gate: str
+    keep: float = KEEP
+    inputs: Screened | None = None
+
+    @classmethod
+    def of(cls, trained: Trained, options: GateOptions) -> Calibration:
+        gate, inputs = trained.gate(options.gate_score), None
+        if options.calibration is not None:
+            inputs = open_inputs(options.calibration, trained.recipe)
+            inputs = without_training_data(trained, inputs, "--calibration")
+        return cls(trained, gate, options.keep or KEEP, inputs)
+
+    @property
+    def is_possible(self) -> bool:
+        stored = self.trained.gate_scores
+        return self.inputs is not None or (stored is not None and stored.validated)
+
+    def real_scores(self, network: Network, names: Collection[str]) -> Scores:
+        """Return the gate's score on the real inputs, and as many of the scores in `names` as are at hand."""
+        if self.inputs is not None:
+            return network.measure(self.inputs.rows, *names)
+        stored, file = self.trained.gate_scores, self.trained.folder.gate
+        if stored is None:
+            raise missing(file)
+        if not stored.validated:
+            raise InputError(
+                f"{self.trained}: had no validation split to calibrate its gate on. Give real inputs that it "
+                "was not trained on as --calibration"
+            )
+        if self.gate not in stored.by_kind["real"]:
+            raise InputError(f"{file}: lacks the score {self.gate}. {HOW_TO_RESTORE}")
+        return stored.by_kind["real"]
 
 
-def gated(run: Run, calibration: Calibration, early_exit: bool) -> Stages:
-    """With an early exit, the gate is set on the inputs that the head passes, to keep what is left over."""
-    gate = run.gate(calibration.score)
-    predictor = run.predictor(names := {gate, DETECTOR} if early_exit else {gate})
-    if not early_exit:
-        return Stages(predictor, gate, calibration.threshold(run, predictor))
-    real, keep = calibration.real_scores(run, predictor, names), head_keep(calibration.keep)
-    early, head = real[DETECTOR], read_head(run.folder)
+def gated(trained: Trained, options: GateOptions) -> Network:
+    """Return the model's graph with the thresholds that the options ask for."""
+    if options.early_exit:
+        _require_head(trained)
+    calibration = Calibration.of(trained, options)
+    gate, keep = calibration.gate, calibration.keep
+    names = {gate, DETECTOR} if options.early_exit else {gate}
+    network = Network.of(trained, names)
+    real = calibration.real_scores(network, names)
+    if not options.early_exit:
+        return replace(network, gate=gate, threshold=checked_threshold(real[gate], keep))
+
+    # The gate is set on the inputs that the head passes, so that both together keep what was asked for.
+    exit_below, head_keeps = _exit_threshold(calibration, real[DETECTOR])
+    passed = real[DETECTOR] >= exit_below
+    if not passed.any():
+        raise InputError(f"--early-exit: the head of {trained} would stop all of its validation inputs")
+    limit = checked_threshold(real[gate][passed], keep / max(head_keeps, (1 + keep) / 2))
+    return replace(network, gate=gate, threshold=limit, exit_below=exit_below)
+
+
+def gated_by_default(trained: Trained) -> Network:
+    """Return the model's graph with as much of its own gate as it can give, and say what is lacking."""
+    if not trained.recipe.detects and trained.recipe.gate_score == "auto":
+        return Network.of(trained)
+    try:
+        gate = trained.gate()
+    except InputError as error:
+        say(f"there is no in-domain score: {error}")
+        return Network.of(trained)
+    if Calibration(trained, gate).is_possible:
+        return gated(trained, GateOptions())
+    say(f"{trained}: had no validation split, so its gate has no threshold without --calibration")
+    return replace(Network.of(trained, [gate]), gate=gate)
+
+
+def checked_threshold(real: np.ndarray, keep: float, who: str = "the gate") -> float:
+    """Return the threshold that keeps this share of such inputs. Warn if they are too few for it."""
+    if len(real) < enough_for(keep):
+        warn(
+            f"to keep {100 * keep:.4g}%, {who} needs {enough_for(keep):,} real inputs to calibrate on. It "
+            f"has {len(real):,}, so expect it to keep {len(real) / (len(real) + 1):.1%}"
+        )
+    return threshold(real, keep)
+
+
+def _require_head(trained: Trained) -> None:
+    recipe = trained.recipe
+    if not recipe.detects:
+        why = f"its method is {recipe.method}" if recipe.uses_noise else "it had no noise"
+        raise InputError(
+            f"--early-exit: {trained} has no head that knows background, as {why}. Train with the method "
+            "dbt, and with noise of such background"
+        )
+    trained.gate(DETECTOR)
+
+
+def _exit_threshold(calibration: Calibration, real: np.ndarray) -> tuple[float, float]:
+    """Return the head's threshold, and the share of real inputs that it is expected to keep."""
+    head, keep = calibration.trained.head, head_keep(calibration.keep)
     if head and head.made_noise:
-        say("warning: this head knows only scrambled training images. Real background takes --noise DIR")
-    if head and len(early) < enough_for(keep) and not calibration.inputs:
-        early = head.unseen.get("real", early)
-    limit = replace(calibration, keep=keep).threshold_for(early, "the head")
-    if not (passed := real[DETECTOR] >= limit).any():
-        raise InputError(f"--early-exit: the head of {run.path} would stop all of its validation inputs")
-    kept = max(min(keep, len(early) / (len(early) + 1)), (1 + calibration.keep) / 2)
-    late = replace(calibration, keep=calibration.keep / kept).threshold_for(real[gate][passed])
-    return Stages(replace(predictor, exit_below=limit), gate, late)
+        warn("this head knows only scrambled training images. Real background takes --noise DIR")
+    if head and len(real) < enough_for(keep) and calibration.inputs is None:
+        real = head.unseen.get("real", real)
+    return checked_threshold(real, keep, "the head"), min(keep, len(real) / (len(real) + 1))

@@ -34,7 +34,7 @@ _PROBE: dict[str, Any] = {
     "balance": True,
     "choose_split": True,
 }
-_FROZEN: dict[str, Any] = {**_PROBE, "steps": 0}
+_FROZEN: dict[str, Any] = {**_PROBE, "frozen": True, "steps": 0}
 _TUNED: dict[str, Any] = {
     **_PROBE,
     "optimizer": "adam",
@@ -70,7 +70,7 @@ def preset_for(name: str, is_sound: bool) -> OwnRecipe:
 
 
 def for_images(preset: str, side: int, pretrained: bool, chosen: dict[str, Any]) -> OwnImageRecipe:
-    """`side` is the images' own. `chosen` has the settings that are already decided, which others follow."""
+    """Return a preset that suits the images' `side`, the backbone, and the settings `chosen` so far."""
     recipe = _IMAGE_PRESETS[preset]
     if pretrained:
         least, most = _LEAST_PRETRAINED_SIDE, 128 if preset == "small" else 224
@@ -92,7 +92,7 @@ def validation_share(files: int) -> float:
 
 
 def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any]) -> R:
-    """Adds a length for this many training examples, unless `chosen` has one, and a schedule to suit."""
+    """Return the settings with a length for so many examples, unless `chosen` has one, and its schedule."""
     if settings.frozen:
         return settings
     least, most, unit = _STEPS[preset]
@@ -111,5 +111,5 @@ def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any])
 
 
 def is_hub(backbone: str) -> bool:
-    """True for `hf://OWNER/NAME`, and for a folder of the same files."""
+    """Whether a backbone is `hf://OWNER/NAME`, or a folder of the same files."""
     return backbone.lower().startswith(HUB) or Path(backbone, "config.json").is_file()

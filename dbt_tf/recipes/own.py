@@ -1,7 +1,8 @@
-"""The recipes of `dbt-tf train` and `compare`."""
+"""The recipes for a user's own data and models: those of `train`, `compare` and `gate`."""
 
 from __future__ import annotations
 
+from typing import Any
 import dataclasses
 from dataclasses import dataclass
 
@@ -17,18 +18,21 @@ _FOR_A_PROBE = {
 
 @dataclass(frozen=True, kw_only=True)
 class OwnRecipe(Recipe):
-    """For `dbt-tf train`, whose backbone may be pretrained. After a probe, it may stay frozen: 0 steps."""
+    """Adds a backbone that may be pretrained. After a linear probe it may stay frozen, and make no step."""
 
     backbone: Verbatim = setting("resnet8", "a backbone's name or file")
     revision: Verbatim = setting("", "a commit, branch or tag of the hub")
     start: str = choice("fresh", "probe")
+    frozen: bool = switch(False)
     balance: bool = switch(False)
     choose_split: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.frozen and not self.fits_probe:
+        if self.frozen and (self.steps or not self.fits_probe):
+            raise InputError("frozen=true: is for --preset pretrained, which makes no step")
+        if not self.frozen and not self.steps:
             raise InputError("steps=0: expected a whole number from 1 up")
 
     @property
@@ -36,21 +40,16 @@ class OwnRecipe(Recipe):
         return self.start == "probe"
 
     def unused(self) -> dict[str, str]:
-        unused = (
-            {"head_width": "a probe's head is linear"}
-            if self.fits_probe
-            else {"choose_split": "only a probe's head can move"}
-        )
+        unused = {"frozen": "the preset decides that"}
+        if self.fits_probe:
+            unused["head_width"] = "a probe's head is linear"
+        else:
+            unused["choose_split"] = "only a probe's head can move"
         if self.frozen:
-            why = "the backbone is frozen. --preset finetune trains it"
-            unused |= {
-                field.name: why for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE
-            }
-            unused |= (
-                {}
-                if self.detects
-                else dict.fromkeys(("split", "choose_split"), "there is no head without --noise")
-            )
+            for_training = (field.name for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE)
+            unused |= dict.fromkeys(for_training, "the backbone is frozen. --preset finetune trains it")
+        if self.frozen and not self.detects:
+            unused |= dict.fromkeys(("split", "choose_split"), "there is no head without --noise")
         return unused
 
 
@@ -75,3 +74,37 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
     def unused(self) -> dict[str, str]:
         own = ("magnitude", "standardize", "dropout") if self.spectrum == "waveform" else ()
         return super().unused() | dict.fromkeys(own, "this backbone takes the waveform")
+
+
+@dataclass(frozen=True, kw_only=True)
+class KerasRecipe(Recipe):
+    """For a model that the user has fitted. Only its input and its gate are known, and not its training.
+
+    Args:
+        input_shape: Without the batch. A free length is 0.
+    """
+
+    kind = "keras"
+
+    backbone: Verbatim = setting("model", "the model's name")
+    input_shape: tuple[int, ...] = setting((), "lengths")
+    input_dtype: str = setting("float32", "a type of NumPy")
+    embeds: bool = switch(False)
+
+    @property
+    def shape(self) -> tuple[int | None, ...]:
+        """The input's shape, with the batch, as Keras writes it."""
+        return (None, *(length or None for length in self.input_shape))
+
+    @property
+    def summary(self) -> str:
+        return f"{self.backbone}, fitted by Keras"
+
+    def unused(self) -> dict[str, str]:
+        known = {"method", "backbone", "gate_score", "input_shape", "input_dtype", "embeds"}
+        known |= {"split"} if self.detects else set()
+        return {x.name: "the user has trained it" for x in dataclasses.fields(self) if x.name not in known}
+
+    def as_json(self) -> dict[str, Any]:
+        unused = self.unused()
+        return {key: value for key, value in super().as_json().items() if key not in unused}

@@ -88,7 +88,18 @@ class Recipe(Settings):
 
     @property
     def frozen(self) -> bool:
-        return self.steps == 0
+        """Whether the backbone keeps the weights that it came with."""
+        return False
+
+    @property
+    def embeds(self) -> bool:
+        """Whether the run answers with an embedding, and not with a class."""
+        return False
+
+    @property
+    def summary(self) -> str:
+        """The backbone and its training, in a few words."""
+        return f"{self.backbone}, {'frozen' if self.frozen else f'{self.steps:,} steps'}"
 
     @property
     def samples_classes(self) -> bool:
@@ -100,17 +111,17 @@ class Recipe(Settings):
         return None
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
-        """With `changes` checked and applied. That is enough to read the data, but not yet to train."""
+        """Return the recipe with `changes`. That is enough to read the data, but not yet to train."""
         if "steps" in changes and changes.get("epochs"):
             raise InputError("--set: steps and epochs both give the run's length. Set one of them")
         return dataclasses.replace(self, **{"epochs": 0.0, **changes} if "steps" in changes else changes)
 
     def length(self, examples: int) -> int:
-        """In steps. Without the number of `examples`, `epochs` has no effect."""
+        """Return the number of steps. If `examples` is 0, `epochs` has no effect."""
         return math.ceil(self.epochs * examples / self.batch_size) or self.steps
 
     def resolve(self, changes: Mapping[str, Any], examples: int = 0, earlier: Recipe | None = None) -> Self:
-        """A run's recipe from this preset. The schedule is scaled to its length, or is that of `earlier`."""
+        """Return a run's recipe from this preset, with the schedule scaled to its length, or `earlier`'s."""
         wanted = self.changed(changes)
         steps = wanted.length(examples)
         if earlier is None:
@@ -179,6 +190,10 @@ class FaceRecipe(ImageRecipe):
     def samples_classes(self) -> bool:
         return self.class_sample < 1
 
+    @property
+    def embeds(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True, kw_only=True)
 class SpeakerRecipe(Recipe):
@@ -195,7 +210,7 @@ class SpeakerRecipe(Recipe):
 
     @property
     def longest_seconds(self) -> int:
-        """Of a sound, only so much is scored."""
+        """How much of a sound is scored."""
         return 30 if self.spectrum == "waveform" else 300
 
 

@@ -21,11 +21,11 @@ class ExitSection(NamedTuple):
 
 
 def exit_section(run: Outcome) -> ExitSection | None:
-    """None without a head, or without inputs of both kinds that it never saw."""
+    """Return the section, or None if the run has no head, or no unseen inputs of both kinds."""
     if (head := read_head(run.folder)) is None:
         return None
-    probes = {kind: run.probes[kind][DETECTOR] for kind in ("real", "noise") if kind in run.probes}
-    if len(scores := head.unseen or (probes if run.counts["validation_examples"] else {})) < 2:
+    held_out = {kind: run.gate_scores[kind][DETECTOR] for kind in ("real", "noise") if kind in run.gate_scores}
+    if len(scores := head.unseen or (held_out if run.counts["validation_examples"] else {})) < 2:
         return None
     real, noise = scores["real"], scores["noise"]
     lost = np.unique(np.linspace(1 / (len(real) + 1), max(_MOST_LOST, 2 / len(real)), 100))
@@ -38,15 +38,16 @@ def exit_section(run: Outcome) -> ExitSection | None:
         f"A stream that is {BACKGROUND:.0%} such background then takes {time:.0%} of the time.",
         f"Time is estimated from the count of multiplications. The scores are of {len(real):,} real inputs "
         f"and {len(noise):,} of noise, each from a head that had not seen it.",
-        *["This noise was made from the training images, so real background will differ."] * head.made_noise,
     ]
+    if head.made_noise:
+        sentences.append("This noise was made from the training images, so real background will differ.")
     rows = [
         [
-            place_of(x["split"]) + " (chosen)" * (x["split"] == head.split),
+            place_of(x["split"]) + (" (chosen)" if x["split"] == head.split else ""),
             f"{x['stopped']:.1%}",
             f"{x['time']:.1%}",
         ]
         for x in head.tried
     ]
-    table = Table("The places that were tried", ["Head at", "Noise stopped", "Time"], rows * (len(rows) > 1))
+    table = Table("The places that were tried", ["Head at", "Noise stopped", "Time"], rows if len(rows) > 1 else [])
     return ExitSection(sentences, charts.saving(lost, saved, (chosen, 1 - time)), table)

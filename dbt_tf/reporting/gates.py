@@ -25,8 +25,9 @@ Separations = dict[tuple[str, str], list[Separation]]  # by method and kind of s
 
 
 def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
-    """By what the others are, outside data first. A method counts only if all its seeds were scored.
+    """Return the scores for each source of other inputs, with outside data first.
 
+    A method counts only if all its seeds were scored.
     Of several methods, only each one's own gate and its softmax are shown.
     """
     found: dict[str, Separations] = {}
@@ -63,6 +64,6 @@ def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Separation]:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))
                 found[evaluation.title, kind] = Separation(*sides)
-    for kind, values in outcome.probes.get("noise", {}).items():
-        found[NOISE, kind] = Separation(outcome.probes["real"][kind], values)
+    for kind, values in outcome.gate_scores.get("noise", {}).items():
+        found[NOISE, kind] = Separation(outcome.gate_scores["real"][kind], values)
     return found

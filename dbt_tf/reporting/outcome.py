@@ -1,24 +1,28 @@
 """What a finished run has to show, read from its folder alone. Imports no TensorFlow."""
 
+from dbt_tf.reporting.scores import final_evaluation
 import functools
 from pathlib import Path
 
-from dbt_tf.evaluation.classification import recall_lines, recalls
+from dbt_tf.evaluation.classification import recalls
 from dbt_tf.evaluation.statistics import Score
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
-from dbt_tf.runs.measurements import read_gate, read_report_data
+from dbt_tf.runs.measurements import missing, read_gate, read_report_data
 
 
 class Outcome(Run):
-    """`probes`, `confusions`, `notes`, `counts` and `samples` come from the `Task` methods of those names."""
+    """A run with the data of its report. `gate_scores` has each score's values, by the kind of input."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        content, intervals = read_report_data(self.folder), self.results["intervals"]
-        self.counts, self.notes, self.samples = content["counts"], content["notes"], content["samples"]
-        self.confusions, self.curves = content["confusions"], content["curves"]
-        self.mistakes = content.get("mistakes", [])
-        self.probes = read_gate(self.folder)[0]
+        data, gate_scores = read_report_data(self.folder), read_gate(self.folder)
+        if data is None or gate_scores is None:
+            raise missing(self.folder.gate if data else self.folder.report_data)
+        self.counts, self.notes, self.samples = data.counts, data.notes, data.samples
+        self.confusions, self.curves, self.mistakes = data.confusions, data.curves, data.mistakes
+        self.gate_scores = gate_scores.by_kind
+        self.final = final_evaluation(self.results, data, self.description.class_names)
+        intervals = self.results["intervals"]
         self.scores = {
             name: Score(value, intervals.get(name)) for name, value in self.results["metrics"].items()
         }
@@ -26,19 +30,13 @@ class Outcome(Run):
 
     @functools.cached_property
     def latest_evaluations(self) -> dict[str, Evaluation]:
-        """Of those with the same title, only the latest."""
+        """The later evaluations, by their files' names. Of those with one title, only the latest counts."""
         return dict({x.title or key: (key, x) for key, x in self.evaluations().items()}.values())
 
     @property
     def outside(self) -> list[Evaluation]:
         """The gate's tests."""
         return [x for key, x in self.latest_evaluations.items() if key.startswith(f"{OUTSIDE}-")]
-
-    def recall_lines(self) -> list[str]:
-        names = self.description.get("class_names", [])
-        return [
-            line for split, cells in self.confusions.items() for line in recall_lines(split, names, cells)
-        ]
 
     @property
     def headlines(self) -> list[str]:

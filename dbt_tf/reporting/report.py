@@ -1,9 +1,9 @@
 """`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
+import re
 import base64
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import numpy as np
@@ -24,51 +24,62 @@ from dbt_tf.utils.progress import duration
 
 Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
 
+# All the folders of an absolute path. A name may hold spaces, but not the marks that end a clause.
+_NAME = r"(?:(?![,:;] | \()[^/\\\n])*[^/\\\s]"
+_LEADING_FOLDERS = re.compile(rf"(?<![^\s=('\"])(?:[A-Za-z]:)?[/\\]+(?:{_NAME}[/\\])*(?=[^/\\\s])")
+
 
 def refresh_report(run: Path) -> Outcome:
     """Writes a run's page from its folder, with all that has been scored since it finished."""
     outcome = Outcome(run)
-    write_report(outcome.folder.report, outcome.description["experiment"], [outcome])
+    write_report(outcome.folder.report, outcome.description.title, [outcome])
     return outcome
 
 
 def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequence[str] = ()) -> None:
-    """`outcomes` are one run, or the baseline, DBT and any other methods, each with the same seeds."""
+    """Write the page of one run, or of the baseline, DBT and any other methods, all with the same seeds."""
     runs: Runs = {}
     for outcome in outcomes:
         runs.setdefault(outcome.recipe.method, []).append(outcome)
     featured = runs.get(DBT, outcomes)
     shown = featured[0]
     confusions = {
-        split: Confusion.summed(shown.description["class_names"], [run.confusions[split] for run in featured])
+        split: Confusion.summed(shown.description.class_names, [run.confusions[split] for run in featured])
         for split in shown.confusions
     }
+    early_exit = exit_section(shown) if len(runs) == 1 else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dbt_tf.reporting", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
+    environment.filters["short"] = without_absolute_paths
     page = environment.get_template("report.html.jinja").render(
         **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown, confusions)),
         title=title,
         shown=shown,
         seeds=len(featured),
         warnings=[*warnings, *_warnings(outcomes)],
-        curves={} if shown.recipe.frozen else _curves(runs, shown),
+        curves={} if shown.recipe.frozen or not shown.curves else _curves(runs, shown),
         gates=_gates(runs, shown),
         rejections=_score_table(
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
         ),
-        exit=(section := exit_section(shown) if len(runs) == 1 else None),
-        exit_chart=section and _svg(section.chart),
+        exit=early_exit,
+        exit_chart=early_exit and _svg(early_exit.chart),
         confusions=confusions,
         samples={name: _png(grid(images, columns=8)) for name, images in shown.samples.items()},
-        time=duration(shown.seconds),
+        time=duration(shown.seconds) if shown.curves else None,
     )
     write_bytes(path, page.encode(errors="replace"))
 
 
-def _of_comparison(comparison: Comparison) -> dict[str, Any]:
+def without_absolute_paths(text: str) -> str:
+    """Return the text with each absolute path cut to its last name, as a report is for sharing."""
+    return _LEADING_FOLDERS.sub("", text)
+
+
+def _of_comparison(comparison: Comparison) -> dict[str, object]:
     gains = {method: comparison.gains(method) for method in comparison.runs if method != BASELINE}
     return {
         "verdict": comparison.verdict(),
@@ -77,7 +88,7 @@ def _of_comparison(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, Any]:
+def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, object]:
     if not run.headlines:
         return {
             "verdict": Verdict("This run had no validation or test data", []),
@@ -126,7 +137,7 @@ def _later_scores(run: Outcome) -> list[Table]:
 
 
 def _warnings(outcomes: list[Outcome]) -> list[str]:
-    """Each once. Those that differ only in their figures count as one."""
+    """Return each of the runs' warnings once. Those that differ only in their figures count as one."""
     alike: dict[str, list[tuple[str, Outcome]]] = {}
     for run in outcomes:
         later = (x.details.get("warnings", ()) for x in run.latest_evaluations.values())
@@ -160,13 +171,13 @@ def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
 
 
 def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
-    """At the steps that every seed logged. A resumed run logs one more."""
+    """Return the mean at the steps that every seed logged. A resumed run logs one more."""
     curves = [{int(step): value for step, value in run.curves[name]} for run in seeds]
     steps = sorted(set(curves[0]).intersection(*curves))
     return np.array([[step, np.mean([curve[step] for curve in curves])] for step in steps])
 
 
-def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
+def _gates(runs: Runs, shown: Outcome) -> list[dict[str, object]]:
     sections, tests = [], {evaluation.title: evaluation for evaluation in shown.outside}
     for title, entries in gates.separations(runs).items():
         details = tests[title].details if title in tests else {}
@@ -183,8 +194,8 @@ def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
         if own := entries.get((shown.recipe.method, gate)):
             (real, others), name = own[0], f"the {GATE_SCORES[gate].title} score"
             scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
-            if title == gates.NOISE and "blurred_real" in shown.probes:
-                scores["blurred real"] = shown.probes["blurred_real"][gate]
+            if title == gates.NOISE and "blurred_real" in shown.gate_scores:
+                scores["blurred real"] = shown.gate_scores["blurred_real"][gate]
             pictures[name] = _svg(charts.histograms(scores, threshold(real, KEEP), name))
         table, nearest = gates.gate_table(title, entries), details.get("nearest", [])
         sections.append(
@@ -194,7 +205,7 @@ def _gates(runs: Runs, shown: Outcome) -> list[dict[str, Any]]:
 
 
 def _on_the_gate(run: Outcome) -> tuple[str, str]:
-    """For the headline, and a sentence."""
+    """Return what the headline adds about the gate, and a sentence on it."""
     if not (tests := [x for x in run.outside if f"{OUTSIDE}/gate_auroc" in x.metrics]):
         advice = "dbt-tf evaluate RUN --outside DIR shows how well it refuses other inputs"
         return (

@@ -1,6 +1,9 @@
 """Sums a comparison's folder up: as `results.json`, `report.html` and text for the terminal."""
 
 import textwrap
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.reporting.gates import NOISE, gate_table, separations
@@ -11,10 +14,30 @@ from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.utils.errors import InputError
 
 
-def summarise_comparison(folder: ComparisonFolder) -> str:
-    """An unfinished comparison gets a report on its whole seeds so far, and no `results.json`."""
-    plan = folder.plan()
-    methods, planned = plan["methods"], plan["seeds"]
+@dataclass(frozen=True)
+class ComparisonSummary:
+    """What a comparison found. Its text has the tables and the verdict.
+
+    Args:
+        verdict: Whether DBT helps, in plain words and with the figures.
+        finding: DBT against the baseline: `better`, `worse`, `no measurable difference` or `too few seeds to
+            tell`.
+        results: The content of `results.json`: each method's `scores` and `differences`, with intervals.
+    """
+
+    verdict: str
+    finding: str
+    report: Path
+    results: dict[str, Any] = field(repr=False)
+    _text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"{self._text}\n\nreport: {self.report}"
+
+
+def summarise_comparison(folder: ComparisonFolder) -> ComparisonSummary:
+    """Write the report and the results. An unfinished comparison gets only a report, on its whole seeds."""
+    title, methods, planned = folder.plan()
     seeds = [seed for seed in range(planned) if all(folder.run(x, seed).finished() for x in methods)]
     if not seeds:
         raise InputError(f"{folder.path}: no seed has finished yet. Run its command again to resume it")
@@ -24,16 +47,17 @@ def summarise_comparison(folder: ComparisonFolder) -> str:
             f"{folder.path}: its runs are not paired, as they made {min(lengths):,} to {max(lengths):,} steps"
         )
     comparison = Comparison(runs)
-    unfinished = [f"Unfinished: {len(seeds)} of {planned} seeds have run."] * (len(seeds) < planned)
-    write_report(folder.report, plan["title"], [run for x in runs.values() for run in x], unfinished)
+    unfinished = [f"Unfinished: {len(seeds)} of {planned} seeds have run."] if len(seeds) < planned else []
+    write_report(folder.report, title, [run for x in runs.values() for run in x], unfinished)
+    results = comparison.as_json()
     if not unfinished:
-        folder.finish(comparison.as_json())
+        folder.finish(results)
 
-    gates = [gate_table(title, entries) for title, entries in separations(runs).items() if title != NOISE]
+    gates = [gate_table(source, entries) for source, entries in separations(runs).items() if source != NOISE]
     parts = [
         f"{table.caption}\n\n{markdown(table.header, table.rows)}" for table in comparison.tables() + gates
     ]
     headline, sentences = comparison.verdict()
     parts.append("± gives the 95% interval over seeds.")
     parts.append(textwrap.fill(" ".join([*unfinished, f"Verdict: {headline}.", *sentences]), 100))
-    return "\n\n".join(parts)
+    return ComparisonSummary(results["verdict"], results["finding"], folder.report, results, "\n\n".join(parts))

@@ -1,5 +1,6 @@
 """Checkpoints: one `.npz` of plain arrays for each saved step, so that loading one runs no code."""
 
+from dbt_tf.modeling.copies import refresh_normalization
 import json
 import zipfile
 from dataclasses import asdict, dataclass, field
@@ -29,13 +30,14 @@ class Progress:
 
 
 def save(folder: Path, model: DBTModel, progress: Progress) -> None:
-    """An older checkpoint goes only once the new one is whole, and known to be of use."""
+    """Write a checkpoint. An older one goes only once this one is whole, and known to be finite."""
     folder.mkdir(exist_ok=True)
     with (
         replacing(folder / f"step-{progress.step:010d}.npz") as draft,
         zipfile.ZipFile(draft, "w") as archive,
     ):
-        state = {"format": FORMAT, "progress": json.dumps(asdict(progress)), **_variables(model)}
+        state = {"format": FORMAT, "progress": json.dumps(asdict(progress))}
+        state |= _weights(model) | _optimizer_state(model)
         for key, value in state.items():  # one at a time, as a class matrix may take gigabytes
             array = np.asarray(value.numpy() if isinstance(value, keras.Variable) else value)
             if array.dtype.kind == "f" and not np.isfinite(array).all():
@@ -54,8 +56,12 @@ def restore(folder: Path, model: DBTModel) -> Progress:
             with reading_arrays(
                 path, FORMAT, _NONE_LEFT if last else "Going back to the one before"
             ) as arrays:
-                for key, variable in _variables(model).items():
+                for key, variable in _weights(model).items():
                     variable.assign(arrays[key])
+                for key, variable in _optimizer_state(model).items():
+                    if key in arrays:  # a weight that was frozen has none
+                        variable.assign(arrays[key])
+                refresh_normalization(model.backbone)
                 return Progress(**json.loads(str(arrays["progress"])))
         except Damaged as error:
             if last:
@@ -73,20 +79,12 @@ def tidy(folder: Path, step: int) -> None:
             path.replace(path.with_name(f"damaged-{path.name}"))
 
 
-def class_weights(folder: Path) -> list[np.ndarray]:
-    """The newest weights of a face run's classifier, which `inference.keras` leaves out. Empty if deleted."""
-    if not (saved := _saved(folder)):
-        return []
-    with reading_arrays(saved[-1], FORMAT, "The command that made the run mends that") as arrays:
-        return [arrays[key] for key in ("classifier/0", "classifier/1") if key in arrays]
-
-
 def _saved(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"step-{'[0-9]' * 10}.npz"))
 
 
-def _variables(model: DBTModel) -> dict[str, keras.Variable]:
-    """Weights, batch statistics, dropout's random state, the step count, and the optimiser's state."""
+def _weights(model: DBTModel) -> dict[str, keras.Variable]:
+    """Return the weights, batch statistics, dropout's random state and the step count, by their keys."""
     parts = {"backbone": model.backbone, "classifier": model.classifier, "detector": model.detector}
     variables = {
         f"{name}/{position}": variable
@@ -94,11 +92,17 @@ def _variables(model: DBTModel) -> dict[str, keras.Variable]:
         if part is not None
         for position, variable in enumerate(part.variables)
     }
-    keys = {id(variable): key for key, variable in variables.items()}
-    for name, slots in model.optimizer.slots.items():
-        for weight, slot in zip(model.trainable_weights, slots, strict=True):
-            variables[f"{keys[id(weight)]}/{name}"] = slot
     return {**variables, **model.optimizer.scaling, "iterations": model.optimizer.iterations}
+
+
+def _optimizer_state(model: DBTModel) -> dict[str, keras.Variable]:
+    """Return what the optimiser keeps for each weight that trains, under that weight's key."""
+    keys = {id(variable): key for key, variable in _weights(model).items()}
+    return {
+        f"{keys[id(weight)]}/{name}": slot
+        for name, slots in model.optimizer.slots.items()
+        for weight, slot in zip(model.trainable_weights, slots, strict=True)
+    }
 
 
 def diverged(sign: str, step: int) -> InputError:

@@ -1,32 +1,35 @@
-"""A finished run, and the scores that are kept in its folder. Imports TensorFlow only to load a model."""
+"""A finished run's folder, and the later scores that it keeps. Imports TensorFlow only to load a model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
-from dbt_tf.recipes.recipe import FaceRecipe, Recipe
+from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
-from dbt_tf.runs.measurements import read_gate_data, read_head
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import say
-from dbt_tf.utils.storage import read_json, write_json
+from dbt_tf.utils.progress import say, warn
+from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 
 if TYPE_CHECKING:
-    from dbt_tf.deploy.network import Predictor
+    import keras
+    import numpy as np
 
-FORMAT = 1
+FORMAT = 1  # of evaluations and of kept features
 OUTSIDE = "outside"  # the name of the gate's evaluation
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`notes` qualify metrics of the same names. `details` are lists, most with an entry for each probe.
+    """Scores on data that came after the run.
 
-    `title` says what was scored, where the metrics' names leave that open.
+    Args:
+        notes: Intervals and remarks, for the metrics of the same names.
+        details: Lists for the report, most with an entry for each input.
+        title: What was scored, where the metrics' names leave that open.
     """
 
     metrics: dict[str, float]
@@ -36,46 +39,32 @@ class Evaluation:
 
 
 class Run:
+    """A folder in which training has finished. It stays bound to that folder if the working one changes."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.folder = path, RunFolder(path)
-        if not self.folder.recipe.is_file():
-            below = next(iter(sorted([*path.glob("*/recipe.json"), *path.glob("dbt/*/recipe.json")])), None)
-            hint = f"Did you mean {below.parent}?" if below else "Expected the --out of a training command"
+        if not RunFolder(path).recipe.is_file():
+            below = sorted([*path.glob("*/recipe.json"), *path.glob("dbt/*/recipe.json")])
+            hint = f"Did you mean {below[0].parent}?" if below else "Expected the --out of a training command"
             raise InputError(f"{path}: not a run's folder. {hint}")
-        if (results := self.folder.finished()) is None:
+        self.path, self.folder = path, RunFolder(path.absolute())
+        self._opened = self._results_file()
+        self.description = self.folder.description()
+        self.recipe = self.description.recipe
+        results = self.folder.finished()
+        if results is None:
             raise InputError(f"{path}: has not finished. Run its command again to resume it")
-        self.results, self.description = results, self.folder.description()
-        self.recipe: Recipe = self.description["recipe"]
-        self._weights = [results["steps"], results["training_seconds"]]  # these change whenever weights do
+        self.results = results
+        self.weights_mark = [results["steps"], results["training_seconds"]]  # changes whenever weights do
 
     def __str__(self) -> str:
         return f"{self.path} ({self.recipe.method}, seed {self.recipe.seed})"
 
-    @property
-    def embeds(self) -> bool:
-        return isinstance(self.recipe, FaceRecipe)
+    def is_current(self) -> bool:
+        """Whether the folder still holds the run that was opened."""
+        return self._results_file() == self._opened
 
-    @property
-    def class_names(self) -> list[str]:
-        if not (names := self.description.get("class_names")):
-            raise InputError(f"{self.folder.recipe}: has no class names. {HOW_TO_RESTORE}")
-        return names
-
-    @property
-    def split(self) -> int | str:
-        """Where its detector leaves the backbone."""
-        if head := read_head(self.folder):
-            return head.split
-        if self.recipe.fits_probe:
-            raise InputError(f"{self.folder.head}: missing. {HOW_TO_RESTORE}")
-        return self.recipe.split
-
-    @property
-    def weights_mark(self) -> str:
-        return str(self._weights)
-
-    def load(self, path: Path | None = None) -> Any:
-        """The shipped model, or another of the folder's."""
+    def load(self, path: Path | None = None) -> keras.Model:
+        """Return the shipped backbone, or another of the folder's models."""
         from dbt_tf.utils.keras_files import load_model
 
         path = path or self.folder.inference_model
@@ -84,45 +73,14 @@ class Run:
         except Exception as error:  # a damaged archive can raise anything
             raise InputError(f"{path}: missing or damaged. {HOW_TO_RESTORE}") from error
 
-    def gate_scores(self) -> list[str]:
-        """Those that the folder has the files for."""
-        stored = {DETECTOR: self.folder.detector_model}
-        stored |= {name: self.folder.gate_data for name, score in GATE_SCORES.items() if score.fitted}
-        return [name for name in GATE_SCORES if name not in stored or stored[name].exists()]
-
-    def gate(self, chosen: str | None = None) -> str:
-        """The name of the `chosen` score, or of the run's own. One that it cannot give is refused."""
-        if (name := chosen or self.recipe.gate) == DETECTOR and not self.recipe.detects:
-            raise InputError(
-                f"--gate-score {name}: {self.path} has none, as its method is {self.recipe.method}"
-            )
-        if name not in self.gate_scores():
-            missing = self.folder.detector_model if name == DETECTOR else self.folder.gate_data
-            raise InputError(f"{missing}: missing. {HOW_TO_RESTORE}")
-        return name
-
-    def predictor(self, scores: Collection[str] = ()) -> Predictor:
-        """Loads only what these gate scores need."""
-        from dbt_tf.deploy.network import Predictor
-        from dbt_tf.runs.checkpoints import class_weights
-
-        detector = self.load(self.folder.detector_model) if DETECTOR in scores else None
-        fitted = {name: read_gate_data(self.folder, name) for name in scores if GATE_SCORES[name].fitted}
-        weights = []
-        on_logits = set(scores) - {DETECTOR, *fitted}
-        if self.embeds and on_logits and not (weights := class_weights(self.folder.checkpoints)):
-            raise InputError(f"{self.folder.checkpoints}: is empty, but the softmax needs its class weights")
-        classes, split = self.description["classes"], detector and self.split
-        return Predictor(self.recipe, classes, self.load(), detector, weights, fitted, split)
-
     def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
-        """Evaluates, unless the folder holds the result for these weights and this data."""
+        """Evaluate, and keep the result; or return the one that was kept for these weights and this data."""
         if (earlier := self.stored(name, fingerprint)) is not None:
             return earlier
         say(f"{self}: scoring {name}")
-        self.folder.evaluations.mkdir(exist_ok=True)
         evaluation = evaluate()
-        write_json(self._evaluation(name, fingerprint), FORMAT, {"run": self._weights, **asdict(evaluation)})
+        path, content = self._evaluation(name, fingerprint), {"run": self.weights_mark, **asdict(evaluation)}
+        keep(path, lambda: write_json(path, FORMAT, content))
         return evaluation
 
     def stored(self, name: str, fingerprint: str) -> Evaluation | None:
@@ -130,18 +88,26 @@ class Run:
         return self._read(path) if path.exists() else None
 
     def evaluations(self) -> dict[str, Evaluation]:
-        """All that hold for these weights, by name and fingerprint, with the latest last."""
+        """Return all that hold for these weights, by name and fingerprint, with the latest last."""
         paths = sorted(
             self.folder.evaluations.glob("[!.]*.json"), key=lambda path: (path.stat().st_mtime, path)
         )
         return {path.stem: evaluation for path in paths if (evaluation := self._read(path))}
+
+    def _results_file(self) -> tuple[int, int] | None:
+        """Return what tells this `results.json` from any that replaces it."""
+        try:
+            state = self.folder.results.stat()
+        except OSError:
+            return None
+        return state.st_ino, state.st_mtime_ns
 
     def _evaluation(self, name: str, fingerprint: str) -> Path:
         return self.folder.evaluations / f"{name}-{fingerprint}.json"
 
     def _read(self, path: Path) -> Evaluation | None:
         content = read_json(path, FORMAT, run=list, metrics=dict, notes=dict, details=dict)
-        if content["run"] != self._weights:
+        if content["run"] != self.weights_mark:
             return None
         return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))
 
@@ -151,5 +117,27 @@ class FaceRun(Run):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        if not self.embeds:
+        if not isinstance(self.recipe, FaceRecipe):
             raise InputError(f"{path}: holds a classifier, but this needs the embeddings of a face run")
+
+
+def kept_features(
+    folder: RunFolder, fingerprint: str, compute: Callable[[], dict[str, np.ndarray]]
+) -> dict[str, np.ndarray]:
+    """Return a backbone's outputs for some inputs: from the folder, or else computed and kept there."""
+    path = folder.features / f"{fingerprint}.npz"
+    if path.exists():
+        with reading_arrays(path, FORMAT, "Delete it, and run the command again") as arrays:
+            return {key: arrays[key] for key in arrays if key != "format"}
+    computed = compute()
+    keep(path, lambda: write_arrays(path, FORMAT, computed))
+    return computed
+
+
+def keep(path: Path, write: Callable[[], object]) -> None:
+    """Write a result that can be computed again. If the folder is read-only or full, say so and go on."""
+    try:
+        path.parent.mkdir(exist_ok=True)
+        write()
+    except OSError as error:
+        warn(f"{path}: cannot be written ({error.strerror}), so this result is not kept")

@@ -1,43 +1,95 @@
 """A run's folder: what it holds, and whether a command may go on with it. Imports no TensorFlow."""
 
+from __future__ import annotations
+
 import platform
-from collections.abc import Sequence
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import dbt_tf
-from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
+from dbt_tf.recipes.own import KerasRecipe, OwnImageRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, FaceRecipe, Recipe, SpeakerRecipe, ToyRecipe
-from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import claim_folder
-from dbt_tf.utils.storage import read_json, write_json
+from dbt_tf.utils.files import DRAFT
+from dbt_tf.utils.interruption import uninterrupted
+from dbt_tf.utils.storage import claim_folder, read_json, write_json
 
-FORMAT = 1
-HOW_TO_RESTORE = "The command that made the run writes it, without training anew"
+if TYPE_CHECKING:
+    from dbt_tf.evaluation.statistics import Score
+
+FORMAT = 2  # of recipe.json, and so of the folder as a whole
+RESULTS_FORMAT = 1
+HOW_TO_RESTORE = "The command that made the run writes it from the checkpoints, without training anew"
+KINDS: dict[str, type[Recipe]] = {
+    recipe.kind: recipe
+    for recipe in (
+        ClassificationRecipe,
+        FaceRecipe,
+        SpeakerRecipe,
+        ToyRecipe,
+        OwnImageRecipe,
+        OwnSoundRecipe,
+        KerasRecipe,
+    )
+}
 
 # These may change when a run resumes: they do not alter the weights at any step.
 _FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "gate_score")
-KINDS: dict[str, type[Recipe]] = {
-    recipe.kind: recipe
-    for recipe in (ClassificationRecipe, FaceRecipe, SpeakerRecipe, ToyRecipe, OwnImageRecipe, OwnSoundRecipe)
-}
-# Folders of the first release name no kind of recipe. Each kind had one setting that no other had.
-_KIND_BY_SETTING = {
-    "fraction": "classification",
-    "embedding_size": "face",
-    "frames": "speaker",
-    "hidden_size": "toy",
-    "derived_noise": "own_image",
-}
 _PACKAGES = ("tensorflow", "keras", "numpy", "cv2")
+
+
+@dataclass(frozen=True)
+class Description:
+    """What a run is made from, as `recipe.json` holds it.
+
+    Args:
+        counts: Of the `examples` that it trains on, its `classes`, and others by their names.
+        class_names: Empty for a run that gives embeddings.
+        fingerprints: Of the training `data`, and of the `noise` and the `backbone` file if there are any.
+    """
+
+    title: str
+    recipe: Recipe
+    counts: dict[str, int]
+    class_names: list[str]
+    layout: str = ""
+    fingerprints: dict[str, str] = field(default_factory=dict)
+
+
+class Results(TypedDict):
+    """A finished run's scores, as `results.json` holds them. `scored_on` is the test data's fingerprint."""
+
+    metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]]
+    warnings: list[str]
+    steps: int
+    training_seconds: float
+    scored_on: str
+
+
+def results_of(
+    scores: Mapping[str, Score], warnings: list[str], steps: int, seconds: float, scored_on: str
+) -> Results:
+    return {
+        "metrics": {name: score.value for name, score in scores.items()},
+        "intervals": {name: score.interval for name, score in scores.items() if score.interval},
+        "warnings": warnings,
+        "steps": steps,
+        "training_seconds": round(seconds, 1),
+        "scored_on": scored_on,
+    }
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.recipe = path / "recipe.json"
+        self.examples = path / "examples.npz"
         self.results = path / "results.json"
         self.checkpoints = path / "checkpoints"
         self.tensorboard = path / "tensorboard"
@@ -54,36 +106,92 @@ class RunFolder:
         self.evaluations = path / "evaluations"
         self.exported = path / "exported"
 
-    def earlier(self) -> dict[str, Any] | None:
-        """`recipe.json`, if there is a run to go on with. One that never saved a checkpoint starts afresh."""
-        claim_folder(self.path, self.recipe.name)
+    def earlier(self) -> Description | None:
+        """Return the run that is here to go on with, if any. A folder of other files is refused.
+
+        A run that never saved a checkpoint starts afresh, and so does not count.
+        """
+        claim_folder(self.path, self.recipe.name, "recipe", "fingerprints")
         if not (self.results.exists() or any(self.checkpoints.glob("step-*"))):
             return None
         return self.description()
 
-    def description(self) -> dict[str, Any]:
-        """`recipe.json`, with its `recipe` as a `Recipe`."""
+    def description(self) -> Description:
         found = read_json(self.recipe, FORMAT, recipe=dict, examples=int, fingerprints=dict)
+        if found["format"] < FORMAT:
+            from dbt_tf.runs import migrate
+
+            found = migrate.upgraded_description(found)
         try:
-            return found | {"recipe": _stored_recipe(found.get("kind"), found["recipe"])}
+            recipe = _stored_recipe(found.get("kind"), found["recipe"])
         except InputError as error:
             raise InputError(f"{self.recipe}: {error}") from error
-
-    def finished(self) -> dict[str, Any] | None:
-        """`results.json`, if the run has finished."""
-        if not self.results.exists():
-            return None
-        return read_json(
-            self.results, FORMAT, metrics=dict, warnings=list, steps=int, training_seconds=int | float
+        return Description(
+            found.get("experiment", ""),
+            recipe,
+            {name: x for name, x in found.items() if isinstance(x, int) and name != "format"},
+            found.get("class_names", []),
+            found.get("layout", ""),
+            found["fingerprints"],
         )
 
-    def metrics(self) -> dict[str, float]:
-        return results["metrics"] if (results := self.finished()) else {}
+    def write_description(self, description: Description) -> None:
+        versions = {"python": platform.python_version(), "dbt-tf": dbt_tf.__version__}
+        versions |= {package: import_module(package).__version__ for package in _PACKAGES}
+        content = {
+            "experiment": description.title,
+            **description.counts,
+            "layout": description.layout,
+            "fingerprints": description.fingerprints,
+            "class_names": description.class_names,
+            "kind": description.recipe.kind,
+            "recipe": description.recipe.as_json(),
+            "versions": versions,
+        }
+        write_json(self.recipe, FORMAT, content)
 
-    def check_recipe(self, recipe: Recipe, same_length: bool = False, ignoring: Sequence[str] = ()) -> None:
+    def finished(self) -> Results | None:
+        """Return the results, if the run has finished."""
+        if not self.results.exists():
+            return None
+        found = read_json(
+            self.results, RESULTS_FORMAT, metrics=dict, warnings=list, steps=int, training_seconds=int | float
+        )
+        del found["format"]
+        return cast(Results, {"intervals": {}, "scored_on": ""} | found)
+
+    def metrics(self) -> dict[str, float]:
+        results = self.finished()
+        return results["metrics"] if results else {}
+
+    @contextmanager
+    def finishing(self, results: Results) -> Iterator[RunFolder]:
+        """Yield a draft folder, whose files then replace this one's, all at once and with the results last.
+
+        So a run that had finished before stays whole until its successor is.
+        """
+        draft = RunFolder(self.path / f"{DRAFT}finished")
+        shutil.rmtree(draft.path, ignore_errors=True)  # what a kill may have left
+        draft.path.mkdir()
+        try:
+            yield draft
+            write_json(draft.results, RESULTS_FORMAT, dict(results))
+            with uninterrupted():
+                self.results.unlink(missing_ok=True)
+                for stale in (self.report, self.detector_model, self.head, self.examples):
+                    stale.unlink(missing_ok=True)
+                for file in sorted(draft.path.iterdir(), key=lambda file: file == draft.results):
+                    file.replace(self.path / file.name)
+        finally:
+            shutil.rmtree(draft.path, ignore_errors=True)
+
+    def check_recipe(self, recipe: Recipe, same_length: bool = False, ignoring: Collection[str] = ()) -> None:
+        """Refuse a recipe that differs from that of the run that is here."""
         if (earlier := self.earlier()) is None:
             return
-        before, now = type(recipe)().as_json() | earlier["recipe"].as_json(), recipe.as_json()
+        if earlier.recipe.kind != recipe.kind:
+            raise InputError(f"--out {self.path}: holds a run of another command. Choose a new folder")
+        before, now = earlier.recipe.as_json(), recipe.as_json()
         free = {*_FREE, *ignoring} - ({"steps"} if same_length else set())
         if changed := [key for key in now if key not in free and before[key] != now[key]]:
             differences = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
@@ -93,47 +201,31 @@ class RunFolder:
             )
 
     def check_data(self, fingerprints: dict[str, str], counts: dict[str, int]) -> None:
+        """Refuse data that differs from that of the run that is here."""
         if (earlier := self.earlier()) is None:
             return
-        for name, fingerprint in fingerprints.items():
-            source = "data" if name == "data" else f"--{name}"  # `train` has no flag for it
-            if earlier["fingerprints"].get(name) != fingerprint:
-                changes = [
-                    f"{key.replace('_', ' ')} was {earlier[key]}, now {count}"
-                    for key, count in counts.items()
-                    if earlier.get(key, count) != count
-                ]
-                how = (
-                    "; ".join(changes) or "as many examples, but their content, names, labels or split differ"
-                )
-                raise InputError(
-                    f"--out {self.path}: holds a run that was trained on other {source} ({how}). "
-                    "Choose a new folder"
-                )
-
-    def start(self, recipe: Recipe, description: dict[str, Any]) -> None:
-        """Writes `recipe.json`. Any results are those of fewer steps, and no longer hold."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        versions = {"python": platform.python_version(), "dbt-tf": dbt_tf.__version__}
-        versions |= {package: import_module(package).__version__ for package in _PACKAGES}
-        write_json(
-            self.recipe,
-            FORMAT,
-            {**description, "kind": recipe.kind, "recipe": recipe.as_json(), "versions": versions}
-            | editions.stamp(),
+        changed = [name for name in fingerprints if earlier.fingerprints.get(name) != fingerprints[name]]
+        if not changed:
+            return
+        source = "data" if changed[0] == "data" else f"--{changed[0]}"  # `train` has no flag for it
+        differences = [
+            f"{name.replace('_', ' ')} was {earlier.counts[name]}, now {count}"
+            for name, count in counts.items()
+            if earlier.counts.get(name, count) != count
+        ]
+        how = "; ".join(differences) or "as many examples, but their content, names, labels or split differ"
+        raise InputError(
+            f"--out {self.path}: holds a run that was trained on other {source} ({how}). Choose a new folder"
         )
-        self.results.unlink(missing_ok=True)
-        self.report.unlink(missing_ok=True)
-
-    def finish(self, results: dict[str, Any]) -> None:
-        write_json(self.results, FORMAT, results)
 
 
 def _stored_recipe(kind: object, settings: dict[str, Any]) -> Recipe:
-    kind = kind or next((kind for key, kind in _KIND_BY_SETTING.items() if key in settings), None)
-    if missing := sorted({"steps", *SCHEDULE} - settings.keys()) or ([] if kind else ["kind"]):
-        raise InputError(f"damaged (its recipe lacks {missing[0]})")
+    if not kind:
+        raise InputError("damaged (its recipe lacks kind)")
     recipe = KINDS.get(str(kind))
-    if recipe is None or settings.keys() - recipe().as_json().keys():
+    known = recipe().as_json().keys() if recipe else set()
+    if recipe is None or settings.keys() - known:
         raise InputError("its recipe has settings that this version lacks. Upgrade dbt-tf to read it")
+    if missing := sorted(({"steps", *SCHEDULE} & known) - settings.keys()):
+        raise InputError(f"damaged (its recipe lacks {missing[0]})")
     return recipe.from_json(settings)

@@ -1,10 +1,9 @@
-"""What a run measures as it finishes and keeps for later: its gate, features, and its report's data."""
+"""What a run measures as it finishes, and keeps for its gate and its report. Imports no TensorFlow."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -12,13 +11,33 @@ from dbt_tf.evaluation.early_exit import Costs
 from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import replacing
-from dbt_tf.utils.storage import read_json, reading_arrays, write_json
+from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 
-GATE_FORMAT = FEATURES_FORMAT = REPORT_FORMAT = TRAINED_ON_FORMAT = SAMPLE_FORMAT = 1
+FORMAT = 1  # of each of these files
+
 _SAMPLES = "samples/"
 
-Probes = dict[str, dict[str, np.ndarray]]  # by the kind of input, each score of `GATE_SCORES`
+Scores = dict[str, np.ndarray]  # each input's value, by the name of a score in `GATE_SCORES`
+
+
+class GateScores(NamedTuple):
+    """The scores from which a gate's thresholds are set.
+
+    Args:
+        by_kind: Those of `real` inputs, of held-out `noise`, and of any tests for shortcuts.
+        validated: Whether the real inputs were not trained on. Otherwise they can set no threshold.
+    """
+
+    by_kind: dict[str, Scores]
+    validated: bool
+
+
+class Place(TypedDict):
+    """A place at which a head was tried: the share of noise that it `stopped`, and the expected `time`."""
+
+    split: int | str
+    stopped: float
+    time: float
 
 
 @dataclass(frozen=True)
@@ -27,119 +46,92 @@ class Head:
 
     Args:
         unseen: A linear head's scores on all `real` rows and `noise`, each from a fit without that row.
-        tried: For each `split`, the share of noise `stopped`, and the expected `time`.
         made_noise: Whether its noise was made from the training images.
     """
 
     split: int | str
     costs: Costs
-    unseen: dict[str, np.ndarray]
-    tried: list[dict[str, Any]]
+    unseen: dict[str, np.ndarray] = field(default_factory=dict)
+    tried: list[Place] = field(default_factory=list)
     made_noise: bool = False
+
+
+@dataclass(frozen=True)
+class ReportData:
+    """What only the report shows.
+
+    Args:
+        confusions: For each scored split, rows of (class, class given, count).
+        mistakes: The `file`, `caption` and `picture` of the most confident ones.
+        curves: For each logged name, its [step, value] points.
+        samples: Pictures of some training rows, by their kind.
+    """
+
+    counts: dict[str, int]
+    notes: list[str] = field(default_factory=list)
+    confusions: dict[str, list[list[int]]] = field(default_factory=dict)
+    mistakes: list[dict[str, str]] = field(default_factory=list)
+    curves: dict[str, list[list[float]]] = field(default_factory=dict)
+    samples: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def place_of(split: int | str) -> str:
     return split if isinstance(split, str) else f"layer {split}"
 
 
+def missing(path: Path) -> InputError:
+    return InputError(f"{path}: missing. {HOW_TO_RESTORE}")
+
+
 def write_head(folder: RunFolder, head: Head) -> None:
     unseen = {kind: scores.tolist() for kind, scores in head.unseen.items()}
-    write_json(folder.head, GATE_FORMAT, vars(head) | {"unseen": unseen})
+    write_json(folder.head, FORMAT, vars(head) | {"unseen": unseen})
 
 
 def read_head(folder: RunFolder) -> Head | None:
-    """None for a run of the first release, whose head is at its recipe's split."""
     if not folder.head.exists():
         return None
-    found = read_json(folder.head, GATE_FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
+    found = read_json(folder.head, FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
     unseen = {kind: np.array(scores) for kind, scores in found["unseen"].items()}
     return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], bool(found.get("made_noise")))
 
 
-def write_gate(folder: RunFolder, probes: Probes, gate: str, validated: bool) -> None:
-    """`validated` says that the real probes were not trained on, without which they calibrate nothing."""
-    limit = threshold(probes["real"][gate], KEEP) if validated else None
-    lists = {name: {kind: x.tolist() for kind, x in scores.items()} for name, scores in probes.items()}
-    write_json(
-        folder.gate,
-        GATE_FORMAT,
-        {"score": gate, "keep": KEEP, "threshold": limit, "validated": validated, "probes": lists},
-    )
-
-
-def read_gate(folder: RunFolder) -> tuple[Probes, bool]:
-    """The probes, and whether they are `validated`."""
-    found = read_json(_present(folder.gate), GATE_FORMAT, probes=dict, validated=bool)
-    probes = {
-        name: {kind: np.array(x) for kind, x in scores.items()} for name, scores in found["probes"].items()
+def write_gate(folder: RunFolder, scores: GateScores, gate: str) -> None:
+    content = {
+        "score": gate,
+        "keep": KEEP,
+        "threshold": threshold(scores.by_kind["real"][gate], KEEP) if scores.validated else None,
+        "validated": scores.validated,
+        "probes": {kind: {name: x.tolist() for name, x in own.items()} for kind, own in scores.by_kind.items()},
     }
-    return probes, found["validated"]
+    write_json(folder.gate, FORMAT, content)
 
 
-def write_gate_data(folder: RunFolder, fitted: dict[str, dict[str, np.ndarray]]) -> None:
-    arrays: dict[str, Any] = {
-        f"{score}/{name}": x for score, own in fitted.items() for name, x in own.items()
-    }
-    with replacing(folder.gate_data) as draft:
-        np.savez(draft, format=GATE_FORMAT, **arrays)
+def read_gate(folder: RunFolder) -> GateScores | None:
+    if not folder.gate.exists():
+        return None
+    found = read_json(folder.gate, FORMAT, probes=dict, validated=bool)
+    by_kind = {kind: {name: np.array(x) for name, x in own.items()} for kind, own in found["probes"].items()}
+    return GateScores(by_kind, found["validated"])
 
 
-def read_gate_data(folder: RunFolder, score: str) -> dict[str, np.ndarray]:
-    with reading_arrays(_present(folder.gate_data), GATE_FORMAT, HOW_TO_RESTORE) as arrays:
-        return {key.partition("/")[2]: arrays[key] for key in arrays if key.startswith(f"{score}/")}
-
-
-def write_trained_on(folder: RunFolder, arrays: dict[str, Any]) -> None:
-    with replacing(folder.trained_on) as draft:
-        np.savez(draft, format=TRAINED_ON_FORMAT, **arrays)
-
-
-def read_trained_on(folder: RunFolder) -> dict[str, np.ndarray]:
-    """Empty for a run of the first release."""
-    if not folder.trained_on.exists():
-        return {}
-    with reading_arrays(folder.trained_on, TRAINED_ON_FORMAT, HOW_TO_RESTORE) as arrays:
-        return dict(arrays)
-
-
-def write_validation_sample(folder: RunFolder, arrays: dict[str, Any]) -> None:
-    with replacing(folder.validation_sample) as draft:
-        np.savez(draft, format=SAMPLE_FORMAT, **arrays)
-
-
-def read_validation_sample(folder: RunFolder, *names: str) -> dict[str, np.ndarray]:
-    """These arrays, or all. Empty if the run had no validation split."""
-    with reading_arrays(_present(folder.validation_sample), SAMPLE_FORMAT, HOW_TO_RESTORE) as arrays:
-        return {key: arrays[key] for key in arrays if key != "format" and key in (names or arrays)}
-
-
-def kept_features(
-    folder: RunFolder, fingerprint: str, compute: Callable[[], dict[str, Any]]
-) -> dict[str, Any]:
-    """A frozen backbone's outputs for some rows: from the folder, or else computed and kept there."""
-    if (path := folder.features / f"{fingerprint}.npz").exists():
-        with reading_arrays(path, FEATURES_FORMAT, "Delete it, and run the command again") as arrays:
-            return {key: arrays[key] for key in arrays if key != "format"}
-    folder.features.mkdir(exist_ok=True)
-    with replacing(path) as draft:
-        np.savez(draft, format=FEATURES_FORMAT, **(computed := compute()))
-    return computed
-
-
-def write_report_data(folder: RunFolder, content: dict[str, Any], samples: dict[str, np.ndarray]) -> None:
-    pictures: dict[str, Any] = {_SAMPLES + name: rows for name, rows in samples.items()}
-    with replacing(folder.report_data) as draft:
-        np.savez_compressed(draft, format=REPORT_FORMAT, content=json.dumps(content), **pictures)
-
-
-def read_report_data(folder: RunFolder) -> dict[str, Any]:
-    """The content, with the `samples` among it."""
-    with reading_arrays(_present(folder.report_data), REPORT_FORMAT, HOW_TO_RESTORE) as arrays:
-        samples = {key.removeprefix(_SAMPLES): arrays[key] for key in arrays if key.startswith(_SAMPLES)}
-        return {**json.loads(str(arrays["content"])), "samples": samples}
-
-
-def _present(path: Path) -> Path:
+def read_arrays(path: Path) -> dict[str, np.ndarray] | None:
+    """Return all the arrays in one of a run's files, or None if it is not there."""
     if not path.exists():
-        raise InputError(f"{path}: missing. {HOW_TO_RESTORE}")
-    return path
+        return None
+    with reading_arrays(path, FORMAT, HOW_TO_RESTORE) as arrays:
+        return {key: arrays[key] for key in arrays if key != "format"}
+
+
+def write_report_data(folder: RunFolder, data: ReportData) -> None:
+    content = json.dumps({name: value for name, value in vars(data).items() if name != "samples"})
+    pictures = {_SAMPLES + kind: rows for kind, rows in data.samples.items()}
+    write_arrays(folder.report_data, FORMAT, {"content": np.array(content), **pictures}, compressed=True)
+
+
+def read_report_data(folder: RunFolder) -> ReportData | None:
+    if not folder.report_data.exists():
+        return None
+    with reading_arrays(folder.report_data, FORMAT, HOW_TO_RESTORE) as arrays:
+        samples = {key.removeprefix(_SAMPLES): arrays[key] for key in arrays if key.startswith(_SAMPLES)}
+        return ReportData(**json.loads(str(arrays["content"])), samples=samples)

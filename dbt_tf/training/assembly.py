@@ -1,8 +1,10 @@
 """Builds the model and the batches that a recipe describes, for any method."""
 
+from dbt_tf.modeling.copies import copy_weights
+from pkgutil import resolve_name
+from dbt_tf.recipes.recipe import FaceRecipe
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -15,13 +17,13 @@ from dbt_tf.recipes.methods import METHODS
 from dbt_tf.training.head import linear_head
 from dbt_tf.training.optimizer import build_optimizer
 from dbt_tf.training.partial_fc import sampling, with_samples
-from dbt_tf.training.tasks.task import Network, Task
+from dbt_tf.training.tasks.task import Architecture, Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keras_internals import batch_norms
 
 
 def build_model(task: Task) -> DBTModel:
-    """The compiled model. With one seed, every method starts from the same backbone and class weights."""
+    """Return the compiled model. With one seed, every method starts from the same weights."""
     recipe = task.recipe
     with _precision(recipe.precision):
         model = _assemble(task)
@@ -41,12 +43,12 @@ def build_model(task: Task) -> DBTModel:
 
 
 def plain_model(task: Task, model: DBTModel) -> DBTModel:
-    """The trained model as it ships: in float32, with ordinary batch norm."""
+    """Return the trained model as it ships: in float32, with ordinary batch norm."""
     if task.recipe.precision == "float32" and not task.recipe.sync_batch_norm:
         return model
     plain = _assemble(task)
     for part in ("backbone", "classifier", "detector"):
-        _copy_common_weights(getattr(model, part), getattr(plain, part))
+        copy_weights(getattr(model, part), getattr(plain, part))
     return plain
 
 
@@ -56,13 +58,16 @@ def _assemble(task: Task) -> DBTModel:
     if method.background_class:
         narrow, network = network, _seeded_network(task, task.classes + 1)
         for source, target in zip(narrow, network, strict=True):
-            _copy_common_weights(source, target)
+            copy_weights(source, target)
     if recipe.frozen:
         network.backbone.trainable = False  # so the optimiser keeps no state for it
     weight = recipe.classification_weight
     if recipe.class_loss_over == "all" and recipe.uses_noise and not method.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
-    return (sampling(task.model_type) if recipe.samples_classes else task.model_type)(
+    model_type: type[DBTModel] = resolve_name(method.model)
+    if recipe.samples_classes:
+        model_type = sampling(model_type)
+    return model_type(
         network.backbone,
         recipe.split,
         classifier=network.classifier,
@@ -77,9 +82,9 @@ def _assemble(task: Task) -> DBTModel:
 
 
 def shipped_backbone(task: Task, model: DBTModel) -> keras.Model:
-    """The trained backbone on one device, without a background class's output."""
+    """Return the trained backbone on one device, without a background class's output."""
     backbone = task.network(task.classes).backbone
-    _copy_common_weights(model.inference_model(), backbone)
+    copy_weights(model.inference_model(), backbone)
     return backbone
 
 
@@ -103,7 +108,7 @@ def check_divisible(task: Task, replicas: int) -> None:
 
 
 def replica_batches(task: Task, steps: range, replicas: int, shard: Shard = WHOLE) -> tf.data.Dataset:
-    """A host's rows of each step, in equal pieces with static shapes: one for each replica and pass."""
+    """Return a host's rows of each step, in equal pieces of static shape: one for each replica and pass."""
     recipe = task.recipe
     pieces = replicas * recipe.accumulate // shard.hosts
     batches = task.labelled_batches(steps, shard)
@@ -111,14 +116,14 @@ def replica_batches(task: Task, steps: range, replicas: int, shard: Shard = WHOL
         rows = noise_rows(recipe.batch_size, recipe.noise_ratio)
         batches = attach_noise(batches, task.noise_batches(steps, rows, shard))
 
-    def cut(batch: Any) -> tf.data.Dataset:
+    def cut(batch: tuple) -> tf.data.Dataset:
         return tf.data.Dataset.from_tensor_slices(
             tf.nest.map_structure(
                 lambda x: tf.reshape(x, [pieces, x.shape[0] // pieces, *x.shape[1:]]), batch
             )
         )
 
-    if recipe.samples_classes:
+    if isinstance(recipe, FaceRecipe) and recipe.samples_classes:
         batches = with_samples(batches, steps, task.classes, recipe).flat_map(
             lambda batch, sample: cut(batch).map(lambda *piece: (piece, sample))
         )
@@ -137,17 +142,6 @@ def _precision(policy: str) -> Iterator[None]:
         keras.config.set_dtype_policy(before)
 
 
-def _seeded_network(task: Task, classes: int) -> Network:
+def _seeded_network(task: Task, classes: int) -> Architecture:
     keras.utils.set_random_seed(task.recipe.seed)
     return task.network(classes)
-
-
-def _copy_common_weights(source: keras.Layer | None, target: keras.Layer | None) -> None:
-    """Copies between two builds of one network that may differ in their number of classes."""
-    if source is None or target is None:
-        return
-    weights = target.get_weights()
-    for old, new in zip(source.get_weights(), weights, strict=True):
-        common = tuple(slice(min(lengths)) for lengths in zip(old.shape, new.shape, strict=True))
-        new[common] = old[common]
-    target.set_weights(weights)

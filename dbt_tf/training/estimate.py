@@ -5,7 +5,7 @@ import time
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.finishing import MOST_GATE_ROWS
+from dbt_tf.deploy.network import MOST_GATE_ROWS
 from dbt_tf.training.step import step_function
 from dbt_tf.training.tasks.task import Task
 
@@ -24,7 +24,7 @@ def estimate_seconds(task: Task, model: DBTModel, devices: Devices) -> float:
         times.append(time.monotonic() - began)
     scored = sum(len(split.labels) for split in task.scored.values())
     passes = scored * (recipe.steps // recipe.evaluate_every + recipe.fits_probe)
-    passes += sum(map(len, task.probes().values()))
+    passes += sum(map(len, task.gate_inputs().values()))
     passes += min(counts["examples"], MOST_GATE_ROWS) + 2 * counts["examples"] * recipe.fits_probe
     # The first step traces the graph, as scoring and saving will again.
     return 2 * times[0] + min(times[1:]) * (recipe.steps + _FORWARD_SHARE * passes / recipe.batch_size)

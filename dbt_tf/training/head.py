@@ -1,5 +1,6 @@
 """DBT's head as an early exit: what it costs, and after a probe, the block at which it pays best."""
 
+from dbt_tf.deploy.costs import costs_by_split, detector_costs
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from dbt_tf.evaluation.early_exit import Costs, stopped, time_share
 from dbt_tf.modeling.cost import multiplications
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, functional_graph, split_model
-from dbt_tf.runs.measurements import Head
+from dbt_tf.runs.measurements import Head, Place
 from dbt_tf.training.regression import regression
 from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
@@ -25,7 +26,7 @@ Means = dict[str, np.ndarray]  # of each row at one split, by the kind of row
 
 @dataclass(frozen=True)
 class LinearHead:
-    """`weights` are a kernel, with the bias as its last row."""
+    """A head of one dense layer. `weights` are its kernel, with the bias as the last row."""
 
     record: Head
     weights: np.ndarray
@@ -34,7 +35,7 @@ class LinearHead:
         return _scores(self.weights, means).astype(np.float32)
 
     def detector(self, backbone: keras.Model) -> keras.Model:
-        """As `DBTModel.detector_model`."""
+        """Return a model from the input to this head's logit, as `DBTModel.detector_model` does."""
         head, inputs = linear_head(backbone, self.record.split), functional_graph(backbone).input
         head.set_weights([self.weights[:-1], self.weights[-1]])
         early = split_model(backbone, self.record.split).pef.graph.run([inputs])
@@ -42,7 +43,7 @@ class LinearHead:
 
 
 def linear_head(backbone: keras.Model, split: Split) -> keras.Model:
-    """DBT's head as one dense layer on the mean token, or the mean of a feature map."""
+    """Return DBT's head as one dense layer on the mean token, or the mean of a feature map."""
     shape = split_model(backbone, split).pef.graph.outputs[0].shape[1:]
     pool = [layers.Reshape((-1, shape[-1]), name="places"), layers.GlobalAveragePooling1D(name="mean")]
     output = layers.Dense(1, dtype="float32", name="output")
@@ -50,8 +51,11 @@ def linear_head(backbone: keras.Model, split: Split) -> keras.Model:
 
 
 def cheapest_head(task: Task, backbone: keras.Model, means: dict[Split, Means]) -> LinearHead:
-    """Fits one at each split, on `real` and `noise` rows. Any `validation` and `held_out` rows help judge."""
-    costs_at, heads, tried = _costs(task, backbone), [], []
+    """Fit a head at each split, and return the one with the lowest expected cost for each input.
+
+    It is fitted on the `real` and `noise` rows. Any `validation` and `held_out` rows only help to judge it.
+    """
+    costs_at, heads, tried = costs_by_split(backbone, _two_rows(task)), [], list[Place]()
     for split, rows in means.items():
         weights, unseen = _fit(rows["real"], rows["noise"]), _out_of_fold(rows["real"], rows["noise"])
         for kind, further in (("real", "validation"), ("noise", "held_out")):
@@ -66,9 +70,9 @@ def cheapest_head(task: Task, backbone: keras.Model, means: dict[Split, Means]) 
 
 
 def trained_head(task: Task, backbone: keras.Model, detector: keras.Model) -> Head:
-    """It has seen all the training rows, so it has no scores out of fold."""
-    costs, whole = _costs(task, backbone)(task.recipe.split), _count(task, backbone)
-    return Head(task.recipe.split, Costs(_count(task, detector) / whole, costs.late), {}, [])
+    """Return the record of a head that trained with its network, and so has no scores out of fold."""
+    split = task.recipe.split
+    return Head(split, detector_costs(backbone, detector, split, _two_rows(task)))
 
 
 def _fit(real: np.ndarray, noise: np.ndarray) -> np.ndarray:
@@ -80,7 +84,7 @@ def _scores(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _out_of_fold(real: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
-    """Each row's score from a head that never saw it.
+    """Return each row's score from a head that never saw it.
 
     The real rows take turns, so that each fold has every class. The noise is cut into stretches, so that a
     fold meets folders and recordings that its head did not, as it will at work.
@@ -97,20 +101,5 @@ def _out_of_fold(real: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
     return found
 
 
-def _costs(task: Task, backbone: keras.Model) -> Callable[[Split], Costs]:
-    graph = flatten(functional_graph(backbone))
-    counts = multiplications(graph, _two_rows(task))
-
-    def at(split: Split) -> Costs:
-        early = sum(counts[call] for call in graph.calls_behind(cut_at(graph, split))) / sum(counts.values())
-        return Costs(early, 1 - early)
-
-    return at
-
-
-def _count(task: Task, model: keras.Model) -> int:
-    return sum(multiplications(flatten(functional_graph(model)), _two_rows(task)).values())
-
-
-def _two_rows(task: Task) -> Any:
+def _two_rows(task: Task) -> np.ndarray:
     return np.zeros((2, *task.labelled_batches(range(1)).element_spec[0].shape[1:]), np.float32)

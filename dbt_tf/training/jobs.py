@@ -1,22 +1,33 @@
-"""From a run's flags to a finished run, for the paper's experiments and a user's own data alike."""
+"""The one path from a run's flags to a finished run, for the paper's experiments and a user's data alike.
+
+Nothing here imports TensorFlow until the flags and the paths have been checked.
+"""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
+from dbt_tf.data.layouts import Choices
 from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import cluster
-from dbt_tf.utils import editions
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within, require_unlocked
-from dbt_tf.utils.progress import duration, say
+from dbt_tf.utils.progress import duration, say, warn
+
+if TYPE_CHECKING:
+    from dbt_tf.data.examples import Examples
+    from dbt_tf.data.noise.sets import Noise
+    from dbt_tf.training.devices import Devices
+    from dbt_tf.training.tasks.task import Task
+
+Changes = dict[str, object]  # new values of settings, by their names
 
 
 @dataclass(frozen=True)
@@ -30,6 +41,7 @@ class Job:
     preset: str = "paper"
     seed: int = 0
     settings: tuple[str, ...] = ()
+    choices: Choices = field(default_factory=Choices)
 
     @property
     def folder(self) -> RunFolder:
@@ -37,11 +49,11 @@ class Job:
             raise InputError("--out is required, unless this is a --dry-run")
         return RunFolder(self.out)
 
-    def reading(self) -> AbstractContextManager[None]:
-        """A run that has begun keeps the rules by which its data was read."""
-        return editions.reading_as(editions.edition_of(self.folder.earlier() if self.out else None))
+    @property
+    def has_begun(self) -> bool:
+        return self.out is not None and self.folder.earlier() is not None
 
-    def changes(self, preset: Recipe) -> dict[str, Any]:
+    def changes(self, preset: Recipe) -> Changes:
         return {**preset.parse(list(self.settings)), "method": self.method, "seed": self.seed}
 
     def seeded(self, folder: Path, seeds: int) -> list[Job]:
@@ -54,37 +66,92 @@ class Job:
         flags = [word for name, value in named for word in (f"--{name}", str(value))]
         return [*flags, "--set", *self.settings] if self.settings else flags
 
+    def check_noise(self) -> None:
+        for noise in self.noise:
+            if not noise.exists():
+                raise InputError(f"--noise {noise}: no such folder")
+            if sum(is_within(noise, other) for other in self.noise) > 1:
+                raise InputError(f"--noise {noise}: is given twice, or lies within another --noise")
+
 
 class Trainer(ABC):
-    """Turns jobs into tasks, and hands those to the run loop."""
+    """Takes a job to its examples, its recipe, its task and its run. A subclass only chooses the recipe."""
 
     name: str
 
     @abstractmethod
-    def check(self, job: Job) -> Any:
-        """Refuses a wrong job, without the work of opening it."""
+    def check(self, job: Job) -> object:
+        """Refuse a wrong job, without the work of opening it."""
 
     @abstractmethod
-    def open(self, job: Job) -> Any:
-        """Reads the data, resolves the recipe for it, and returns the `Task`."""
+    def settings(self, job: Job, listed: Examples | None) -> Recipe:
+        """Return the settings by which the data is read. Before it is `listed`, only their kind counts."""
 
-    def dry_run(self, job: Job, runs_to_time: int = 0) -> dict[str, Any]:
-        """Makes every check that needs no training, and returns the recipe with the counts.
+    @abstractmethod
+    def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
+        """Return the preset that suits the examples, and the job's changes to it."""
+
+    @abstractmethod
+    def task_type(self, recipe: Recipe) -> type[Task]: ...
+
+    def examples(self, job: Job) -> Examples:
+        """Return the table that the job's run began with, or else a new one."""
+        from dbt_tf.data.reading import checked_and_split, list_examples
+        from dbt_tf.runs.examples import stored_examples, with_inventory
+
+        passed_over = (*job.choices.passed_over, *job.noise, *filter(None, [job.out]))
+        choices = replace(job.choices, passed_over=passed_over)
+
+        def list_anew() -> Examples:
+            return list_examples(job.data, self.settings(job, None), choices)
+
+        stored = stored_examples(job.folder, job.data, job.noise, choices, list_anew) if job.has_begun else None
+        listed = with_inventory(stored or list_anew(), job.noise, choices)
+        return checked_and_split(listed, self.settings(job, listed))
+
+    def recipe(self, job: Job, examples: Examples) -> Recipe:
+        """Return the job's recipe. It is checked against any run that has begun, whose schedule it keeps."""
+        preset, changes = self.preset(job, examples)
+        count = len(examples.train.labels)
+        if not job.has_begun:
+            return preset.resolve(changes, count)
+        earlier = job.folder.description().recipe
+        recipe = preset.resolve(changes, count, earlier)
+        job.folder.check_recipe(recipe)
+        if recipe.steps > earlier.steps and recipe.decay_at:
+            warn(
+                f"{job.out} was made for {earlier.steps:,} steps, and keeps its schedule: the learning rate "
+                f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
+                f"For one that suits {recipe.steps:,}, choose a new --out"
+            )
+        return recipe
+
+    def noise(self, job: Job, recipe: Recipe, examples: Examples) -> Noise:
+        return self.task_type(recipe).read_noise(recipe, examples, job.noise)
+
+    def open(self, job: Job) -> Task:
+        """Read the data, resolve the recipe for it, and return both as a task."""
+        examples = self.examples(job)
+        recipe = self.recipe(job, examples)
+        start_tensorflow()
+        noise = self.noise(job, recipe, examples) if recipe.uses_noise else None
+        return self.task_type(recipe)(recipe, examples, noise)
+
+    def dry_run(self, job: Job, runs_to_time: int = 0) -> dict[str, object]:
+        """Make every check that needs no training, and return the recipe with the counts.
 
         Args:
             runs_to_time: Says how long so many runs like this one will take.
         """
         cluster.place()
-        with job.reading():
-            return self._dry_run(job, self.open(job), runs_to_time)
-
-    def _dry_run(self, job: Job, task: Any, runs_to_time: int) -> dict[str, Any]:
+        task = self.open(job)
         from dbt_tf.data.pipeline.python_calls import reader_errors
         from dbt_tf.training import assembly, loop
         from dbt_tf.training.devices import Devices
         from dbt_tf.training.estimate import estimate_seconds
 
-        model = loop.prepare(task, job.out, devices := Devices.local())
+        devices = Devices.local()
+        model = loop.prepare(task, job.out, devices)
         with reader_errors():
             next(iter(assembly.replica_batches(task, range(1), replicas=1)))
             if runs_to_time:
@@ -96,77 +163,55 @@ class Trainer(ABC):
         unused = task.recipe.unused()
         return {key: x for key, x in task.recipe.as_json().items() if key not in unused} | task.counts()
 
-    def run(self, job: Job) -> Any:
-        """Trains, and writes the report. Returns the `Outcome`, or None on a host that is no chief."""
-        folder, place, devices = job.folder, cluster.place(), None
+    def run(self, job: Job) -> Run:
+        """Train, and write the report. Of several hosts, the chief writes, and all get the finished run."""
+        place, devices = cluster.place(), None
         if place.number == 0:
-            require_unlocked(folder.path)
+            require_unlocked(job.folder.path)
         if place.hosts > 1:
             start_tensorflow()
             from dbt_tf.training.devices import Devices
 
             devices = Devices.joined(place)
-        with job.reading():
-            return self._train(job, self.open(job), devices)
+        return self._train(job, self.open(job), devices)
 
     def finish(self, job: Job) -> None:
-        """As `run`, but leaves a run alone that has made all its steps and was scored on this data."""
+        """As `run`, but leave a run alone that has made all its steps and was scored on this data."""
         cluster.require_one_host()
         require_unlocked(job.folder.path)
-        with job.reading():
-            folder, task = job.folder, self.open(job)
-            import keras
+        task = self.open(job)
+        import keras
 
-            folder.check_data(task.fingerprints, task.counts())
-            done = folder.finished()
-            whole = done and done["steps"] == task.recipe.steps and done.get("scored_on") == task.scored_on()
-            if not (whole and folder.report.exists()):
-                self._train(job, task)
-                keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
+        from dbt_tf.training.loop import check_folder
+
+        check_folder(task, job.folder)
+        done = job.folder.finished()
+        is_whole = done and done["steps"] == task.recipe.steps and done["scored_on"] == task.scored_on()
+        if not (is_whole and job.folder.report.exists()):
+            self._train(job, task)
+            keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
 
     def finish_all(self, jobs: Sequence[Job]) -> None:
-        """Goes seed by seed, so that an interrupted series has whole pairs."""
+        """Finish the jobs seed by seed, so that an interrupted series has whole pairs."""
         for job in jobs:
             self.check(job)
         for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
             say(f"run {number} of {len(jobs)}: {job.out}")
             self.finish(job)
 
-    def _train(self, job: Job, task: Any, devices: Any = None) -> Any:
+    def _train(self, job: Job, task: Task, devices: Devices | None = None) -> Run:
         from dbt_tf.reporting.report import refresh_report
         from dbt_tf.training import loop
         from dbt_tf.training.devices import gpus
 
         if job.preset.startswith(("paper", "large")) and not gpus():
-            say(
-                f"warning: no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try "
-                "--preset small. If there is a GPU, dbt-tf doctor looks for the cause"
+            warn(
+                f"no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try --preset small. "
+                "If there is a GPU, dbt-tf doctor looks for the cause"
             )
-        if (run := loop.run(self.name, task, job.folder.path, devices)) is None:
-            return None
-        for warning in run.results["warnings"]:
-            say(f"warning: {warning}")
-        return refresh_report(run.path)
-
-
-def resolve_recipe(preset: Recipe, changes: dict[str, Any], examples: int, out: Path | None) -> Recipe:
-    """The one place where a run gets its recipe. It is checked against any run that `out` already holds."""
-    if out is None or (stored := RunFolder(out).earlier()) is None:
-        return preset.resolve(changes, examples)
-    recipe = preset.resolve(changes, examples, earlier := stored["recipe"])
-    RunFolder(out).check_recipe(recipe)
-    if recipe.steps > earlier.steps and recipe.decay_at:
-        say(
-            f"warning: {out} was made for {earlier.steps:,} steps, and keeps its schedule: the learning rate "
-            f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
-            f"For one that suits {recipe.steps:,}, choose a new --out"
-        )
-    return recipe
-
-
-def check_noise(job: Job) -> None:
-    for noise in job.noise:
-        if not noise.exists():
-            raise InputError(f"--noise {noise}: no such folder")
-        if sum(is_within(noise, other) for other in job.noise) > 1:
-            raise InputError(f"--noise {noise}: is given twice, or lies within another --noise")
+        run = loop.run(self.name, task, job.folder.path, devices)
+        if cluster.place().number == 0:
+            for warning in run.results["warnings"]:
+                warn(warning)
+            refresh_report(run.path)
+        return run

@@ -1,5 +1,7 @@
 """The one run loop. Experiments differ in their task and recipe, never in a trainer of their own."""
 
+from dbt_tf.runs.checkpoints import Progress
+from dbt_tf.runs.examples import check_data
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -12,24 +14,24 @@ from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.finishing import finish
+from dbt_tf.training.finishing import describe, finish, store_examples
 from dbt_tf.training.health import collapse_warnings, require_finite
 from dbt_tf.training.log import Log
-from dbt_tf.training.probe import Probe
+from dbt_tf.training.linear_probe import LinearProbe
 from dbt_tf.training.step import step_function
 from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked
-from dbt_tf.utils.interruption import Interrupted, StopRequest, on_signals
-from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.interruption import Interrupted, StopRequest, on_signals, uninterrupted
+from dbt_tf.utils.progress import progress_bar, say, warn
 
 
 def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
-    """Makes every check that needs no training, and builds the model. Writes nothing."""
+    """Make every check that needs no training, and build the model. It writes nothing."""
     devices.require_same("settings", task.recipe, "Give each the same command")
     devices.require_same("data", task.fingerprints, "Give each the same --data and --noise")
     if out is not None:
-        _check_folder(task, RunFolder(out))
+        check_folder(task, RunFolder(out))
     if task.recipe.fits_probe and devices.shard.hosts > 1:
         raise InputError("TF_CONFIG: names several hosts, but a probe is fitted on one")
     assembly.check_divisible(task, devices.replicas)
@@ -37,49 +39,67 @@ def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
         return assembly.build_model(task)
 
 
-def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Run | None:
-    """Trains from the newest checkpoint in `out`, or from the start, then scores and saves the model.
+def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Run:
+    """Train from the newest checkpoint in `out`, or from the start, then score and save the model.
 
-    Of several hosts, only the chief scores and writes, and the others get None.
+    A model that had finished there stays until the new one is whole. Of several hosts, only the chief writes.
     """
     folder, devices = RunFolder(out), devices or Devices.local()
     with devices.failures():
         model = prepare(task, out, devices)
     with locked(out) if devices.is_chief else nullcontext(), devices.failures(), reader_errors():
-        log = _begin(title, task, model, devices, folder)
-        probe = Probe(task, model, folder) if task.recipe.fits_probe else None
-        if probe and not log.progress.curves:
+        check_folder(task, folder)  # again, as another process may have used it until it was locked
+        progress = checkpoints.restore(folder.checkpoints, model)
+        devices.require_same("checkpoints", (progress.step, progress.seconds), "They must share one --out folder")
+        if _is_final(task, folder, progress):
+            return Run(out)
+        log = _begin(title, task, devices, folder, progress)
+        probe = LinearProbe(task, model, folder) if task.recipe.fits_probe else None
+        if probe and not progress.curves:
             _fit_probe(task, probe, model, folder, log)
         _train(task, model, devices, folder, log)
         if devices.is_chief:
-            finish(task, model, folder, log, probe if task.recipe.frozen else None)
+            finish(title, task, model, folder, log, probe if task.recipe.frozen else None)
         devices.from_each_host(0)  # a host that left early would look dead to the chief
-    return Run(out) if devices.is_chief else None
+    return Run(out)
 
 
-def _check_folder(task: Task, folder: RunFolder) -> None:
+def check_folder(task: Task, folder: RunFolder) -> None:
+    """Refuse a folder that holds a run of other settings or data."""
     folder.check_recipe(task.recipe)
-    folder.check_data(task.fingerprints, task.counts())
+    check_data(folder, task.data, task.noise, task.fingerprints, task.counts())
 
 
-def _begin(title: str, task: Task, model: DBTModel, devices: Devices, folder: RunFolder) -> Log:
+def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
+    """Whether the run has finished, and has lost the checkpoint by which it could be scored again.
+
+    Raises:
+        InputError: If going on would replace a finished model by one that has trained less, or anew.
+    """
+    recipe, done = task.recipe, folder.finished()
+    made = max(progress.step, done["steps"] if done else 0)
+    if made > recipe.steps:
+        raise InputError(f"steps={recipe.steps}: the run in {folder.path} has already made {made} steps")
+    has_checkpoint = bool(progress.curves)
+    if not done or (has_checkpoint and (progress.step >= done["steps"] or recipe.steps > done["steps"])):
+        return False
+    state = f"{folder.path}: has finished, and its last checkpoint is gone"
+    if recipe.steps > done["steps"]:
+        raise InputError(f"{state}, so it cannot train on. For {recipe.steps:,} steps, choose a new --out")
+    if recipe.gate != folder.description().recipe.gate:
+        raise InputError(f"{state}, so it keeps its gate. Give --gate-score to predict or export instead")
+    say(f"{state}, so it stays as it is, with the scores that it had")
+    return True
+
+
+def _begin(title: str, task: Task, devices: Devices, folder: RunFolder, progress: Progress) -> Log:
     recipe = task.recipe
-    _check_folder(task, folder)  # again, as another process may have used it until it was locked
-    progress = checkpoints.restore(folder.checkpoints, model)
-    devices.require_same("checkpoints", (progress.step, progress.seconds), "They must share one --out folder")
-    if progress.step > recipe.steps:
-        raise InputError(
-            f"steps={recipe.steps}: the run in {folder.path} has already made {progress.step} steps"
-        )
     if devices.is_chief:
         checkpoints.tidy(folder.checkpoints, progress.step)
-        data = {
-            "layout": task.data.layout,
-            "fingerprints": task.fingerprints,
-            "class_names": task.data.class_names,
-        }
-        folder.start(recipe, {"experiment": title, **task.counts(), **data})
-
+        if not folder.finished():
+            with uninterrupted():
+                folder.write_description(describe(title, task))
+                store_examples(task, folder)
     say(f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {devices}")
     say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))
     if progress.step:
@@ -87,15 +107,14 @@ def _begin(title: str, task: Task, model: DBTModel, devices: Devices, folder: Ru
     return Log(folder.tensorboard if devices.is_chief else None, progress)
 
 
-def _fit_probe(task: Task, probe: Probe, model: DBTModel, folder: RunFolder, log: Log) -> None:
+def _fit_probe(task: Task, probe: LinearProbe, model: DBTModel, folder: RunFolder, log: Log) -> None:
     began = time.monotonic()
     log.add({f"train/{name}": value for name, value in probe.fit().items()})
     log.progress.seconds += time.monotonic() - began
     if not task.recipe.frozen:
         say("with the backbone still frozen:")
-        _log_scores(
-            task.scores({name: probe(split.rows)["outputs"] for name, split in task.scored.items()}), log
-        )
+        logits = {name: probe.measure(split.rows, "logits")["logits"] for name, split in task.scored.items()}
+        _log_scores(task.scores(logits), log)
     checkpoints.save(folder.checkpoints, model, log.progress)
 
 
@@ -111,9 +130,9 @@ def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log
     def due(interval: int) -> bool:
         return progress.step % interval == 0 or progress.step == recipe.steps
 
-    pace, stop = None, StopRequest()
-    with on_signals(stop.note):
-        for _ in steps:
+    stop = StopRequest()
+    with on_signals(stop.note), progress_bar("step", recipe.steps, progress.step, unit="step") as bar:
+        for step in steps:
             began = time.monotonic()
             logs = train_step(batches)
             progress.step += 1
@@ -121,12 +140,12 @@ def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log
             progress.seconds += time.monotonic() - began
             require_finite(values["loss"], progress.step)
 
-            if log_due := pace is None or due(recipe.log_every):
+            bar.set_postfix_str(_readings(task, values, progress), refresh=False)
+            bar.update()
+            if step == steps.start or due(recipe.log_every):
                 model.reset_metrics()
                 log.add({f"train/{name}": x for name, x in (values | model.optimizer.readings()).items()})
-            if pace is None or pace.line_due(seconds=0 if log_due else 60):
-                say(_progress_line(task, progress.step, values, pace))
-                pace = pace or Pace(progress.step)  # from the end of the first step, which also traces
+                bar.refresh()
             if devices.is_chief and due(recipe.evaluate_every) and progress.step < recipe.steps:
                 stop.unless_made(lambda: _evaluate(task, model, log))
             signal = max(devices.from_each_host(stop.number))
@@ -142,7 +161,7 @@ def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log
 
 def _evaluate(task: Task, model: DBTModel, log: Log) -> None:
     for warning in collapse_warnings(log.progress.curves["train/accuracy"], task.recipe.batch_size):
-        say(f"warning: {warning}")
+        warn(warning)
     _log_scores(task.evaluate(model.inference_model()), log)
 
 
@@ -153,13 +172,7 @@ def _log_scores(scores: dict[str, Score], log: Log) -> None:
             say(f"  {name} {score}")
 
 
-def _progress_line(task: Task, step: int, values: dict[str, float], pace: Pace | None) -> str:
-    steps = task.recipe.steps
-    parts = [f"step {step:>{len(f'{steps:,}')},}/{steps:,}"]
-    parts += [
-        f"{name} {values[name]:.3f}" for name in ("loss", "accuracy", "detection_accuracy") if name in values
-    ]
-    if pace is not None:
-        parts.append(f"{pace.per_second(step) * task.recipe.batch_size:,.1f} {task.unit}/s")
-        parts.append(f"{pace.time_left(step, steps)} left")
-    return "  ".join(parts)
+def _readings(task: Task, values: dict[str, float], progress: Progress) -> str:
+    shown = [f"{x} {values[x]:.3f}" for x in ("loss", "accuracy", "detection_accuracy") if x in values]
+    rate = progress.step * task.recipe.batch_size / progress.seconds
+    return ", ".join([f"{rate:,.1f} {task.unit}/s", *shown])

@@ -5,6 +5,14 @@ class InputError(ValueError):
     """A file or setting that the user can mend. The message names it and gives the cause."""
 
 
+class UnreadableFiles(InputError):
+    """Some of the files that `predict` was given cannot be read. `rows` has its answers for the others."""
+
+    def __init__(self, problems: list[str], rows: list) -> None:
+        super().__init__(f"{len(problems):,} file(s) cannot be read, such as {problems[0]}")
+        self.rows = rows
+
+
 def one_line(error: Exception) -> str:
-    """Another library's message, fit to quote in an `InputError`."""
+    """Return another library's message, fit to quote in an `InputError`."""
     return " ".join(str(error).split())

@@ -1,20 +1,28 @@
 """Checks of files and folders, and writes that leave the old file or the new one, never half of either."""
 
+import mmap
 import csv
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 from dbt_tf.utils.errors import InputError
 
 DRAFT = ".draft-"
+SIGNATURE = b"by dbt-tf"  # is in each export and picture that we write
 
 _LOCK = ".lock"
 # Besides names with a dot, what macOS, Windows and network drives leave among files, thumbnails included.
 _HIDDEN = re.compile(r"(^|/)(\.|(__MACOSX|@eaDir|@__thumb|[#@]recycle|\$RECYCLE\.BIN)/)", re.IGNORECASE)
+
+
+class RowWriter(Protocol):
+    def writerow(self, row: Iterable[object], /) -> object: ...
+
+    def writerows(self, rows: Iterable[Iterable[object]], /) -> None: ...
 
 
 @contextmanager
@@ -49,7 +57,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_unlocked(folder: Path) -> None:
-    """For a quick refusal, before the work that precedes `locked`."""
+    """Refuse a folder that is in use at once, before the work that precedes `locked`."""
     if (folder / _LOCK).exists():
         with locked(folder):
             pass
@@ -61,7 +69,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def writing_csv(path: Path) -> Iterator[Any]:
+def writing_csv(path: Path) -> Iterator[RowWriter]:
     """Yields a `csv.writer`. A name in no encoding is written with escapes."""
     with (
         replacing(path) as draft,
@@ -75,12 +83,15 @@ def require_size(path: Path, most_bytes: int) -> None:
         raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
 
 
-def claim_folder(folder: Path, marker: str) -> None:
-    """Refuses an output folder that holds other people's files, that is, any files but no `marker`."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--out {folder}: is a file, not a folder")
-    if not (folder / marker).exists() and any(not path.name.startswith(".") for path in folder.glob("*")):
-        raise InputError(f"--out {folder}: holds other files and no {marker}. Choose a new or empty folder")
+def require_replaceable(path: Path, signature: bytes = SIGNATURE) -> None:
+    """Refuse to replace a file, unless it holds the `signature` by which we know our own."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
+        return
+    if path.is_file():
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(signature) >= 0:
+                return
+    raise InputError(f"{path}: exists, and does not show that dbt-tf wrote it. Remove it, or choose another --out")
 
 
 def is_within(path: Path, folder: Path) -> bool:
@@ -92,7 +103,7 @@ def is_hidden(path: str) -> bool:
 
 
 def walk(root: Path) -> Iterator[str]:
-    """The paths of all files below `root`, relative to it and with forward slashes."""
+    """Yield the paths of all files below `root`, relative to it and with forward slashes."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -106,8 +117,15 @@ def walk(root: Path) -> Iterator[str]:
         yield from (prefix + name for name in files)
 
 
+def state_of(path: Path) -> tuple[tuple[Path, int, int], ...]:
+    """Return a value that changes whenever a file, or a folder's files, do. It is quick to take."""
+    files = [path / name for name in sorted(walk(path))] if path.is_dir() else [path]
+    states = ((file.absolute(), file.stat()) for file in files if file.exists())
+    return tuple((file, state.st_size, state.st_mtime_ns) for file, state in states)
+
+
 def find_files(root: Path, wanted: Callable[[str], bool]) -> tuple[list[str], list[str]]:
-    """The sorted paths of the `wanted` files below `root`, and those of the rest."""
+    """Return the sorted paths of the `wanted` files below `root`, and those of the rest."""
     require_folder(root)
     found: dict[bool, list[str]] = {True: [], False: []}
     for path in sorted(walk(root)):

@@ -1,16 +1,19 @@
 """Short hashes, by which stored work is matched to its data."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
-from dbt_tf.utils import editions
 from dbt_tf.utils.progress import with_progress
 
 
-def digest(*parts: Any) -> str:
-    """Takes texts, bytes and NumPy arrays."""
+class _Array(Protocol):
+    def tobytes(self) -> bytes: ...
+
+
+def digest(*parts: str | bytes | _Array) -> str:
+    """Return 16 hexadecimal digits that depend on all the texts, bytes and NumPy arrays."""
     state = hashlib.sha256()
     for part in parts:
         if isinstance(part, str):
@@ -25,10 +28,5 @@ def file_digest(path: Path) -> str:
 
 
 def files_digest(root: Path, paths: Sequence[str]) -> str:
-    listed = with_progress(paths, len(paths), f"{root}: fingerprinting {len(paths):,} files")
+    listed = with_progress(paths, len(paths), f"{root}: fingerprinting files")
     return digest("".join(file_digest(root / path) for path in listed))
-
-
-def with_content(outline: str, content: Callable[[], str]) -> str:
-    """A fingerprint from that of names and sizes, which was all that the first release took."""
-    return outline if editions.is_first() else digest(outline, content())

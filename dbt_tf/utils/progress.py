@@ -1,25 +1,71 @@
-"""What commands tell the user while they work. Lines, not bars, so that a log of days stays readable."""
+"""What the user is told while work goes on. It all goes to standard error; standard output is for results."""
 
+import io
 import os
 import sys
 import tempfile
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import TypeVar
 
+from tqdm import tqdm
+
 T = TypeVar("T")
+
+_SECONDS_BETWEEN_LINES = 30
+_LINE = "{desc} {n:,}/{total:,} [{remaining} left, {rate_fmt}{postfix}]"
 
 
 def say(message: str) -> None:
-    """Progress and notes go to standard error; standard output is for results."""
-    print(message, file=sys.stderr, flush=True)
+    """Print a line, above any progress bar."""
+    tqdm.write(message, file=sys.stderr)
+    sys.stderr.flush()
+
+
+def warn(message: str) -> None:
+    say(f"warning: {message}")
+
+
+def is_interactive() -> bool:
+    """Whether the output is watched, in a terminal or a notebook, and not written to a log."""
+    return sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel")
+
+
+def progress_bar(doing: str, total: int, done: int = 0, unit: str = "it") -> tqdm:
+    """Return a bar that shows only if the work lasts. In a log, it writes a line now and then."""
+    if is_interactive():
+        return tqdm(desc=doing, total=total, initial=done, unit=unit, delay=1, leave=False, file=sys.stderr)
+    return tqdm(
+        desc=doing,
+        total=total,
+        initial=done,
+        unit=unit,
+        delay=_SECONDS_BETWEEN_LINES,
+        mininterval=_SECONDS_BETWEEN_LINES,
+        maxinterval=_SECONDS_BETWEEN_LINES,
+        leave=False,
+        position=0,
+        bar_format=_LINE,
+        file=_Lines(),
+    )
+
+
+def with_progress(items: Iterable[T], total: int, doing: str) -> Iterator[T]:
+    """Yield the items, and show how long the rest will take."""
+    with progress_bar(doing, total) as bar:
+        for item in items:
+            yield item
+            bar.update()
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))
 
 
 @contextmanager
 def stderr_held_back(shown_on_error: bool = True) -> Iterator[None]:
-    """Also holds what native code writes."""
+    """Hide all that is written to standard error, even by native code."""
     original = os.dup(2)
     with tempfile.TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
@@ -35,35 +81,10 @@ def stderr_held_back(shown_on_error: bool = True) -> Iterator[None]:
             os.close(original)
 
 
-def duration(seconds: float) -> str:
-    return str(timedelta(seconds=round(seconds)))
+class _Lines(io.StringIO):
+    """Turns each drawing of a bar into a line, so that a log of days stays readable."""
 
-
-class Pace:
-    """Measures how fast a count rises, from the moment it is made."""
-
-    def __init__(self, count: int) -> None:
-        self._first = count
-        self._start = self._last_line = time.monotonic()
-
-    def line_due(self, seconds: float) -> bool:
-        """True once in every `seconds`."""
-        if due := time.monotonic() - self._last_line >= seconds:
-            self._last_line = time.monotonic()
-        return due
-
-    def per_second(self, count: int) -> float:
-        return (count - self._first) / max(time.monotonic() - self._start, 1e-9)
-
-    def time_left(self, count: int, total: int) -> str:
-        rate = self.per_second(count)
-        return duration((total - count) / rate) if rate else "?"
-
-
-def with_progress(items: Iterable[T], total: int, doing: str, seconds: float = 10) -> Iterator[T]:
-    """Passes the items on, and says now and then how long the rest will take."""
-    pace = Pace(0)
-    for done, item in enumerate(items, start=1):
-        yield item
-        if done < total and pace.line_due(seconds):
-            say(f"{doing}, {pace.time_left(done, total)} left")
+    def write(self, text: str) -> int:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+        return len(text)

@@ -1,13 +1,20 @@
 """Versioned JSON and arrays, in which all of our own formats are stored."""
 
+from __future__ import annotations
+
+import sys
+from types import UnionType
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import require_size, write_bytes
+from dbt_tf.utils.files import replacing, require_size, write_bytes
+
+if TYPE_CHECKING:
+    import numpy as np
 
 MAX_JSON_BYTES = 256 << 20
 
@@ -16,7 +23,7 @@ def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
     write_bytes(path, json.dumps({"format": version, **content}, indent=2).encode() + b"\n")
 
 
-def read_json(path: Path, version: int, **kinds: Any) -> dict[str, Any]:
+def read_json(path: Path, version: int, **kinds: type | UnionType) -> dict[str, Any]:
     """Reads what `write_json` wrote, in format `version` or an older one.
 
     Args:
@@ -38,12 +45,40 @@ def read_json(path: Path, version: int, **kinds: Any) -> dict[str, Any]:
     return content
 
 
+def claim_folder(folder: Path, marker: str, *keys: str) -> None:
+    """Refuse an output folder that holds other people's files.
+
+    Args:
+        marker: The JSON file that shows the folder to be ours, if it has a format version and all the `keys`.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"--out {folder}: is a file, not a folder")
+    advice = "Choose a new or empty folder"
+    if (folder / marker).exists():
+        try:
+            content = read_json(folder / marker, sys.maxsize)
+        except InputError as error:
+            raise InputError(f"--out {folder}: {error}. {advice}") from error
+        if not content.keys() >= set(keys):
+            raise InputError(f"--out {folder}: its {marker} was not written by dbt-tf. {advice}")
+    elif any(not path.name.startswith(".") for path in folder.glob("*")):
+        raise InputError(f"--out {folder}: holds other files and no {marker}. {advice}")
+
+
+def write_arrays(path: Path, version: int, arrays: Mapping[str, np.ndarray], compressed: bool = False) -> None:
+    import numpy as np
+
+    save = np.savez_compressed if compressed else np.savez
+    with replacing(path) as draft:
+        save(draft, format=version, **arrays)  # type: ignore[arg-type]
+
+
 class Damaged(InputError):
     """A file of arrays that cannot be read, as opposed to one in a newer format."""
 
 
 @contextmanager
-def reading_arrays(path: Path, version: int, remedy: str) -> Iterator[Any]:
+def reading_arrays(path: Path, version: int, remedy: str) -> Iterator[Mapping[str, np.ndarray]]:
     """Opens an `.npz` that has a `format`. NumPy reads an array only on use, so damage may show late."""
     import numpy as np
 

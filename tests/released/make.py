@@ -36,7 +36,7 @@ MADE = {
     "finished": f"dbt_tf train photos --noise noise --outside scenes --out finished {TINY} steps=30",
     "comparison": f"dbt_tf compare photos --out comparison --seeds 2 --methods dbt {TINY} steps=3",
     "toy": "experiments.toy --out toy --seeds 1 --set steps=5",
-    "pretrained": "dbt_tf train photos --backbone dinov2 --noise noise --out pretrained",
+    "pretrained": "dbt_tf train photos --backbone dinov2 --noise noise --out pretrained --set image_size=42",
     "face_run": f"{FACES} --data pack --out face_run {SMALL_FACES} steps=4",
 }
 CUT_SHORT = {

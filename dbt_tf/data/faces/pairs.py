@@ -11,7 +11,7 @@ from dbt_tf.data.formats.images import Images, Subset
 from dbt_tf.data.formats.pickles import load_images_and_flags
 from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError, one_line
-from dbt_tf.utils.fingerprints import digest, with_content
+from dbt_tf.utils.fingerprints import digest
 
 MAX_BIN_BYTES = 2 << 30
 _DRAWN_PER_FOLD = 300
@@ -55,36 +55,39 @@ def read_bin(path: Path) -> Pairs:
 
 
 def bin_bytes(pairs: Pairs) -> bytes:
-    """The content of a `.bin` file, which InsightFace's own code reads too."""
+    """Return the content of a `.bin` file, which InsightFace's own code reads too."""
     encoded = [pairs.images.read(index) for index in range(len(pairs.images))]
     return pickle.dumps(([encoded[index] for index in pairs.pairs.flat], pairs.same.tolist()), protocol=4)
 
 
-def draw_pairs(people: Labelled) -> Pairs:
-    """Ten folds of 300 same and 300 different pairs, always the same ones. Everyone has two images or more.
+def draw_pairs(people: Labelled[Images]) -> Pairs:
+    """Return ten folds of 300 same and 300 different pairs. Everyone must have two images or more."""
+    chosen = draw_indices(people.labels)
+    return over_used_images(Pairs(people.rows, chosen, np.equal(*people.labels[chosen].T)))
+
+
+def draw_indices(labels: np.ndarray) -> np.ndarray:
+    """Return the two row numbers of each pair, always the same ones.
 
     Each fold draws from people of its own, so the spread of folds shows the luck of who was held out.
     """
     rng = np.random.default_rng(0)
-    order = np.argsort(people.labels, kind="stable")
-    counts = np.bincount(people.labels)
+    order, counts = np.argsort(labels, kind="stable"), np.bincount(labels)
     starts = np.cumsum(counts) - counts
     pairs = []
-    for members in np.array_split(rng.permutation(people.classes), FOLDS):
+    for members in np.array_split(rng.permutation(len(counts)), FOLDS):
         person = rng.choice(members, _DRAWN_PER_FOLD)
-        stranger = (person + rng.integers(1, people.classes, len(person))) % people.classes
+        stranger = (person + rng.integers(1, len(counts), len(person))) % len(counts)
         first = rng.integers(counts[person])
         second = (first + rng.integers(1, counts[person])) % counts[person]
+        strangers_image = rng.integers(counts[stranger])
         pairs.append(np.stack([starts[person] + first, starts[person] + second], axis=1))
-        pairs.append(
-            np.stack([starts[person] + first, starts[stranger] + rng.integers(counts[stranger])], axis=1)
-        )
-    chosen = order[np.concatenate(pairs)]
-    return over_used_images(Pairs(people.rows, chosen, np.equal(*people.labels[chosen].T)))
+        pairs.append(np.stack([starts[person] + first, starts[stranger] + strangers_image], axis=1))
+    return order[np.concatenate(pairs)]
 
 
 def over_used_images(pairs: Pairs) -> Pairs:
-    """Without the images that are in no pair."""
+    """Return the pairs without the images that are in no pair."""
     used, renumbered = np.unique(pairs.pairs, return_inverse=True)
     return Pairs(Subset(pairs.images, used), renumbered, pairs.same)
 
@@ -105,4 +108,4 @@ class _Listed(Images):
 
     def fingerprint(self) -> str:
         sizes = np.array([len(image) for image in self.encoded], "<i8")
-        return with_content(digest(sizes), lambda: digest(*self.encoded))
+        return digest(digest(sizes), digest(*self.encoded))

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.signal import resample_poly
 
 from dbt_tf.data.formats.sound_files import Mono, header, read_mono
-from dbt_tf.utils.fingerprints import digest, files_digest, with_content
+from dbt_tf.utils.fingerprints import digest, files_digest
 from dbt_tf.utils.progress import with_progress
 
 RATE = 16_000
@@ -32,13 +32,13 @@ class Sounds(ABC):
 
     @abstractmethod
     def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
-        """The samples from `start`: `count` of them, or fewer if the sound ends before."""
+        """Return the samples from `start`: `count` of them, or fewer if the sound ends before."""
 
     def name(self, index: int) -> str:
         return f"clip {index}"
 
     def rate(self, index: int) -> int:
-        """The rate that it had before it was brought to 16 kHz."""
+        """Return the rate that it had before it was brought to 16 kHz."""
         return RATE
 
     @abstractmethod
@@ -46,15 +46,20 @@ class Sounds(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of content and order, which does not depend on where the data is mounted."""
+        """Return a digest of content and order, which does not depend on where the data is mounted."""
 
 
 class SoundFiles(Sounds):
-    """Opening checks every file's header."""
+    """Sound files, whose `paths` are relative to `root`. Without `lengths`, each header is read for them."""
 
     def __init__(self, root: Path, paths: Sequence[str], lengths: np.ndarray | None = None) -> None:
         self.root, self.paths = root, paths
         self.lengths = self._measure() if lengths is None else lengths
+
+    @classmethod
+    def unmeasured(cls, root: Path, paths: Sequence[str]) -> SoundFiles:
+        """Return files that have not been opened yet, and so have lengths of 0."""
+        return cls(root, paths, np.zeros(len(paths), np.int64))
 
     def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
         return self.read_with_remark(index, start, count).samples
@@ -75,7 +80,7 @@ class SoundFiles(Sounds):
 
     def fingerprint(self) -> str:
         names = "\0".join(path.rpartition("/")[2] for path in self.paths)
-        return with_content(digest(names, self.lengths.astype("<i8")), lambda: self._content)
+        return digest(digest(names, self.lengths.astype("<i8")), self._content)
 
     @functools.cached_property
     def _content(self) -> str:
@@ -100,7 +105,7 @@ class Clips(Sounds):
         return Clips([self.clips[index] for index in indices])
 
     def fingerprint(self) -> str:
-        return with_content(digest(self.lengths.astype("<i8")), lambda: digest(*self.clips))
+        return digest(digest(self.lengths.astype("<i8")), digest(*self.clips))
 
 
 def resampled(samples: np.ndarray, old: int, new: int) -> np.ndarray:
@@ -113,6 +118,6 @@ def header_length(path: Path) -> int:
 
 
 def long_sounds(sounds: Sounds, seconds: int) -> list[str]:
-    """A note, if any sound is too long to score whole."""
+    """Return a note, if any sound is too long to score whole."""
     count = int((sounds.lengths > seconds * RATE).sum())
     return [f"{count:,} sound(s) are scored on their first {seconds} s."] if count else []

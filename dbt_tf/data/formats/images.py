@@ -8,17 +8,20 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
 
-from dbt_tf.data.formats.image_files import Unreadable, read_image
+from dbt_tf.data.formats.image_files import Unreadable, header_problem, read_image
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.fingerprints import digest, files_digest
 
 Crop = Callable[[np.ndarray], np.ndarray]
 EXTENT = np.dtype([("path", object), ("start", np.int64), ("length", np.int64)])
+MAX_CACHED_BYTES = 2 << 30
 
 
 class Images(ABC):
@@ -29,18 +32,18 @@ class Images(ABC):
 
     @abstractmethod
     def read(self, index: int) -> bytes:
-        """The encoded image."""
+        """Return the encoded image."""
 
     @abstractmethod
     def name(self, index: int) -> str:
-        """Where a user can find the image."""
+        """Return where a user can find the image."""
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of content and order, which does not depend on where the data is mounted."""
+        """Return a digest of content and order, which does not depend on where the data is mounted."""
 
     def problem(self, index: int) -> str | None:
-        """What is known to be wrong with an image before it is decoded."""
+        """Return what is known to be wrong with an image before it is decoded, if anything."""
         return None
 
     @property
@@ -49,27 +52,60 @@ class Images(ABC):
         return False
 
     def extents(self, indices: np.ndarray) -> np.ndarray:
-        """Where packed images lie, as an array of `EXTENT`. One that is stored in pieces has no length."""
+        """Return where packed images lie, as an array of `EXTENT`. One in pieces has the length 0."""
         raise TypeError(f"{type(self).__name__} is not packed")
 
     def select(self, indices: np.ndarray) -> Images:
-        return Subset(self, indices)
+        is_all = len(indices) == len(self) and np.array_equal(indices, np.arange(len(self)))
+        return self if is_all else Subset(self, indices)
 
     def decode(self, index: int) -> np.ndarray:
-        """The image in RGB, upright, at its own size."""
+        """Return the image in RGB, upright, at its own size."""
         try:
             return read_image(self.read(index)).pixels
         except Unreadable as error:
             raise InputError(f"{self.name(index)}: not a readable image ({error})") from error
 
     def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
-        """A uint8 array of shape (rows, size, size, 3)."""
+        """Return a uint8 array of shape (rows, size, size, 3)."""
         decoded = (self.decode(int(index)) for index in indices)
         return np.stack([resize(crop(pixels) if crop else pixels, size, size) for pixels in decoded])
 
 
+class ImageFiles(Images):
+    """Image files, whose `paths` are relative to `root`, or absolute."""
+
+    def __init__(self, root: Path, paths: list[str]) -> None:
+        self.root, self.paths = root, paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def read(self, index: int) -> bytes:
+        return (self.root / self.paths[index]).read_bytes()
+
+    def name(self, index: int) -> str:
+        return str(self.root / self.paths[index])
+
+    def problem(self, index: int) -> str | None:
+        return header_problem(self.root / self.paths[index])
+
+    def select(self, indices: np.ndarray) -> ImageFiles:
+        return ImageFiles(self.root, [self.paths[index] for index in indices])
+
+    def fingerprint(self) -> str:
+        sizes = np.fromiter(((self.root / path).stat().st_size for path in self.paths), "<i8")
+        return digest(digest("\0".join(self.paths), sizes), self._content)
+
+    @functools.cached_property
+    def _content(self) -> str:
+        return files_digest(self.root, self.paths)
+
+
 @dataclass(frozen=True)
 class Subset(Images):
+    """The images of `whole` at some indices."""
+
     whole: Images
     indices: np.ndarray
 
@@ -96,6 +132,48 @@ class Subset(Images):
         return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
 
 
+@dataclass(frozen=True)
+class Cached(Subset):
+    """Images that are decoded only once for a model's size. Other sizes and crops come from their files.
+
+    Args:
+        pixels: A place for each image of `whole`, or None if they would not fit in memory.
+        filled: Which of those places hold their image.
+    """
+
+    pixels: np.ndarray | None
+    filled: np.ndarray
+
+    @staticmethod
+    def of(images: Images, size: int | None) -> Cached:
+        if isinstance(images, Cached) and images.pixels is not None and images.pixels.shape[1] == size:
+            return images
+        count, pixels = len(images), None
+        if size and count * size * size * 3 <= MAX_CACHED_BYTES:
+            pixels = np.empty((count, size, size, 3), np.uint8)
+        return Cached(images, np.arange(count), pixels, np.zeros(count, bool))
+
+    def select(self, indices: np.ndarray) -> Self:
+        return replace(self, indices=self.indices[indices])
+
+    def keep(self, index: int, decoded: np.ndarray) -> None:
+        """Store an image that has been decoded. Two threads that meet here write the same pixels."""
+        if self.pixels is not None:
+            self.pixels[self.indices[index]] = resize(decoded, *self.pixels.shape[1:3])
+            self.filled[self.indices[index]] = True
+
+    def decode(self, index: int) -> np.ndarray:
+        return self.whole.decode(self.indices[index])
+
+    def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
+        if self.pixels is None or crop or size != self.pixels.shape[1]:
+            return super().load(indices, size, crop)
+        chosen = np.fromiter(indices, int)
+        for index in chosen[~self.filled[self.indices[chosen]]].tolist():
+            self.keep(index, self.decode(index))
+        return self.pixels[self.indices[chosen]]
+
+
 class Chain(Images):
     """Several collections, one after the other."""
 
@@ -107,7 +185,7 @@ class Chain(Images):
         return int(self.starts[-1])
 
     def locate(self, index: int) -> tuple[int, int]:
-        """Which part holds an image, and its index there."""
+        """Return which part holds an image, and its index there."""
         part = int(np.searchsorted(self.starts, index, side="right")) - 1
         return part, int(index - self.starts[part])
 
@@ -118,6 +196,14 @@ class Chain(Images):
     def name(self, index: int) -> str:
         part, index = self.locate(index)
         return self.parts[part].name(index)
+
+    def select(self, indices: np.ndarray) -> Images:
+        """Images from one part are selected there, so that the others have no say in their fingerprint."""
+        if len(indices):
+            part, _ = self.locate(indices.min())
+            if indices.max() < self.starts[part + 1]:
+                return self.parts[part].select(indices - self.starts[part])
+        return super().select(indices)
 
     @property
     def packed(self) -> bool:
@@ -172,7 +258,7 @@ def decode(data: bytes) -> np.ndarray | None:
 
 
 def encode(pixels: np.ndarray, suffix: str = ".jpg") -> bytes:
-    """JPEGs get OpenCV's quality of 95, as in InsightFace's packs."""
+    """Return an image file's bytes. JPEGs get OpenCV's quality of 95, as in InsightFace's packs."""
     return cv2.imencode(suffix, cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 

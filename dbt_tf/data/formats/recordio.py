@@ -16,7 +16,7 @@ import numpy as np
 from dbt_tf.data.formats.images import EXTENT, Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing, require_size
-from dbt_tf.utils.fingerprints import digest, file_digest, with_content
+from dbt_tf.utils.fingerprints import digest, file_digest
 from dbt_tf.utils.progress import say
 
 MAX_RECORD_BYTES = 64 << 20
@@ -51,8 +51,8 @@ class Pack(Images):
         if keys[chosen[0]] == 0 and image_bytes[chosen[0]] == 0:
             chosen = self._images_under_header(keys, chosen, images_end=labels[chosen[0]])
         self._keys, self._offsets, self.labels = keys[chosen], offsets[chosen], labels[chosen]
-        self._image_bytes, self._leads = image_bytes[chosen], leads[chosen]
-        if (empty := np.flatnonzero(self._image_bytes == 0)).size:
+        self.image_bytes, self._leads = image_bytes[chosen], leads[chosen]
+        if (empty := np.flatnonzero(self.image_bytes == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")
         with np.errstate(invalid="ignore"):
             whole = (
@@ -75,15 +75,15 @@ class Pack(Images):
     def extents(self, indices: np.ndarray) -> np.ndarray:
         found, leads = np.empty(len(indices), EXTENT), self._leads[indices]
         found["path"], found["start"] = str(self.path), self._offsets[indices] + leads
-        found["length"] = self._image_bytes[indices] * (leads > 0)
+        found["length"] = self.image_bytes[indices] * (leads > 0)
         return found
 
     def name(self, index: int) -> str:
         return f"{self.path} record {self._keys[index]}"
 
     def fingerprint(self) -> str:
-        outline = digest(self.labels.astype("<f4"), self._image_bytes.astype("<i4"))
-        return with_content(outline, lambda: self._content)
+        outline = digest(self.labels.astype("<f4"), self.image_bytes.astype("<i4"))
+        return digest(outline, self._content)
 
     @functools.cached_property
     def _content(self) -> str:
@@ -116,7 +116,7 @@ class Pack(Images):
         return keys, offsets
 
     def _scan(self, keys: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each record's first label, its image's size, and the bytes before that: 0 if it is in pieces.
+        """Return each record's first label, its image's size, and the bytes before that (0 if in pieces).
 
         `offsets` are sorted.
         """
@@ -147,14 +147,14 @@ class Pack(Images):
             say(f"{index}: does not list {end - listed:,} of the pack's {end:,} bytes, so they are left out")
 
     def _leading_words(self, offsets: np.ndarray) -> np.ndarray:
-        """The nine 32-bit words at each offset: the chunk's two, the header's six, and the first label."""
+        """Return nine 32-bit words from each offset: the chunk's two, the header's six, and a label."""
         length = min(offsets[-1] + 36, self._size) - offsets[0]
         window = np.memmap(self.path, np.uint8, "r", offset=int(offsets[0]), shape=(int(length),))
         positions = (offsets - offsets[0])[:, None] + np.arange(36)
         return np.asarray(window.take(positions, mode="clip")).view("<u4")
 
     def _describe(self, key: int, offset: int, room: int) -> tuple[float, int, int]:
-        """A record's first label, the size of its image, and the bytes that it takes in the file."""
+        """Return a record's first label, the size of its image, and the bytes that it takes in the file."""
         record, end = self._record(key, offset)
         if end > offset + room:
             raise self._damaged(key, "runs into the next one")
@@ -168,7 +168,7 @@ class Pack(Images):
         return label, image_bytes, end - offset
 
     def _record(self, key: int, offset: int) -> tuple[bytes, int]:
-        """The reassembled record, and the offset after it."""
+        """Return the reassembled record, and the offset after it."""
         parts: list[bytes] = []
         end = int(offset)
         with self.path.open("rb", buffering=0) as file:

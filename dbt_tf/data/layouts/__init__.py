@@ -1,4 +1,4 @@
-"""The table of the forms that a user's labelled data may have. Imports a reader only to read."""
+"""The table of the forms that labelled data may have. Imports a reader only to read."""
 
 from __future__ import annotations
 
@@ -10,16 +10,19 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_tf.data.names import TFDS, is_tfds
-from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 
 if TYPE_CHECKING:
-    from dbt_tf.data.layouts.entries import Listing
+    from dbt_tf.data.examples import Examples
 
 
 @dataclass(frozen=True)
 class Choices:
-    """The flags of the same names. `passed_over` are folders that hold no classes, such as the noise."""
+    """What the user has said about the layout. The fields are the flags of the same names.
+
+    Args:
+        passed_over: Files and folders that hold no classes, such as the noise and the run's own folder.
+    """
 
     label_column: str | None = None
     path_column: str | None = None
@@ -28,15 +31,32 @@ class Choices:
     group: str | None = None
     passed_over: tuple[Path, ...] = ()
 
+    @classmethod
+    def of(
+        cls,
+        label_column: str | int | None = None,
+        path_column: str | int | None = None,
+        label_pattern: str | re.Pattern[str] | None = None,
+        ignore_tables: bool = False,
+        group: str | None = None,
+    ) -> Choices:
+        """Return the choices from a user's flags or keywords."""
+        try:
+            pattern = re.compile(label_pattern) if label_pattern else None
+        except re.error as error:
+            raise InputError(f"--label-pattern {label_pattern}: not a regular expression ({error})") from error
+        labels, paths = (None if column is None else str(column) for column in (label_column, path_column))
+        return cls(labels, paths, pattern, ignore_tables, group)
+
     def refuse(self, why: str, *names: str) -> None:
-        """Of these flags, or without any, of all."""
+        """Raise an error if one of the named flags was given. Without names, any flag counts."""
         for name in names or vars(self).keys() - {"passed_over"}:
             if getattr(self, name):
                 raise InputError(f"--{name.replace('_', '-')}: would have no effect, as {why}")
 
 
 class Layout(NamedTuple):
-    """`reader` names a function from the path and the `Choices` to a `Listing`."""
+    """A form of data. `reader` names a function from a path and the `Choices` to `Examples`."""
 
     claims: Callable[[Path], bool]
     reader: str
@@ -44,10 +64,6 @@ class Layout(NamedTuple):
 
 LAYOUTS = [  # the first that claims a path reads it
     Layout(is_tfds, "dbt_tf.data.layouts.tfds:list_tfds"),
-    Layout(
-        lambda x: editions.is_first() and x.exists(),
-        "dbt_tf.data.layouts.first_edition:list_as_then",
-    ),
     Layout(Path.is_dir, "dbt_tf.data.layouts.folder:list_folder"),
     Layout(Path.exists, "dbt_tf.data.layouts.table:list_table"),
 ]
@@ -60,5 +76,6 @@ def find_layout(data: Path) -> Layout:
     return layout
 
 
-def list_data(data: Path, choices: Choices | None = None) -> Listing:
+def list_data(data: Path, choices: Choices | None = None) -> Examples:
+    """Return a row for each labelled file or record at `data`, without opening any file."""
     return resolve_name(find_layout(data).reader)(data, choices or Choices())

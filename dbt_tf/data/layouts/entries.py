@@ -1,4 +1,4 @@
-"""Which file has which class, before any file is opened."""
+"""What the layouts of files share: an entry for each file, and the way from those to `Examples`."""
 
 from __future__ import annotations
 
@@ -12,19 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dbt_tf.data.folders import ImageFiles
+from dbt_tf.data.examples import SPLITS, Examples, numbered_names, root_of
 from dbt_tf.data.formats.audio import SoundFiles
-from dbt_tf.data.formats.images import Images, decode
+from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.names import IMAGE, SOUND, kind_of
-from dbt_tf.data.screening import Screened, screen_images, screen_sounds
 from dbt_tf.utils.errors import InputError
 
 _MOST_OF_OTHER_KIND = 0.25
-_MEASURED = 25
 
 
 class Entry(NamedTuple):
-    """`split` is empty where nothing says which. `group` is from the column that `--group` names."""
+    """One file. `split` is empty if nothing gives it, and `group` is from the column of `--group`."""
 
     split: str
     label: str
@@ -46,70 +44,39 @@ class Reading:
         return any(entry.split not in ("", "train") for entry in self.entries)
 
 
-@dataclass(frozen=True)
-class Listing:
-    """What a layout finds at `path`: files, each with a split, a class and, if asked for, a group.
+def examples_of(source: Path, reading: Reading, group: str | None = None) -> Examples:
+    """Return the table of a reading's files, sorted by split, class and path.
 
-    `noise` has the folders that it brings along as background.
+    The paths are relative to `source`, or to its folder if it is a file. All are images, or all sounds.
     """
+    entries = sorted(entry._replace(split=entry.split or "train") for entry in reading.entries)
+    if not entries:
+        raise InputError(" ".join([f"{source}: gives no labelled file.", *reading.warnings, *reading.notes]))
+    paths = [entry.path for entry in entries]
+    labels, class_names = numbered_names([entry.label for entry in entries])
+    return Examples(
+        source,
+        files_at(source, paths),
+        labels,
+        np.array([SPLITS.index(entry.split) for entry in entries], np.uint8),
+        class_names,
+        groups=_groups(entries, group) if group else None,
+        paths=paths,
+        layout=reading.layout,
+        notes=reading.notes,
+        warnings=reading.warnings,
+    )
 
-    path: Path
-    files: Images | SoundFiles
-    splits: np.ndarray
-    labels: np.ndarray
-    layout: str
-    notes: list[str]
-    warnings: Sequence[str] = ()
-    groups: np.ndarray | None = None
-    noise: tuple[Path, ...] = ()
 
-    @classmethod
-    def of_files(cls, path: Path, root: Path, reading: Reading, group: str | None = None) -> Listing:
-        """The entries' paths are relative to `root`, or absolute, and are all of images or all of sounds."""
-        if not (entries := sorted(x._replace(split=x.split or "train") for x in reading.entries)):
-            raise InputError(
-                " ".join([f"{path}: gives no labelled file.", *reading.warnings, *reading.notes])
-            )
-        splits, labels, paths, _ = map(list, zip(*entries, strict=True))
-        is_sound = kind_of(paths[0]) == SOUND
-        return cls(
-            path,
-            SoundFiles(root, paths, np.zeros(len(paths), np.int64)) if is_sound else ImageFiles(root, paths),
-            np.array(splits),
-            np.array(labels, object),
-            reading.layout,
-            reading.notes,
-            reading.warnings,
-            _groups(entries, group) if group else None,
-        )
-
-    @property
-    def is_sound(self) -> bool:
-        return isinstance(self.files, SoundFiles)
-
-    def select(self, at: np.ndarray) -> Listing:
-        groups = None if self.groups is None else self.groups[at]
-        return replace(
-            self, files=self.files.select(at), splits=self.splits[at], labels=self.labels[at], groups=groups
-        )
-
-    def typical_side(self) -> int:
-        """The median of the shorter side, over some of the images."""
-        images = self.files
-        assert isinstance(images, Images)
-        spread = np.unique(np.linspace(0, len(images) - 1, _MEASURED).astype(int))
-        decoded = (decode(images.read(index)) for index in spread if not images.problem(index))
-        sides = sorted(min(pixels.shape[:2]) for pixels in decoded if pixels is not None)
-        return sides[len(sides) // 2] if sides else 0
-
-    def screen(self, image_size: int | None, seconds: int | None = None) -> Screened[Any]:
-        if isinstance(self.files, Images):
-            return screen_images(self.files, image_size, self.path)
-        return screen_sounds(self.files.root, list(self.files.paths), self.path, seconds=seconds)
+def files_at(source: Path, paths: list[str]) -> ImageFiles | SoundFiles:
+    """Return the inputs of a table of files, without opening them."""
+    if kind_of(paths[0]) == SOUND:
+        return SoundFiles.unmeasured(root_of(source), paths)
+    return ImageFiles(root_of(source), paths)
 
 
 def main_kind(paths: Sequence[str], source: Path) -> str:
-    """Images or sound. A few of the other kind, such as cover pictures, do not count."""
+    """Return IMAGE or SOUND. A few files of the other kind, such as cover pictures, do not count."""
     counts = Counter(filter(None, map(kind_of, paths)))
     if min(counts[IMAGE], counts[SOUND]) > _MOST_OF_OTHER_KIND * counts.total():
         image, sound = (next(path for path in paths if kind_of(path) == kind) for kind in (IMAGE, SOUND))
@@ -121,29 +88,32 @@ def main_kind(paths: Sequence[str], source: Path) -> str:
 
 
 def composed(name: str) -> str:
-    """macOS stores an accent apart from its letter, and other systems do not."""
+    """Return the name with each accent joined to its letter. macOS stores them apart."""
     return unicodedata.normalize("NFC", name)
 
 
 def whole(label: str) -> str:
-    """A spreadsheet writes 1 as 1.0 once its column has had a gap."""
+    """Return "1" for "1.0", which a spreadsheet writes once its column has had a gap."""
     return match[1] if (match := re.fullmatch(r"(-?\d+)[.,]0+", label)) else label
 
 
 def left_out(paths: Sequence[str], why: str) -> list[str]:
-    """A note, if there is anything to note."""
+    """Return a note on these files, or no note if there are none."""
     return [f"Left out {len(paths):,} file(s) {why}, such as {paths[0]}."] if paths else []
 
 
 def some(names: Iterable[str], most: int = 6) -> str:
+    """Return the first names as a text, with a count of the others."""
     listed = list(names)
     return ", ".join(listed[:most]) + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def captured(pattern: re.Pattern[str], path: str) -> str:
-    """What its parentheses catch, or without any, what it matches. Empty if that is nothing."""
+    """Return what the pattern's parentheses catch in a path, or if it has none, what it matches."""
     match = pattern.search(composed(path))
-    return "" if match is None else "/".join(filter(None, match.groups())) if pattern.groups else match[0]
+    if match is None:
+        return ""
+    return "/".join(filter(None, match.groups())) if pattern.groups else match[0]
 
 
 def _groups(entries: list[Entry], group: str) -> np.ndarray:
@@ -160,4 +130,4 @@ def _groups(entries: list[Entry], group: str) -> np.ndarray:
         problem = "is no table's column, and as a regular expression finds nothing"
     if lacking := [entry.path for entry, name in zip(entries, found, strict=True) if not name]:
         raise InputError(f"--group {group}: {problem} for {len(lacking):,} file(s), such as {lacking[0]}")
-    return np.array([name.casefold() for name in found], object)
+    return np.array([name.casefold() for name in found])

@@ -1,5 +1,6 @@
 """Lists a folder as it was downloaded: by its subfolders, by the tables in it, or by both if they agree."""
 
+from dbt_tf.data.examples import Examples
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -10,7 +11,7 @@ from dbt_tf.data.formats import tables
 from dbt_tf.data.formats.lists import Row
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.columns import NoLabels, SeveralLabels, same_classes, spellings
-from dbt_tf.data.layouts.entries import Entry, Listing, Reading, captured, left_out, main_kind, some
+from dbt_tf.data.layouts.entries import Entry, Reading, captured, examples_of, left_out, main_kind, some
 from dbt_tf.data.layouts.finder import Finder
 from dbt_tf.data.layouts.masks import without_masks
 from dbt_tf.data.layouts.table import NotOfFiles, Table, read_labelled
@@ -23,7 +24,7 @@ _MOST_TABLES = 50
 _BACKGROUND = re.compile(r"(.*/)?_background_noise_/", re.IGNORECASE)
 
 
-def list_folder(root: Path, choices: Choices) -> Listing:
+def list_folder(root: Path, choices: Choices) -> Examples:
     if (root / "train.rec").exists():
         raise InputError(f"{root}: is a pack of faces. Train on it with python -m experiments.face_ms1mv2")
     paths = files_in(root, choices.passed_over)
@@ -44,22 +45,23 @@ def list_folder(root: Path, choices: Choices) -> Listing:
     reading.notes[:0] = left_out(others, f"that are hidden or not of the {kind} formats ({FORMATS[kind]})")
     masks = set(media) - {*folder.media, *(entry.path for entry in reading.entries)}
     reading.warnings += left_out(sorted(masks), "that by their names are masks of other images")
-    backgrounds = tuple(root / name for name in sorted(set(noise.values())))
+    backgrounds = sorted(set(noise.values()))
     reading.notes += [
-        f"{path} is not a class. Methods that need noise take it, unless given --noise."
+        f"{root / path} is not a class. Methods that need noise take it, unless given --noise."
         for path in backgrounds
     ]
-    return replace(Listing.of_files(root, root, reading, choices.group), noise=backgrounds)
+    return replace(examples_of(root, reading, choices.group), background=backgrounds)
 
 
 def files_in(root: Path, passed_over: Sequence[Path]) -> list[str]:
+    """Return the sorted paths of the files below `root` that are not, or are not within, `passed_over`."""
     inner = [x.resolve().relative_to(root.resolve()) for x in passed_over if is_within(x, root)]
-    prefixes = tuple(f"{folder.as_posix()}/" for folder in inner)
-    return sorted(path for path in walk(root) if not path.startswith(prefixes))
+    prefixes = tuple(f"{path.as_posix()}/" for path in inner)
+    return sorted(path for path in walk(root) if not f"{path}/".startswith(prefixes))
 
 
 class _Folder:
-    """`used` gathers the tables and lists that had a say."""
+    """Weighs a folder's subfolders against its tables. `used` gathers the tables that had a say."""
 
     def __init__(self, root: Path, media: list[str], choices: Choices) -> None:
         self.root, self.media, self.choices = root, media, choices
@@ -136,7 +138,7 @@ class _Folder:
         return tree
 
     def _by_tables(self, texts: list[str], classes: set[str]) -> tuple[Table | None, list[InputError]]:
-        """The tables that label files, as one; and the errors of those that name files but are unclear."""
+        """Return the tables that label files, as one, and the errors of those that are unclear."""
         found: dict[str, Table] = {}
         doubts: dict[str, InputError] = {}
         for path in texts:
@@ -153,7 +155,8 @@ class _Folder:
             table.entries = [
                 x._replace(split=x.split or hint or self.splits.split_of(x.path)) for x in table.entries
             ]
-            found |= {path: table} if table.entries else {}
+            if table.entries:
+                found[path] = table
         order = sorted(doubts, key=lambda path: (split_in(path) == "test", not path.endswith(".csv")))
         if not found or (
             doubts and not classes and all(x.entries[0].split == "test" for x in found.values())
@@ -197,11 +200,12 @@ class _Folder:
             merged.warnings += part.warnings
             merged.missing += part.missing
         merged.entries = [entry for entry, _ in entries.values()]
-        merged.layout += f"; and likewise {some(self.used[1:])}" * (len(parts) > 1)
+        if len(parts) > 1:
+            merged.layout += f"; and likewise {some(self.used[1:])}"
         return merged
 
     def _joined(self, tree: Reading, table: Table, names: dict[str, str]) -> Reading:
-        """The folders' classes. The table adds splits, groups, and labels for a split's loose files."""
+        """Return the folders' classes, with the table's splits, groups, and labels for loose files."""
         entries, classes = {x.path: x for x in tree.entries}, {x.label for x in tree.entries}
         for listed in table.entries:
             if own := entries.get(listed.path):

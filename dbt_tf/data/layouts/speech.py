@@ -1,5 +1,8 @@
 """Recognises a speech corpus from its paths, and says who speaks in each file."""
 
+import numpy as np
+from dbt_tf.data.examples import SPLITS, Examples, numbered_names
+from dbt_tf.data.formats.audio import SoundFiles
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,7 +28,7 @@ _SETS = {"1": "train", "2": "validation", "3": "test"}
 
 @dataclass(frozen=True)
 class Utterance:
-    """`session` is a chapter or a recording. `split` is empty where the corpus defines none."""
+    """One file. `session` is a chapter or a recording. `split` is empty where the corpus defines none."""
 
     path: str
     speaker: str
@@ -34,9 +37,35 @@ class Utterance:
     split: str = ""
 
 
-def recognise(root: Path) -> tuple[str, list[Utterance]]:
-    """The layout's name, and the utterances at any depth below `root`."""
-    (paths, others), name = _list_sounds(root), root.resolve().name
+def list_speech(root: Path) -> Examples[SoundFiles]:
+    """Return the utterances at any depth below `root`. Speakers are the classes, and sessions the groups."""
+    layout, utterances = _recognise(root)
+    utterances.sort(key=lambda utterance: utterance.speaker)
+    labels, speakers = numbered_names([utterance.speaker for utterance in utterances])
+    if len(speakers) < 2:
+        raise InputError(f"{root}: has only one speaker, {speakers[0]}")
+    paths = [utterance.path for utterance in utterances]
+    return Examples(
+        root,
+        SoundFiles.unmeasured(root, paths),
+        labels,
+        np.array([SPLITS.index(utterance.split or "train") for utterance in utterances], np.uint8),
+        speakers,
+        groups=np.array([utterance.session for utterance in utterances]),
+        paths=paths,
+        layout=layout,
+    )
+
+
+def utterance_name(path: str, layout: str) -> str:
+    """Return a name that depends on neither the corpus's folders nor, in VCTK, the microphone."""
+    stem = Path(path).stem
+    return stem if layout == FOLDERS else re.sub("_mic[12]$", "", stem.lower())
+
+
+def _recognise(root: Path) -> tuple[str, list[Utterance]]:
+    paths, others = _list_sounds(root)
+    name = root.resolve().name
     for layout, pattern in _PATTERNS.items():
         ending = re.compile(rf"(?:^|/){pattern}\.\w+$")
         matches = {path: ending.search(path.lower()) for path in paths}
@@ -57,7 +86,7 @@ def recognise(root: Path) -> tuple[str, list[Utterance]]:
 
 
 def _list_sounds(root: Path) -> tuple[list[str], list[str]]:
-    """The sorted paths of the WAV and FLAC files, in which the corpora come, and those of all others."""
+    """Return the sorted paths of the WAV and FLAC files, in which corpora come, and those of all others."""
     sounds, others = find_files(root, lambda x: x.lower().endswith((".flac", ".wav")) and not is_hidden(x))
     if not sounds:
         rest = f", only other files such as {others[0]}" if others else ""
@@ -103,7 +132,7 @@ def _official_split(root: Path, utterances: list[Utterance], others: list[str]) 
 
 
 def _by_folder(root: Path, paths: list[str]) -> list[Utterance]:
-    """[split/]speaker/[session/]file, below whatever folders all the files share."""
+    """Read paths of the form [split/]speaker/[session/]file, below any folders that all share."""
     rows = [path.split("/") for path in paths]
     shared = shared_depth(row[:-1] for row in rows)
     has_splits = all(row[shared].lower() in SPLIT_NAMES for row in rows)

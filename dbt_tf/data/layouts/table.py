@@ -1,5 +1,6 @@
 """Lists a table of files and labels, however a spreadsheet or a download has saved it."""
 
+from dbt_tf.data.examples import Examples
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from dbt_tf.data.formats.lists import Row
 from dbt_tf.data.formats.tables import read_table
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.columns import LABEL_TITLES, Columns, plain, spellings
-from dbt_tf.data.layouts.entries import Entry, Listing, Reading, left_out, main_kind, some
+from dbt_tf.data.layouts.entries import Entry, Reading, examples_of, left_out, main_kind, some
 from dbt_tf.data.layouts.finder import Finder, Locate
 from dbt_tf.data.names import FORMATS, kind_of
 from dbt_tf.data.screening import MAX_UNREADABLE_SHARE
@@ -27,7 +28,13 @@ class NotOfFiles(InputError):
 
 @dataclass
 class Table(Reading):
-    """`titled` is as for `Labels`. `missing` are the files that it names in vain."""
+    """The reading of one table.
+
+    Args:
+        source: The column or columns that gave the labels, in words.
+        titled: Whether the table itself calls those labels.
+        missing: The files that it names, but that do not exist.
+    """
 
     source: str = ""
     titled: bool = False
@@ -43,7 +50,7 @@ class Table(Reading):
         self.warnings += left_out(self.missing, "that are listed but do not exist")
 
 
-def list_table(file: Path, choices: Choices) -> Listing:
+def list_table(file: Path, choices: Choices) -> Examples:
     choices.refuse(f"{file} is a table", "label_pattern", "ignore_tables")
     if kind_of(file.name):
         raise InputError(
@@ -54,13 +61,18 @@ def list_table(file: Path, choices: Choices) -> Listing:
     kind = main_kind(paths := [entry.path for entry in table.entries], file)
     table.notes += left_out([path for path in paths if kind_of(path) != kind], f"not of the {kind} formats")
     table.entries = [entry for entry in table.entries if kind_of(entry.path) == kind]
-    return Listing.of_files(file, file.parent, table, choices.group)
+    return examples_of(file, table, choices.group)
 
 
 def read_labelled(
     file: Path, finder: Finder, choices: Choices, known: Collection[str] = (), hint: str = ""
 ) -> Table:
-    """`known` is as for `Columns.labels`. `hint` is the split that the table's name or place speaks of."""
+    """Return an entry for each row of a table.
+
+    Args:
+        known: Classes from elsewhere, such as folders, by which an untitled column is recognised.
+        hint: The split that the table's name or place speaks of.
+    """
     titles, columns = _open(file, finder)
     path_at, locate = _path_column(columns, finder, choices.path_column)
     group_at = columns.named(choices.group) if choices.group else None
@@ -91,7 +103,8 @@ def read_labelled(
                 raise row.error(
                     f"{path} is listed before as {earlier.label!r}, for {earlier.split or 'train'}"
                 )
-            repeated += [path] * (earlier is not entry)
+            if earlier is not entry:
+                repeated.append(path)
 
     layout = f"the table {file.name}, with files in column {columns.name(path_at)}, labels in {labels.source}"
     layout += "" if split_at is None else f", splits in column {columns.name(split_at)}"
@@ -102,7 +115,7 @@ def read_labelled(
 
 
 def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
-    """Any titles above the header, and the columns."""
+    """Return the lines that are remarks, such as a title above the header, and the columns."""
     for names_file in (kind_of, finder.knows):  # only ids without an ending need a search
 
         def is_data(cells: list[str]) -> bool:
@@ -143,7 +156,7 @@ def _has_label_title(row: Row) -> bool:
 
 
 def _lined_up(header: list[str], rows: list[Row]) -> list[str]:
-    """A header may be short of a first title, as R's is. Otherwise a label has been cut at the separator."""
+    """Return the header with a title for each column. R leaves the first one out."""
     titled = max(at for at, title in enumerate(header, start=1) if title)
     if not (wide := [row for row in rows if any(row.cells[titled:])]):
         return header
@@ -156,7 +169,7 @@ def _lined_up(header: list[str], rows: list[Row]) -> list[str]:
 
 
 def _path_column(columns: Columns, finder: Finder, chosen: str | None) -> tuple[int, Locate]:
-    """The one that finds the most files."""
+    """Return the column that names the most existing files, and the way to find them."""
     step = -(-len(columns.rows) // _JUDGED)
     among = [columns.chosen("--path-column", chosen)] if chosen else columns.filled
     with_ending = [at for at in among if any(map(kind_of, columns.values(at)[::step]))]

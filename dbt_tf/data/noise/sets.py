@@ -1,17 +1,17 @@
 """What `--noise` takes: a set made by `data_prep.background`, or any folder of images."""
 
+from dbt_tf.data.examples import R
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.formats.images import Chain, Images, Subset
+from dbt_tf.data.formats.images import Chain, ImageFiles, Images, Subset
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.screening import Screened, screen_images
-from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.storage import read_json
 
@@ -26,20 +26,25 @@ _MOST_HELD_OUT = 1000
 
 
 @dataclass(frozen=True)
-class Noise:
+class Noise(Generic[R]):
     """Noise to train on, and a little that is held out to score the detector.
 
-    `source_sides` has the side in pixels that each training image had in its photo, or 0 if it was not mined.
-    It is None for sound, and for noise that was made from the labelled images and so resampled as they were.
-    `notes` and `warnings` are as for `LabelledData`, and `marks` as for `Screened`, if it was screened.
+    Args:
+        source_sides: The side in pixels that each training image had in its photo, or 0 if it was not mined.
+            None for sound, and for noise that was made from the labelled images, and so resampled alike.
+        notes: What was decided on the user's behalf.
+        warnings: What a reader of the scores must know.
+        decoded_hashes: As in `Examples`, if every file was decoded.
+        files: The files that each folder gave, relative to it. A set of mined patches gives none.
     """
 
-    train: Any
-    held_out: Any
+    train: R
+    held_out: R
     source_sides: np.ndarray | None = None
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
-    marks: np.ndarray | None = None
+    decoded_hashes: np.ndarray | None = None
+    files: list[list[str]] = field(default_factory=list)
 
     @property
     def made(self) -> bool:
@@ -47,45 +52,60 @@ class Noise:
         return isinstance(self.train, Images) and self.source_sides is None
 
     @property
-    def whole(self) -> Images:
+    def whole(self: "Noise[Images]") -> Images:
         return Chain([self.train, self.held_out])
 
-    def sample_sides(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """For `count` random images: the side that each had in its photo, and its side as stored."""
-        assert self.source_sides is not None
-        chosen = rng.integers(len(self.train), size=count)
-        stored = np.array([min(self.train.decode(index).shape[:2]) for index in chosen])
-        return np.where(self.source_sides[chosen] > 0, self.source_sides[chosen], stored), stored
 
 
 def shard_path(folder: Path, number: int) -> Path:
     return folder / "shards" / f"{number:05d}.rec"
 
 
-def open_noise(*folders: Path) -> Noise:
-    parts, sides = zip(*map(_open_folder, folders), strict=True)
-    images = Chain(parts)
+def open_noise(*folders: Path, files: list[list[str]] | None = None) -> Noise[Images]:
+    """Return the images of some folders. A run that has begun gives the `files` that it began with."""
+    parts, sides = [], []
+    for number, folder in enumerate(folders):
+        images, source_sides = _open_folder(folder, files[number] if files else None)
+        parts.append(images)
+        sides.append(source_sides)
     train, held_out = hold_out(*map(len, parts))
-    return Noise(Subset(images, train), Subset(images, held_out), np.concatenate(sides)[train])
+    return Noise(
+        Subset(Chain(parts), train),
+        Subset(Chain(parts), held_out),
+        np.concatenate(sides)[train],
+        files=[part.paths if isinstance(part, ImageFiles) else [] for part in parts],
+    )
 
 
-def screen_noise(folders: Sequence[Path], size: int | None, labelled: np.ndarray) -> Noise:
-    """`labelled` has the marks of the user's data. A very large set is left to be read as it is drawn."""
-    noise = open_noise(*folders)
+def screen_noise(
+    noise: Noise[Images], size: int | None, source: Path, labelled: np.ndarray | None
+) -> Noise[Images]:
+    """Decode every image, and leave the unreadable ones out. A very large set is read only as it is drawn.
+
+    Args:
+        labelled: As for `refuse_labelled`.
+    """
     if len(noise.train) > MOST_SCREENED:
         return noise
     assert noise.source_sides is not None
-    screened = screen_images(noise.whole, size, f"--noise {folders[0]}")
+    screened = screen_images(noise.whole, size, f"--noise {source}")
     refuse_labelled(screened, labelled)
     trained = screened.kept < len(noise.train)
-    train, held_out = (screened.rows.select(mask.nonzero()[0]) for mask in (trained, ~trained))
-    sides = noise.source_sides[screened.kept[trained]]
-    return Noise(train, held_out, sides, screened.notes, screened.warnings(), screened.marks)
+    return Noise(
+        screened.listed.select(screened.kept[trained]),
+        screened.listed.select(screened.kept[~trained]),
+        noise.source_sides[screened.kept[trained]],
+        screened.notes,
+        screened.warnings(),
+        screened.decoded_hashes,
+        noise.files,
+    )
 
 
-def refuse_labelled(noise: Screened[Any], labelled: np.ndarray | None) -> None:
-    copies = np.flatnonzero(np.isin(noise.marks, () if labelled is None else labelled))
-    if len(copies) and not editions.is_first():
+def refuse_labelled(noise: Screened, labelled: np.ndarray | None) -> None:
+    """Refuse noise that has a copy of a labelled input, given the decoded hashes of those."""
+    copies = np.flatnonzero(np.isin(noise.decoded_hashes, () if labelled is None else labelled))
+    if len(copies):
         raise InputError(
             f"--noise: {len(copies):,} file(s), such as {noise.rows.name(copies[0])}, are also in the "
             "labelled data, and would be both real and noise"
@@ -93,7 +113,7 @@ def refuse_labelled(noise: Screened[Any], labelled: np.ndarray | None) -> None:
 
 
 def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices to train on, and those held out: each folder's last, as neighbours share a source."""
+    """Return the indices to train on, and to hold out: each folder's last, as neighbours share a source."""
     held_out = np.concatenate(
         [np.arange(count) >= count - min(int(_HELD_OUT_SHARE * count), _MOST_HELD_OUT) for count in counts]
     )
@@ -101,7 +121,7 @@ def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def read_index(folder: Path, kind: str) -> dict[str, Any]:
-    """The `noise.json` of a finished set of this kind."""
+    """Return the `noise.json` of a finished set of this kind."""
     found = read_json(folder / INDEX, FORMAT, kind=str)["kind"]
     if found != kind:
         raise InputError(f"--noise {folder}: holds {found} noise, but this model takes {kind} noise")
@@ -114,7 +134,8 @@ def read_index(folder: Path, kind: str) -> dict[str, Any]:
     return index
 
 
-def _open_folder(folder: Path) -> tuple[Images, np.ndarray]:
+def _open_folder(folder: Path, paths: list[str] | None) -> tuple[Images, np.ndarray]:
+    """Return a folder's images, and the side that each had in its photo."""
     if (folder / INDEX).exists():
         shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image")["shards"])]
         return Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(int)
@@ -123,5 +144,5 @@ def _open_folder(folder: Path) -> tuple[Images, np.ndarray]:
             f"--noise {folder}: is a pack of faces, not of noise. Cut background patches from it with "
             "python -m data_prep.background"
         )
-    images = ImageFolder(folder)
+    images = ImageFiles(folder, paths) if paths else ImageFolder(folder)
     return images, np.zeros(len(images), int)

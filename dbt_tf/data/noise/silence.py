@@ -13,10 +13,9 @@ from dbt_tf.data.formats.audio import RATE, Clips, SoundFiles, Sounds
 from dbt_tf.data.names import SOUND
 from dbt_tf.data.noise.likeness import Traits, cut_up_like
 from dbt_tf.data.noise.sets import INDEX, Noise, hold_out, read_index, refuse_labelled
-from dbt_tf.data.screening import MARKED_SECONDS, screen_sounds
-from dbt_tf.utils import editions
+from dbt_tf.data.screening import HASHED_SECONDS, screen_sounds
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.progress import say, with_progress
 
 CLIP_SECONDS = 4
 
@@ -36,7 +35,7 @@ class Clip(NamedTuple):
 
 
 def find_silences(samples: np.ndarray) -> np.ndarray:
-    """Rows of (first sample, end): stretches near the recording's noise floor and well below its speech."""
+    """Return the (first sample, end) of each stretch near the noise floor and well below the speech."""
     if not len(frames := samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)):
         return np.zeros((0, 2), int)
     level = 10 * np.log10(frames.var(axis=1) + 1)
@@ -47,7 +46,7 @@ def find_silences(samples: np.ndarray) -> np.ndarray:
 
 
 def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> Iterator[Clip]:
-    """Up to `count` clips. A pause is far shorter than a training crop, so pauses are joined end to end.
+    """Yield up to `count` clips. A pause is far shorter than a training crop, so pauses are joined.
 
     Args:
         variance: That of the Gaussian noise, on the scale of 16-bit samples.
@@ -81,50 +80,55 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
 
 
 def sound_noise(
-    folders: Sequence[Path], speech: SoundFiles, variance: float, labelled: np.ndarray | None = None
-) -> Noise:
-    """The sounds in `folders`, or without any, the silences of `speech`; at the bandwidth of `speech`.
+    folders: Sequence[Path],
+    speech: SoundFiles,
+    variance: float,
+    *,
+    files: list[list[str]] | None = None,
+    match_lengths: bool = False,
+    labelled: np.ndarray | None = None,
+) -> Noise[Sounds]:
+    """Return the sounds in `folders`, or without any, the silences of `speech`, at the speech's bandwidth.
 
     Args:
-        labelled: The marks of a user's own sounds. Their noise is also cut to their lengths.
+        files: Those that a run began with, in each folder.
+        match_lengths: Also cuts noise that is much longer than the speech.
+        labelled: As for `refuse_labelled`.
     """
     sounds: Sounds
-    notes, warnings, marks = [], [], None
-    if files := list(map(_list_noise, folders)):
-        paths = [path for own in files for path in own]
-        screened = screen_sounds(Path(), paths, f"--noise {folders[0]}", seconds=MARKED_SECONDS)
+    notes, warnings, decoded_hashes = [], [], None
+    files = [(files and files[number]) or list_sound_noise(folder) for number, folder in enumerate(folders)]
+    if folders:
+        paths = [(folder / x).as_posix() for folder, own in zip(folders, files, strict=True) for x in own]
+        screened = screen_sounds(Path(), paths, f"--noise {folders[0]}", seconds=HASHED_SECONDS)
         refuse_labelled(screened, labelled)
-        owners = np.repeat(np.arange(len(files)), list(map(len, files)))[screened.kept]
-        sounds, notes, warnings, marks = screened.rows, screened.notes, screened.warnings(), screened.marks
+        sounds, decoded_hashes = screened.rows, screened.decoded_hashes
+        notes, warnings = screened.notes, screened.warnings()
+        folder_numbers = np.repeat(np.arange(len(files)), list(map(len, files)))[screened.kept]
     else:
         sounds = Clips([clip.samples for clip in mine_silence(speech, _DEFAULT_CLIPS, variance, seed=0)])
-        owners = np.zeros(len(sounds), int)
+        folder_numbers = np.zeros(len(sounds), int)
     real, own = Traits.of(speech), Traits.of(sounds)
-    unlike = labelled is not None and own.exceed(real)
-    if editions.is_first() and np.median(own.rates) > np.median(real.rates):
-        warnings.append(
-            f"This run keeps its noise, typically {own}, though its labelled sounds are {real}. Its detector "
-            "can learn that difference. A run in a new --out would make them alike."
-        )
-    elif (unlike or real.rates.min() < RATE) and not editions.is_first():
+    unlike = match_lengths and own.exceed(real)
+    if unlike or real.rates.min() < RATE:
         sounds = cut_up_like(sounds, real, keep_lengths=not unlike)
-        owners = owners[sounds.sources]
+        folder_numbers = folder_numbers[sounds.sources]
         notes.append(
             f"The noise, typically {own}, is made like the labelled sounds, typically {real}, "
             f"in {len(sounds):,} pieces."
         )
-    train, held_out = hold_out(*np.bincount(owners).tolist())
-    return Noise(sounds.select(train), sounds.select(held_out), None, notes, warnings, marks)
+    train, held_out = hold_out(*np.bincount(folder_numbers).tolist())
+    return Noise(sounds.select(train), sounds.select(held_out), None, notes, warnings, decoded_hashes, files)
 
 
-def _list_noise(folder: Path) -> list[str]:
-    """The files of a set made by `data_prep.silence`, or of any folder of sound."""
-    if (folder / INDEX).exists():
-        clips = read_index(folder, "audio")["clips"]
-        if not (last := folder / clip_path(clips - 1)).exists():
-            raise InputError(f"{last}: missing, though {INDEX} counts {clips:,} clips")
-        return [(folder / clip_path(number)).as_posix() for number in range(clips)]
-    return list_media(folder, SOUND)
+def list_sound_noise(folder: Path) -> list[str]:
+    """Return the files of a set made by `data_prep.silence`, or of any folder of sound."""
+    if not (folder / INDEX).exists():
+        return list_media(folder, SOUND)
+    clips = read_index(folder, "audio")["clips"]
+    if not (last := folder / clip_path(clips - 1)).exists():
+        raise InputError(f"{last}: missing, though {INDEX} counts {clips:,} clips")
+    return [clip_path(number) for number in range(clips)]
 
 
 def clip_path(number: int) -> str:
@@ -134,10 +138,8 @@ def clip_path(number: int) -> str:
 def _silences(
     speech: SoundFiles, order: np.ndarray, tally: Counter[str]
 ) -> Iterator[tuple[str, np.ndarray, int, int]]:
-    pace = Pace(0)
-    for index in order:
+    """Yield the path and the samples of a recording, and where a silence starts and stops in it."""
+    for index in with_progress(order, len(order), "looking for silence"):
         found = find_silences(samples := speech.read(index))
         tally.update(read=1, without=not len(found))
         yield from ((speech.paths[index], samples, int(start), int(stop)) for start, stop in found)
-        if pace.line_due(seconds=10):
-            say(f"{tally['clips']:,} clips of silence from {tally['read']:,} recordings")

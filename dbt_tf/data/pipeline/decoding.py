@@ -11,40 +11,36 @@ from contextlib import ExitStack
 from functools import partial
 from io import FileIO
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.formats.images import Images
+from dbt_tf.data.formats.images import Cached, Images
 from dbt_tf.data.pipeline.python_calls import call_reader
-
-MAX_CACHED_BYTES = 256 << 20
 
 _MOST_OPEN_FILES = 32  # for each batch that is being read
 
 
-def decoder(images: Images, size: int) -> Callable[[Any], Any]:
-    """A function for `Dataset.map`, which gives for a tensor of indices what `images.load` would."""
+def decoder(images: Images, size: int) -> Callable[[tf.Tensor], tf.Tensor]:
+    """Return a function for `Dataset.map`, which does `images.load` for a tensor of indices."""
     if images.packed and (plain := _plain_jpeg(size)).match(images.read(0)):
         return lambda indices: _decode_jpegs(images, indices, size, plain)
-    fits = len(images) * size * size * 3 <= MAX_CACHED_BYTES
-    load = _cached(images, size) if fits else lambda indices: images.load(indices, size)
-    return lambda indices: call_reader(load, [indices], tf.uint8)
+    cached = Cached.of(images, size)
+    return lambda indices: call_reader(lambda chosen: cached.load(chosen, size), [indices], tf.uint8)
 
 
 def _plain_jpeg(size: int) -> re.Pattern[bytes]:
-    """A whole, square colour JPEG as libjpeg writes it, so without an EXIF block that could turn it."""
+    """Match a whole, square colour JPEG as libjpeg writes it: with no EXIF block that could turn it."""
     start, tables = rb"\xff\xd8\xff\xe0\x00\x10.{14}", rb"(?:\xff\xdb\x00\x43.{65}){1,3}"
     frame = re.escape(b"\xff\xc0\x00\x11\x08" + struct.pack(">HH", size, size) + b"\x03")
     return re.compile(start + tables + frame + rb".*+(?<=\xff\xd9)", re.DOTALL)
 
 
-def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[bytes]) -> Any:
+def _decode_jpegs(images: Images, indices: tf.Tensor, size: int, plain: re.Pattern[bytes]) -> tf.Tensor:
     def read(chosen: np.ndarray) -> np.ndarray:
         return np.array(list(filter(plain.match, _read(images.extents(chosen)))), object)
 
-    def decode(jpeg: Any) -> Any:
+    def decode(jpeg: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(tf.io.decode_jpeg(jpeg, 3, dct_method="INTEGER_ACCURATE"), [size, size, 3])
 
     jpegs = tf.ensure_shape(call_reader(read, [indices], tf.string), [None])
@@ -63,7 +59,7 @@ def _decode_jpegs(images: Images, indices: Any, size: int, plain: re.Pattern[byt
 
 
 def _read(extents: np.ndarray) -> list[bytes]:
-    """TensorFlow cannot read at an offset. `map` makes the system calls without running any Python."""
+    """Return the bytes of each extent. TensorFlow cannot read at an offset, and `map` runs no Python."""
     records: list[bytes] = []
     for first in range(0, len(extents), _MOST_OPEN_FILES):
         paths, starts, lengths = zip(*extents[first : first + _MOST_OPEN_FILES].tolist(), strict=True)
@@ -73,16 +69,3 @@ def _read(extents: np.ndarray) -> list[bytes]:
             seeks, reads = map(FileIO.seek, files, starts), map(FileIO.read, files, lengths)
             records += map(itemgetter(1), zip(seeks, reads, strict=True))  # in turns: Windows has no `pread`
     return records
-
-
-def _cached(images: Images, size: int) -> Callable[[np.ndarray], np.ndarray]:
-    pixels, known = np.empty((len(images), size, size, 3), np.uint8), np.zeros(len(images), bool)
-
-    def load(indices: np.ndarray) -> np.ndarray:
-        # No lock: two threads that meet on an image write the same pixels.
-        if (new := indices[~known[indices]]).size:
-            pixels[new] = images.load(new, size)
-            known[new] = True
-        return pixels[indices]
-
-    return load

@@ -1,4 +1,5 @@
-"""A finished run as one file for another runtime: from raw pixels or samples to named outputs."""
+"""A trained model as one file for another runtime: from raw inputs to named outputs."""
 
-# By format, what its extra of the same name installs.
+# By format, the ending of its files, and what its extra of the same name installs.
+SUFFIXES = {"savedmodel": "", "tflite": ".tflite", "onnx": ".onnx"}
 PACKAGES = {"savedmodel": (), "tflite": ("ai_edge_litert",), "onnx": ("tf2onnx", "onnxruntime")}

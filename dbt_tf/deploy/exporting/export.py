@@ -1,100 +1,137 @@
-"""Exports a run, and keeps the result only if it answers as the run does."""
+"""Decides where an export goes, and puts it there only once it is whole and right."""
 
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-import tensorflow as tf
-
-from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips
-from dbt_tf.data.formats.images import resize
-from dbt_tf.data.pipeline.framing import centre_crop
-from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
-from dbt_tf.deploy.exporting.formats import FORMATS, Runtime
+from dbt_tf.deploy.exporting import PACKAGES, SUFFIXES
+from dbt_tf.deploy.exporting.checked import write_checked
+from dbt_tf.deploy.exporting.formats import SAVED_MODEL_SIGNATURE
+from dbt_tf.deploy.exporting.int8 import Change, write_int8
+from dbt_tf.deploy.exporting.portable import portable
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.sample import raw_rows
-from dbt_tf.recipes.recipe import ImageRecipe
-from dbt_tf.utils.errors import InputError, one_line
-from dbt_tf.utils.files import DRAFT
-from dbt_tf.utils.progress import stderr_held_back
+from dbt_tf.deploy.network import Network
+from dbt_tf.recipes.recipe import ToyRecipe
+from dbt_tf.runs.measurements import missing, place_of
+from dbt_tf.runs.trained import Trained
+from dbt_tf.utils.environment import require_extra
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import DRAFT, is_within, require_replaceable, walk
 
-_TOLERANCE = 0.02
-_REAL_TRIALS = 3
+_SAVED_MODEL = ("saved_model.pb", "fingerprint.pb", "variables/variables.", SAVED_MODEL_SIGNATURE)
+_INPUTS = {
+    "image": "uint8 RGB of (batch, height, width, 3)",
+    "waveform": "float32 of (batch, samples), from -1 to 1 at 16 kHz",
+}
 
 
-class Unexportable(InputError):
-    def __init__(self, kind: str, cause: str) -> None:
-        super().__init__(f"--format {kind}: cannot hold this network. Try another format ({cause})")
-        self.cause = cause
+@dataclass(frozen=True)
+class Exported:
+    """An export. Its text says what it takes and gives, and where its thresholds lie.
+
+    Args:
+        int8: What 8-bit weights changed, if it has those.
+    """
+
+    path: Path
+    format: str
+    input_name: str
+    outputs: list[str]
+    threshold: float | None
+    int8: Change | None
+    _text: str
+
+    def __str__(self) -> str:
+        return self._text
+
+    __repr__ = __str__
 
 
-def export(serving: Serving, kind: str, out: Path, sample: dict[str, np.ndarray] | None = None) -> list[str]:
-    """Returns the outputs' names. An early exit needs a `sample` of real inputs to try its later layers."""
-    with drafting(out) as draft:
-        runtime = written(serving, kind, draft)
-        for row in (_made_up(serving), *islice(raw_rows(sample) if sample else (), _REAL_TRIALS)):
-            raw, inputs = (np.repeat(x, 2, axis=0) for x in _prepared(row, serving))  # see `utils.lone_rows`
-            with _converting(kind):
-                found = runtime(raw)
-            _compare(found, serving.answer(serving.predictor.activations(tf.constant(inputs))), kind)
-    return sorted(found)
+def destination(trained: Trained, out: Path | None, kind: str | None, name: str) -> tuple[str, Path]:
+    """Return the format and the path. A path that holds anything but an earlier export is refused.
+
+    Args:
+        name: That of the file in the run's folder, if there is no `out`.
+    """
+    suffix = out.suffix.lower() if out else ""
+    implied = next((known for known, own in SUFFIXES.items() if own and own == suffix), None)
+    kind = kind or implied or "savedmodel"
+    if kind not in SUFFIXES:
+        raise InputError(f"--format {kind}: expected one of {', '.join(SUFFIXES)}")
+    if suffix in (".keras", ".h5"):
+        raise InputError(f"--out {out}: is no export. A run's Keras model is its inference.keras")
+    if implied not in (None, kind):
+        raise InputError(f"--out {out}: its ending does not suit the format {kind}")
+    require_extra(kind, *PACKAGES[kind])
+    run = trained.current_run
+    if out is None:
+        if run is None:
+            raise InputError("export: give a path, as this model has no folder of its own")
+        out = run.folder.exported / (name + SUFFIXES[kind])
+    if kind != "savedmodel" and out.is_dir():
+        example = out / f"model{SUFFIXES[kind]}"
+        raise InputError(f"--out {out}: is a folder. Expected a file's name, such as {example}")
+    in_own_folder = run is not None and is_within(out, run.folder.exported)
+    if kind == "savedmodel":
+        _require_replaceable_folder(out, in_own_folder)
+    elif not in_own_folder:
+        require_replaceable(out)
+    return kind, out
+
+
+def export_model(trained: Trained, network: Network, kind: str, out: Path, int8: bool) -> Exported:
+    if isinstance(trained.recipe, ToyRecipe):
+        raise InputError(f"{trained}: takes neither images nor sound")
+    serving, sample = Serving(portable(network), trained.description.class_names), trained.validation_sample
+    if int8 and kind == "savedmodel":
+        raise InputError("--int8: SavedModel has no quantiser. Give an --out that ends in .onnx or .tflite")
+    if int8 and sample is None:
+        raise missing(trained.folder.validation_sample)
+    if int8 and not sample:
+        raise InputError(f"--int8: {trained} had no validation split, on which to measure the loss")
+    change = None
+    with _drafting(out) as draft:
+        outputs = write_checked(serving, kind, draft, sample or {})
+        if int8 and sample:
+            serving, change = write_int8(serving, kind, draft, sample)
+
+    signature, network = serving.signature, serving.network
+    takes = _INPUTS.get(signature.name, f"{signature.dtype.name} of {signature.shape}")
+    lines = [f"{kind}: {out}", f"input: {signature.name}, {takes}", f"outputs: {', '.join(outputs)}"]
+    if network.exit_below is not None:
+        lines.append(f"stopped at {place_of(trained.split)}: head_score < {network.exit_below:.5g}")
+    if network.threshold is not None:
+        lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
+    if change:
+        lines.append(str(change))
+    return Exported(out, kind, signature.name, outputs, network.threshold, change, "\n".join(lines))
+
+
+def _require_replaceable_folder(out: Path, in_own_folder: bool) -> None:
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise InputError(f"--out {out}: is a file, not a folder")
+    files = sorted(walk(out))
+    if others := [name for name in files if not name.startswith(_SAVED_MODEL)]:
+        raise InputError(f"--out {out}: would be replaced, but holds other files, such as {others[0]}")
+    if files and not in_own_folder and SAVED_MODEL_SIGNATURE not in files:
+        raise InputError(
+            f"--out {out}: holds a SavedModel that does not show that dbt-tf wrote it. Remove it, or choose "
+            "another --out"
+        )
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
-    """A path that replaces the file or folder `out`, unless an error comes first."""
+def _drafting(out: Path) -> Iterator[Path]:
+    """Yield a path that replaces the file or folder `out`, unless an error comes first."""
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=DRAFT, dir=out.parent) as folder:
-        yield (draft := Path(folder, "model"))
+        draft = Path(folder, "model")
+        yield draft
         if out.is_dir():
             shutil.move(out, Path(folder, "replaced"))
         draft.replace(out)
-
-
-def written(serving: Serving, kind: str, path: Path) -> Runtime:
-    """Writes it, and opens it in `kind`'s own runtime."""
-    with _converting(kind):
-        FORMATS[kind].write(serving, path)
-        return FORMATS[kind].open(path, serving.signature.name)
-
-
-@contextmanager
-def _converting(kind: str) -> Iterator[None]:
-    try:
-        with stderr_held_back(shown_on_error=False):  # the converters log past any log level
-            yield
-    except OSError:
-        raise
-    except Exception as error:  # a converter raises anything for a layer that it lacks
-        raise Unexportable(kind, f"{one_line(error):.400}") from error
-
-
-def _compare(found: dict[str, Any], expected: dict[str, Any], kind: str) -> None:
-    if "stopped_at" in found and bool(found["stopped_at"][0]) != bool(expected["stopped_at"].numpy()[0]):
-        expected = {"head_score": expected["head_score"]}  # it lies on the threshold, if that agrees
-    for name, values in expected.items():
-        if values.dtype.is_floating and not np.allclose(found[name], values, _TOLERANCE, _TOLERANCE):
-            gap = np.abs(found[name] - values).max()
-            raise Unexportable(kind, f"its {name} is off by {gap:.3g}, so nothing was written")
-
-
-def _made_up(serving: Serving) -> np.ndarray:
-    recipe, rng = serving.predictor.recipe, np.random.default_rng(0)
-    if isinstance(recipe, ImageRecipe):
-        side = recipe.image_size * (24 if recipe.crop else 3)  # leaves no rounding in doubt
-        return resize(rng.integers(256, size=(5, 5, 3), dtype=np.uint8), side, side)
-    return rng.normal(0, np.geomspace(1e-3, 0.1, 2 * RATE)).astype(np.float32)
-
-
-def _prepared(row: np.ndarray, serving: Serving) -> tuple[np.ndarray, np.ndarray]:
-    """As a batch, and as what the run's own preprocessing makes of that."""
-    if isinstance(recipe := serving.predictor.recipe, ImageRecipe):
-        pixels = resize(centre_crop(row) if recipe.crop else row, recipe.image_size, recipe.image_size)
-        return row[None], pixels[None].astype(np.float32)
-    (spectrogram,) = whole_sounds(Clips([row * FULL_SCALE]), front_end(recipe))
-    return row[None], spectrogram.numpy()

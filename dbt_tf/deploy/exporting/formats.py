@@ -1,9 +1,10 @@
 """Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
 
+from dbt_tf.utils.files import SIGNATURE
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -11,7 +12,11 @@ import tensorflow as tf
 
 from dbt_tf.deploy.exporting.serving import Serving
 
-Runtime = Callable[[np.ndarray], dict[str, Any]]
+SAVED_MODEL_SIGNATURE = "assets.extra/dbt-tf.txt"
+
+Runtime = Callable[[np.ndarray], dict[str, np.ndarray]]
+
+_EXPORTED = b"Exported " + SIGNATURE
 
 
 class Format(NamedTuple):
@@ -23,8 +28,11 @@ def _write_saved_model(serving: Serving, path: Path) -> None:
     archive = keras.export.ExportArchive()
     for layer in serving.layers:
         archive.track(layer)
-    archive.add_endpoint("serve", _function(serving), [serving.signature])
+    serve = tf.function(lambda raw: serving(raw), [serving.signature], autograph=False)
+    archive.add_endpoint("serve", serve, [serving.signature])
     archive.write_out(str(path), verbose=False)
+    (path / SAVED_MODEL_SIGNATURE).parent.mkdir(exist_ok=True)
+    (path / SAVED_MODEL_SIGNATURE).write_bytes(_EXPORTED + b"\n")
 
 
 def _open_saved_model(path: Path, name: str) -> Runtime:
@@ -36,8 +44,8 @@ def _write_tflite(serving: Serving, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         _write_saved_model(serving, Path(folder))
         converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["serving_default"])
-        converter.optimizations = [tf.lite.Optimize.DEFAULT] * serving.int8
-        path.write_bytes(converter.convert())
+        converter.optimizations = [tf.lite.Optimize.DEFAULT] if serving.int8 else []
+        path.write_bytes(converter.convert() + _EXPORTED)  # a reader ignores what follows the model
 
 
 def _open_tflite(path: Path, name: str) -> Runtime:
@@ -50,7 +58,9 @@ def _open_tflite(path: Path, name: str) -> Runtime:
 def _write_onnx(serving: Serving, path: Path) -> None:
     from dbt_tf.deploy.exporting import to_onnx
 
-    path.write_bytes(to_onnx.converted(serving).SerializeToString())
+    model = to_onnx.converted(serving)
+    model.doc_string = _EXPORTED.decode()
+    path.write_bytes(model.SerializeToString())
 
 
 def _open_onnx(path: Path, name: str) -> Runtime:
@@ -59,10 +69,6 @@ def _open_onnx(path: Path, name: str) -> Runtime:
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda batch: dict(zip(names, session.run(None, {name: batch}), strict=True))
-
-
-def _function(serving: Serving) -> Any:
-    return tf.function(lambda raw: serving(raw), [serving.signature], autograph=False)
 
 
 FORMATS = {

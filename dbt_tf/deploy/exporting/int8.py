@@ -3,52 +3,73 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from dbt_tf.data.examples import Labelled
-from dbt_tf.data.faces.pairs import draw_pairs
-from dbt_tf.data.formats.images import Pixels, Subset
-from dbt_tf.deploy.exporting.export import drafting, export, written
+from dbt_tf.data.faces.pairs import draw_indices
+from dbt_tf.deploy.exporting.checked import write
 from dbt_tf.deploy.exporting.formats import FORMATS, Runtime
-from dbt_tf.deploy.exporting.serving import STOPPED_SCORE, Serving
-from dbt_tf.deploy.sample import raw_rows
-from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
-from dbt_tf.utils.progress import with_progress
+from dbt_tf.deploy.exporting.serving import Serving
+from dbt_tf.deploy.network import STOPPED_SCORE, Arrays
+from dbt_tf.deploy.sample import Sample, raw_rows
+from dbt_tf.evaluation.verification import FOLDS, fold_accuracies, pair_distances
+from dbt_tf.reporting.tables import markdown
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import warn, with_progress
+
+_TOLERATED_LOSS = 0.01
 
 
 class Measured(NamedTuple):
-    """`seconds` is the median for one input. For faces, `accuracy` is that of verification."""
+    """One file's figures. `seconds` is the median for one input. For faces, `accuracy` is on pairs."""
 
     size: int
     seconds: float
     accuracy: float
-    answers: dict[str, np.ndarray]
+    answers: Arrays
 
 
-def export_int8(
-    serving: Serving, kind: str, out: Path, sample: dict[str, np.ndarray]
-) -> tuple[Serving, Measured, Measured]:
-    """Returns what was written, and the figures before and after.
+class Change(NamedTuple):
+    """The figures of the file in float32, and in int8. Its text is a table of them."""
+
+    before: Measured
+    after: Measured
+
+    def __str__(self) -> str:
+        count = len(self.before.answers.get("probabilities", self.before.answers.get("embedding", ())))
+        header = ["Weights", "Size", "Time per input", f"Accuracy on {count:,} validation inputs"]
+        rows = [
+            [name, f"{file.size / 1e6:.2f} MB", f"{1000 * file.seconds:.1f} ms", f"{file.accuracy:.1%}"]
+            for name, file in (("float32", self.before), ("int8", self.after))
+        ]
+        if "accepted" in self.before.answers:
+            header.append("Accepted")
+            for row, file in zip(rows, (self.before, self.after), strict=True):
+                row.append(f"{file.answers['accepted'].mean():.1%}")
+        return markdown(header, rows)
+
+
+def write_int8(serving: Serving, kind: str, path: Path, sample: Sample) -> tuple[Serving, Change]:
+    """Replace the float32 file at `path` by one in int8. Return what was written, and what that changed.
 
     Rounding moves a gate's scores, so its threshold is moved to accept as many validation inputs as before.
     """
-    with drafting(out) as draft:
-        export(serving, kind, plain := draft.with_name("float32"), sample)
-        before = _measured(FORMATS[kind].open(plain, serving.signature.name), plain, sample)
-        serving = replace(serving, int8=True)
-        after = _measured(written(serving, kind, draft), draft, sample)
-        if serving.gate and before.answers["accepted"].sum() != after.answers["accepted"].sum():
-            score, threshold = serving.gate
-            threshold = moved(threshold, before.answers["in_domain_score"], after.answers["in_domain_score"])
-            serving = replace(serving, gate=(score, threshold))
-            after = _measured(written(serving, kind, draft), draft, sample)
-    return serving, before, after
+    before = _measured(FORMATS[kind].open(path, serving.signature.name), path, sample)
+    serving = replace(serving, int8=True)
+    after = _measured(write(serving, kind, path), path, sample)
+    threshold = serving.network.threshold
+    if threshold is not None and before.answers["accepted"].sum() != after.answers["accepted"].sum():
+        threshold = moved(threshold, before.answers["in_domain_score"], after.answers["in_domain_score"])
+        serving = replace(serving, network=replace(serving.network, threshold=threshold))
+        after = _measured(write(serving, kind, path), path, sample)
+    if before.accuracy - after.accuracy > _TOLERATED_LOSS:
+        warn(f"int8 loses {100 * (before.accuracy - after.accuracy):.1f} points of accuracy")
+    return serving, Change(before, after)
 
 
 def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
-    """The place among the scores `after` that `threshold` has among those `before`, counted from the top."""
+    """Return the value that has the same rank among the scores `after` as `threshold` has `before`."""
     count = min(int(np.sum(scores > STOPPED_SCORE)) for scores in (before, after))
     if not count:
         return threshold
@@ -56,7 +77,7 @@ def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
     return threshold + float(np.interp(threshold, old, new - old))
 
 
-def _measured(runtime: Runtime, path: Path, sample: dict[str, np.ndarray]) -> Measured:
+def _measured(runtime: Runtime, path: Path, sample: Sample) -> Measured:
     rows, seconds, labels = [], [], sample["labels"]
     for row in with_progress(raw_rows(sample), len(labels), "scoring the validation sample"):
         began = time.perf_counter()
@@ -71,9 +92,11 @@ def _measured(runtime: Runtime, path: Path, sample: dict[str, np.ndarray]) -> Me
     return Measured(path.stat().st_size, float(np.median(seconds)), float(accuracy), answers)
 
 
-def _verified(embeddings: np.ndarray, people: np.ndarray) -> Any:
+def _verified(embeddings: np.ndarray, people: np.ndarray) -> float:
+    """Return the accuracy on pairs of those people who have two embeddings or more."""
     paired = np.flatnonzero(np.bincount(people)[people] > 1)
-    pairs = draw_pairs(Labelled.numbered(Pixels(()), people[paired]))
-    assert isinstance(pairs.images, Subset)
-    distances = pair_distances(embeddings[paired][pairs.images.indices], pairs.pairs)
-    return fold_accuracies(distances, pairs.same).mean()
+    names, labels = np.unique(people[paired], return_inverse=True)
+    if len(names) < FOLDS:
+        raise InputError(f"--int8: measuring the loss takes {FOLDS} classes with two validation inputs each")
+    pairs = draw_indices(labels)
+    return fold_accuracies(pair_distances(embeddings[paired], pairs), np.equal(*labels[pairs].T)).mean()

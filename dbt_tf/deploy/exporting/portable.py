@@ -10,10 +10,9 @@ import keras
 import tensorflow as tf
 
 from dbt_tf.deploy.exporting import PACKAGES
-from dbt_tf.deploy.exporting.export import Unexportable, export
+from dbt_tf.deploy.exporting.checked import Unexportable, write_checked
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import Predictor
-from dbt_tf.recipes.recipe import ImageRecipe
+from dbt_tf.deploy.network import Network
 from dbt_tf.utils.progress import say
 
 _OTHER_FLOATS = ("float16", "bfloat16", "float64", "mixed_float16", "mixed_bfloat16")
@@ -22,9 +21,9 @@ LeakyRelu MatMul Max Maximum MaxPool Mean Minimum Mul Neg NoOp Pack Pad Placehol
 RealDiv Relu Relu6 Reshape Rsqrt Shape Sigmoid Softmax Sqrt Squeeze StridedSlice Sub Tanh"""
 
 
-def portable(predictor: Predictor) -> Predictor:
-    """The same weights in float32, and for images, with recurrent layers unrolled."""
-    unroll = isinstance(predictor.recipe, ImageRecipe)
+def portable(network: Network) -> Network:
+    """Return the network in float32. If its input has a fixed shape, its recurrent layers are unrolled."""
+    unroll = None not in network.backbone.inputs[0].shape[1:]
 
     def rebuilt(model: keras.Model) -> keras.Model:
         config = keras.saving.serialize_keras_object(model)
@@ -36,31 +35,33 @@ def portable(predictor: Predictor) -> Predictor:
             copy.load_weights(path)
         return copy
 
-    detector = predictor.detector and rebuilt(predictor.detector)
-    return replace(predictor, backbone=rebuilt(predictor.backbone), detector=detector)
+    detector = network.detector and rebuilt(network.detector)
+    return replace(network, backbone=rebuilt(network.backbone), detector=detector)
 
 
-def lacking_formats(predictor: Predictor) -> dict[str, str]:
-    """The formats that cannot hold this network, with the reasons. Only an unusual one is converted."""
-    predictor = portable(predictor)
-    spec = tf.TensorSpec(predictor.backbone.inputs[0].shape)
-    graph = tf.function(predictor.activations, autograph=False).get_concrete_function(spec).graph
+def lacking_formats(network: Network) -> dict[str, str]:
+    """Return the formats that cannot hold this network, with the reasons. Only an unusual one is tried."""
+    network = portable(network)
+    spec = tf.TensorSpec(network.backbone.inputs[0].shape)
+    graph = tf.function(network.activations, autograph=False).get_concrete_function(spec).graph
     if {operation.type for operation in graph.get_operations()} <= set(_USUAL_OPERATIONS.split()):
         return {}
-    serving, lacking = Serving(predictor, list(map(str, range(predictor.classes))), None), {}
+    serving = Serving(network, [str(number) for number in range(network.classes)])
+    lacking = {}
     with tempfile.TemporaryDirectory() as folder:
         for kind, packages in PACKAGES.items():
             if not all(map(find_spec, packages)):
                 say(f"The backbone has unusual layers. Without the extra [{kind}], that export is untried.")
             elif packages:  # a SavedModel holds all that TensorFlow runs
                 try:
-                    export(serving, kind, Path(folder, kind))
+                    write_checked(serving, kind, Path(folder, kind), sample={})
                 except Unexportable as error:
                     lacking[kind] = error.cause
     return lacking
 
 
 def _plain(config: Any, unroll: bool) -> Any:
+    """Return a serialised model, or any part of one, with those changes."""
     if isinstance(config, list | tuple):
         return type(config)(_plain(item, unroll) for item in config)
     if not isinstance(config, dict):

@@ -1,102 +1,98 @@
-"""The function that is exported: preprocessing, the network, class names and, if asked for, the gate."""
+"""The function that is exported: preprocessing, the network's own graph, and the texts in its answer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.pipeline.spectrograms import front_end
 from dbt_tf.deploy.exporting.preprocessing import resized, whole_sound
-from dbt_tf.deploy.network import Predictor
-from dbt_tf.recipes.recipe import ImageRecipe
+from dbt_tf.deploy.network import Network, Tensors
+from dbt_tf.recipes.own import KerasRecipe
+from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.runs.measurements import place_of
-
-STOPPED_SCORE = np.finfo(np.float32).min
 
 
 @dataclass(frozen=True)
 class Serving:
-    """A face run has no `class_names`. `gate` is a score's name and its threshold.
+    """A network from raw inputs to named outputs.
 
-    With `int8`, a quantiser is to take the learnt weights. The fixed ones, of spectra and distances, span too
-    wide a range for it. They are made to depend on the input, as no quantiser touches such weights.
+    Args:
+        class_names: Empty if the network gives embeddings.
+        int8: A quantiser is to take the learnt weights. The fixed ones, of spectra and distances, span too
+            wide a range for it. They are made to depend on the input, as no quantiser touches such weights.
     """
 
-    predictor: Predictor
+    network: Network
     class_names: list[str]
-    gate: tuple[str, float] | None
     int8: bool = False
 
     @property
     def signature(self) -> tf.TensorSpec:
-        if isinstance(self.predictor.recipe, ImageRecipe):
+        recipe = self.network.recipe
+        if isinstance(recipe, KerasRecipe):
+            return tf.TensorSpec(recipe.shape, recipe.input_dtype, name="inputs")
+        if isinstance(recipe, ImageRecipe):
             return tf.TensorSpec((None, None, None, 3), tf.uint8, name="image")
         return tf.TensorSpec((None, None), tf.float32, name="waveform")
 
     @property
     def layers(self) -> list[keras.Layer]:
-        return [layer for part in self.predictor.parts.values() for layer in part.members]
+        return [layer for part in self.network.parts.values() for layer in part.members]
 
-    def __call__(self, raw: Any) -> dict[str, Any]:
+    def __call__(self, raw: tf.Tensor) -> Tensors:
         with self._kept_exact(raw) as zero:
-            return self.answer(self.predictor.activations(self._prepared(raw, zero)), zero)
+            return self._outputs(self.network.activations(self._prepared(raw, zero)), zero)
 
-    def early(self, raw: Any) -> list[Any]:
-        """With `rest`, the same for an early exit in two steps. It starts with whether any row passes."""
+    # The same in three parts, for a format whose branches must be converted apart.
+
+    def early(self, raw: tf.Tensor) -> list[tf.Tensor]:
+        """Return whether any row passes the head, followed by what the two branches need."""
         with self._kept_exact(raw) as zero:
-            state = self.predictor.early(self._prepared(raw, zero))
-        return [self.predictor.any_pass(state[0]), *state]
+            state = self.network.early(self._prepared(raw, zero))
+        return [self.network.any_pass(state[0]), *state]
 
-    def rest(self, some_pass: bool, *state: Any) -> dict[str, Any]:
+    def some_pass(self, *state: tf.Tensor) -> Tensors:
         with self._kept_exact(state[0]) as zero:
-            return self.answer(self.predictor.rest(state, some_pass), zero, some_pass)
+            return self._outputs(self.network.rest(state), zero)
 
-    def answer(self, seen: dict[str, Any], zero: Any = None, some_pass: bool = True) -> dict[str, Any]:
-        outputs, passed = seen["outputs"], seen.get("passed")
+    def none_pass(self, *state: tf.Tensor) -> Tensors:
+        # Every score is replaced, so the head's can stand in for the gate's, whose arrays are large.
+        return self._with_texts(self.network.answer(self.network.all_stopped(state), score=state[0]))
 
-        def unless_stopped(values: Any, otherwise: Any) -> Any:
-            mask = passed if passed is None or values.ndim == 1 else passed[:, None]
-            return values if mask is None else tf.where(mask, values, otherwise)
+    def _outputs(self, seen: Tensors, zero: tf.Tensor | None) -> Tensors:
+        gate, score = self.network.gate, None
+        if gate and zero is not None:
+            score = self.network.scores(seen, [gate], zero)[gate]
+        return self._with_texts(self.network.answer(seen, score))
 
+    def _with_texts(self, answer: Tensors) -> Tensors:
+        passed = answer.pop("passed", None)
         if self.class_names:
             names = tf.constant([name.encode(errors="replace") for name in (*self.class_names, "")])
-            best = tf.argmax(outputs, axis=1, output_type=tf.int32)
-            answer = {
-                "probabilities": unless_stopped(tf.nn.softmax(outputs), 0.0),
-                "label": tf.gather(names, unless_stopped(best, len(self.class_names))),
-                "class_names": tf.gather(names, tf.range(tf.shape(outputs)[1])),
-            }
-        else:
-            answer = {"embedding": tf.math.l2_normalize(outputs, axis=1)}
-        if self.gate:
-            # Where no row passes, every score is replaced, so the head's stands in for its shape.
-            score = self._score(self.gate[0], seen, zero) if some_pass else seen["detection"]
-            score = unless_stopped(score, STOPPED_SCORE)
-            answer |= {"in_domain_score": score, "accepted": score >= self.gate[1]}
+            best = tf.argmax(answer["probabilities"], axis=1, output_type=tf.int32)
+            if passed is not None:
+                best = tf.where(passed, best, len(self.class_names))
+            answer["label"] = tf.gather(names, best)
+            answer["class_names"] = tf.gather(names, tf.range(tf.shape(answer["probabilities"])[1]))
         if passed is not None:
-            places = tf.constant([place_of(self.predictor.split or ""), ""])
-            answer |= {
-                "stopped_at": tf.gather(places, tf.cast(passed, tf.int32)),
-                "head_score": seen["detection"],
-            }
+            places = tf.constant([place_of(self.network.split or ""), ""])
+            answer["stopped_at"] = tf.gather(places, tf.cast(passed, tf.int32))
         return answer
 
-    def _score(self, name: str, seen: dict[str, Any], zero: Any) -> Any:
-        fitted = None if zero is None else tf.nest.map_structure(lambda x: x + zero, self.predictor.fitted)
-        return self.predictor.scores(seen, [name], fitted)[name]
-
-    def _prepared(self, raw: Any, zero: Any) -> Any:
-        if isinstance(recipe := self.predictor.recipe, ImageRecipe):
+    def _prepared(self, raw: tf.Tensor, zero: tf.Tensor | None) -> tf.Tensor:
+        recipe = self.network.recipe
+        if isinstance(recipe, ImageRecipe):
             return resized(raw, recipe.image_size, recipe.crop)
-        return whole_sound(raw, front_end(recipe), zero)
+        if isinstance(recipe, SpeakerRecipe):
+            return whole_sound(raw, front_end(recipe), zero)
+        return raw
 
     @contextmanager
-    def _kept_exact(self, batch: Any) -> Iterator[Any]:
-        """For `int8`, gives a zero that is not known in advance, and adds it to the fixed layers' weights."""
+    def _kept_exact(self, batch: tf.Tensor) -> Iterator[tf.Tensor | None]:
+        """For `int8`, yield a zero that is not known in advance, and add it to the fixed layers' weights."""
         if not self.int8:
             yield None
             return

@@ -1,12 +1,11 @@
 """Converts a `Serving` to ONNX, around the gaps of tf2onnx."""
 
+from dbt_tf.deploy.network import Tensors
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any
 
 import onnx
 import tensorflow as tf
@@ -21,24 +20,25 @@ _OPSET = 17
 
 def converted(serving: Serving) -> onnx.ModelProto:
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-    if serving.predictor.exit_below is None:
-        model = _straight(serving, [serving.signature], serving.int8)[0]
-    else:
-        model = _forked(serving)
-    model.doc_string = "Exported by dbt-tf"
+    if serving.network.exit_below is not None:
+        return _forked(serving)
+    model, _ = _straight(serving, [serving.signature], serving.int8)
     return model
 
 
 def _forked(serving: Serving) -> onnx.ModelProto:
-    """tf2onnx loses shapes inside a branch, so the stem and each branch are converted apart, and joined."""
+    """Convert the stem and each branch apart, and join them: tf2onnx loses shapes inside a branch."""
 
-    def early(raw: Any) -> dict[str, Any]:
+    def early(raw: tf.Tensor) -> Tensors:
         return {f"early_{number:03}": x for number, x in enumerate(serving.early(raw))}
 
     model, (condition, *state) = _straight(early, [serving.signature], serving.int8)
     branches = {}
-    for name, some_pass in (("then_branch", True), ("else_branch", False)):
-        part = _straight(partial(serving.rest, some_pass), state, serving.int8 and some_pass)[0]
+    for name, branch, int8 in (
+        ("then_branch", serving.some_pass, serving.int8),
+        ("else_branch", serving.none_pass, False),
+    ):
+        part, _ = _straight(branch, state, int8)
         outputs = part.graph.output
         branches[name] = _as_branch(part.graph, f"{name}/")
         model.opset_import.extend([x for x in part.opset_import if x not in model.opset_import])
@@ -51,7 +51,7 @@ def _forked(serving: Serving) -> onnx.ModelProto:
 
 
 def _as_branch(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
-    """A branch has no inputs, but reads the tensors around it."""
+    """Return a graph as a branch, which has no inputs, but reads the tensors around it."""
     branch = onnx.compose.add_prefix_graph(graph, prefix)
     for outer, inner in zip(graph.input, branch.input, strict=True):
         branch.node.insert(0, onnx.helper.make_node("Identity", [outer.name], [inner.name]))
@@ -60,9 +60,9 @@ def _as_branch(graph: onnx.GraphProto, prefix: str) -> onnx.GraphProto:
 
 
 def _straight(
-    function: Callable[..., dict[str, Any]], inputs: list[tf.TensorSpec], int8: bool
+    function: Callable[..., Tensors], inputs: list[tf.TensorSpec], int8: bool
 ) -> tuple[onnx.ModelProto, list[tf.TensorSpec]]:
-    """For a function without a branch. Also describes its outputs, in the order of their names."""
+    """Convert a function that has no branch. Also return its outputs, in the order of their names."""
     # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
     with _nested_functions_inlined():
         traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*inputs)
@@ -80,7 +80,7 @@ def _straight(
 
 
 def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Weights get 7 bits' range, as sums of 8 overflow on processors without VNNI."""
+    """Return the model with 8-bit weights. They get 7 bits' range, as sums of 8 overflow without VNNI."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "int8.onnx")
         quantize_dynamic(model, path, ["Conv", "MatMul"], per_channel=True, reduce_range=True)
@@ -98,8 +98,8 @@ def _nested_functions_inlined() -> Iterator[None]:
         tf.config.run_functions_eagerly(before)
 
 
-def _without_erfc(graph: Any) -> Any:
-    """TensorFlow's GELU uses Erfc, which ONNX lacks. It is 1 - Erf."""
+def _without_erfc(graph: tf.compat.v1.GraphDef) -> tf.compat.v1.GraphDef:
+    """Replace Erfc, which TensorFlow's GELU uses and ONNX lacks, by 1 - Erf."""
     for node in [node for node in graph.node if node.op == "Erfc"]:
         erf = graph.node.add(name=f"{node.name}/erf", op="Erf", input=node.input, attr=node.attr)
         one = graph.node.add(name=f"{node.name}/one", op="Const", attr={"dtype": node.attr["T"]})

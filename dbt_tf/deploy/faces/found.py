@@ -11,15 +11,17 @@ from dbt_tf.data.formats.images import Images, Pixels
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.deploy.faces.finder import FaceFinder
 from dbt_tf.deploy.faces.photos import read_photos
-from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.progress import progress_bar
 
 _finder = functools.cache(FaceFinder)
 
 
 class Found(NamedTuple):
-    """By the photo's number, `boxes` of left, top, right and bottom; and in that order, their `crops`.
+    """The faces in some photos.
 
-    A blank crop comes last, so that there is always one.
+    Args:
+        boxes: By the photo's number, the left, top, right and bottom of each face.
+        crops: The aligned faces in that order. A blank one comes last, so that there is always one.
     """
 
     boxes: dict[int, list[list[int]]]
@@ -27,16 +29,15 @@ class Found(NamedTuple):
 
 
 def faces_in(photos: Images) -> Iterator[Found]:
-    """Some photos at a time."""
-    pace = Pace(0)
-    with reader_errors():
+    """Yield the faces of some photos at a time."""
+    with reader_errors(), progress_bar("finding faces", len(photos)) as bar:
         for chunk in read_photos(photos, np.arange(len(photos))):
             boxes, crops = {}, []
             for photo, faces in zip(chunk, _finder().sure([photo.pixels for photo in chunk]), strict=True):
                 pixels = photo.whole(photos) if faces else photo.pixels
+                height, width, _ = pixels.shape
                 crops += [smooth_warp(pixels, photo.unshrunk(face.landmarks)) for face in faces]
-                corners = (np.clip(x.box * photo.shrunk_by, 0, pixels.shape[1::-1] * 2) for x in faces)
+                corners = (np.clip(x.box * photo.shrunk_by, 0, [width, height, width, height]) for x in faces)
                 boxes[photo.index] = [box.round().astype(int).tolist() for box in corners]
             yield Found(boxes, Pixels([*crops, np.zeros((SIDE, SIDE, 3), np.uint8)]))
-            if pace.line_due(seconds=10):
-                say(f"  finding faces, {pace.time_left(chunk[-1].index + 1, len(photos))} left")
+            bar.update(len(chunk))

@@ -1,14 +1,24 @@
-"""A finished classifier's accuracy on new labelled data."""
+"""A trained classifier's accuracy on new labelled data."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.layouts.entries import Listing
-from dbt_tf.data.splits import number
-from dbt_tf.deploy.inputs import Inputs
-from dbt_tf.deploy.overlap import seen
+from dbt_tf.data.examples import SPLITS, TEST, TRAIN, VALIDATION
+from dbt_tf.data.formats.images import Images
+from dbt_tf.data.layouts import list_data
+from dbt_tf.data.own import places_among
+from dbt_tf.data.screening import Screened, screen_images, screen_sounds
+from dbt_tf.deploy.inputs import open_labelled
+from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.options import Tests
+from dbt_tf.deploy.overlap import overlap
 from dbt_tf.evaluation.classification import accuracies, confusion, recall_lines
-from dbt_tf.recipes.recipe import SpeakerRecipe
-from dbt_tf.runs.finished import Evaluation, Run
+from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
+from dbt_tf.runs.finished import Evaluation
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
@@ -16,32 +26,56 @@ from dbt_tf.utils.progress import say
 NAME = "labelled"
 
 
-def score_labelled(run: Run, listing: Listing) -> Evaluation:
-    """Of data with splits, scores the test split, or without one the validation split."""
-    if listing.is_sound != isinstance(run.recipe, SpeakerRecipe):
-        kind = "sound" if listing.is_sound else "images"
-        raise InputError(f"{listing.path}: holds {kind}, which {run.path} does not take")
-    split = next(name for name in ("test", "validation", "train") if name in listing.splits)
-    listing = listing.select(np.flatnonzero(listing.splits == split))
-    labels, classes = number(listing.labels, run.class_names), len(run.class_names)
-    if len(unknown := listing.labels[labels < 0]):
-        raise InputError(f"{listing.path}: {unknown[0]!r} is not one of the classes of {run.path}")
-    screened = listing.screen(run.recipe.cached_size, getattr(run.recipe, "longest_seconds", None))
-    labels = labels[screened.kept]
-    title = f"{listing.path}{'' if split == 'train' else f', {split} split'} ({len(labels):,} files)"
-    say("\n".join([*screened.notes, title]))
-    trained, clause = seen(run, Inputs(title, screened.rows, [], screened.marks))
+def score_labelled(trained: Trained, tests: Tests) -> Evaluation:
+    """Score the data's test split, or without one its validation split, or else all of it."""
+    class_names = trained.description.class_names
+    if isinstance(tests.labelled, str | os.PathLike):
+        inputs, labels = _open_files(trained, Path(tests.labelled), tests)
+    else:
+        inputs, labels = open_labelled(tests.labelled, trained.recipe, class_names)
+    title = f"{inputs.source} ({len(labels):,} files)"
+    say(title)
+    is_training, clause = overlap(trained, inputs)
 
     def evaluate() -> Evaluation:
-        logits = run.predictor()(screened.rows)["outputs"]
+        logits, classes = Network.of(trained).measure(inputs.rows, "logits")["logits"], len(class_names)
         scores = accuracies(NAME, logits, labels, classes)
-        if clause and not trained.all():
-            scores |= accuracies(f"{NAME}/other_files", logits[~trained], labels[~trained], classes)
-        details = {
-            "recalls": recall_lines(NAME, run.class_names, confusion(logits, labels, classes)),
-            "warnings": [f"In {listing.path}, {clause}, which flatters the score."] if clause else [],
-        }
-        metrics = {name: score.value for name, score in scores.items()}
-        return Evaluation(metrics, {x: score.interval_text() for x, score in scores.items()}, details, title)
+        if clause and not is_training.all():
+            scores |= accuracies(f"{NAME}/other_files", logits[~is_training], labels[~is_training], classes)
+        return Evaluation(
+            {name: score.value for name, score in scores.items()},
+            {name: score.interval_text() for name, score in scores.items()},
+            {
+                "recalls": recall_lines(NAME, class_names, confusion(logits, labels, classes)),
+                "warnings": [f"In {inputs.source}, {clause}, which flatters the score."] if clause else [],
+            },
+            title,
+        )
 
-    return run.remembered(NAME, digest(*screened.digests, labels.astype("<i4"), trained), evaluate)
+    return trained.remembered(NAME, digest(*inputs.file_hashes, labels.astype("<i4"), is_training), evaluate)
+
+
+def _open_files(trained: Trained, source: Path, tests: Tests) -> tuple[Screened, np.ndarray]:
+    """Return the readable files of the split that is to be scored, and their places among the classes."""
+    recipe, outside = trained.recipe, tests.outside
+    passed_over = (Path(outside),) if isinstance(outside, str | os.PathLike) else ()
+    examples = list_data(source, replace(tests.choices, passed_over=passed_over))
+    for note in (f"Layout: {examples.layout}.", *examples.notes, *examples.warnings):
+        say(note)
+    split = SPLITS[next(split for split in (TEST, VALIDATION, TRAIN) if examples.count(split))]
+    part, name = examples.parts[split], source if split == "train" else f"{source}, {split} split"
+    labels = places_among(examples.class_names, trained.description.class_names)[part.labels]
+    is_image = isinstance(part.rows, Images)
+    if not isinstance(recipe, ImageRecipe if is_image else SpeakerRecipe):
+        raise InputError(f"{source}: holds {'images' if is_image else 'sound'}, which {trained} does not take")
+    if (labels < 0).any():
+        unknown = examples.class_names[part.labels[labels.argmin()]]
+        raise InputError(f"{source}: {unknown!r} is not one of the classes of {trained}")
+    inputs: Screened
+    if isinstance(recipe, SpeakerRecipe):
+        inputs = screen_sounds(examples.root, part.rows.paths, name, seconds=recipe.longest_seconds)
+    else:
+        inputs = screen_images(part.rows, recipe.cached_size, name)
+    for note in inputs.notes:
+        say(note)
+    return inputs, labels[inputs.kept]

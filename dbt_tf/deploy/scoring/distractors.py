@@ -1,5 +1,6 @@
 """Rank-1 identification with distractors in the gallery (Table 2)."""
 
+from dbt_tf.data.faces.people import open_people
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -49,9 +50,11 @@ def ijb_lineup(root: Path) -> Lineup:
 
 
 def folder_lineup(gallery_root: Path, probe_root: Path) -> Lineup:
-    """Each has a folder per person. A person's gallery images make one template; a probe is one image."""
-    gallery, names = ImageFolder(gallery_root, whole=True).by_subfolder()
-    probes, probe_names = ImageFolder(probe_root, whole=True).by_subfolder()
+    """Read a folder per person of each. A person's gallery images make one template; a probe is one image."""
+    known, asked = open_people(gallery_root), open_people(probe_root)
+    gallery, names, probes, probe_names = known.train, known.class_names, asked.train, asked.class_names
+    if not (names and probe_names):
+        raise InputError("--gallery and --probes: expected a folder for each person. A pack has no names")
     if absent := sorted(set(probe_names) - set(names)):
         raise InputError(f"{probe_root / absent[0]}: has no folder of its name in {gallery_root}")
     refuse_shared(gallery.rows, probes.rows, "both in the gallery and a probe")
@@ -59,14 +62,14 @@ def folder_lineup(gallery_root: Path, probe_root: Path) -> Lineup:
 
 
 def people_lineup(people: Labelled) -> Lineup:
-    """Each person's first image is the gallery, and the others are probes."""
+    """Take each person's first image as the gallery, and the others as probes."""
     first = np.zeros(len(people.labels), bool)
     first[np.unique(people.labels, return_index=True)[1]] = True
     return _image_lineup(people.select(first), people.select(~first).rows, people.labels[~first])
 
 
 def refuse_shared(few: Images, many: Images, consequence: str) -> None:
-    """Finds copies of a file, but not the same picture saved anew."""
+    """Refuse a file that is in both collections. The same picture saved anew is not found."""
     known = {hashlib.sha256(few.read(index)).digest(): index for index in range(len(few))}
     for index in range(len(many)):
         if (twin := known.get(hashlib.sha256(many.read(index)).digest())) is not None:
@@ -98,7 +101,7 @@ def outcomes(evaluation: Evaluation) -> Search:
 
 
 def hits_on_hard_subset(evaluation: Evaluation, baseline: Evaluation) -> np.ndarray:
-    """The hard subset is the probes whose best match, for `baseline`, is a distractor."""
+    """Return the hits among the probes whose best match, for `baseline`, is a distractor."""
     return outcomes(evaluation).hits[outcomes(baseline).distractor >= 0]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -16,15 +16,20 @@ from dbt_tf.utils.errors import InputError, one_line
 
 
 class _Loaded(NamedTuple):
-    """`shape` is the input's, with None for what is free."""
+    """A model as a function. `shape` is its input's, with None for what is free."""
 
-    run: Callable[[Any], Any]
+    run: Callable[[tf.Tensor], tf.Tensor]
     shape: tuple[int | None, ...]
     takes_bytes: bool
 
 
 def open_embedder(path: Path, centre: str | None, bgr: bool) -> ImageRunner:
-    """`centre` is a key of `PIXEL_SCALING`. It may be None for a model that is seen to scale its input."""
+    """Return a runner that embeds faces with the model in a file.
+
+    Args:
+        centre: A key of `PIXEL_SCALING`. It may be None for a model that is seen to scale its input.
+        bgr: Whether the model takes blue first.
+    """
     model = _keras(path) if path.suffix.lower() == ".keras" else _onnx(path)
     if centre is None and not model.takes_bytes:
         raise InputError(
@@ -44,7 +49,7 @@ def open_embedder(path: Path, centre: str | None, bgr: bool) -> ImageRunner:
         )
     scale, offset = PIXEL_SCALING[centre or "none"]
 
-    def embed(pixels: Any) -> Any:
+    def embed(pixels: tf.Tensor) -> tf.Tensor:
         pixels = (pixels[..., ::-1] if bgr else pixels) * scale + offset
         outputs = model.run(tf.transpose(pixels, [0, 3, 1, 2]) if channels_first else pixels)
         return tf.cast(tf.reshape(outputs, [tf.shape(pixels)[0], -1]), tf.float32)

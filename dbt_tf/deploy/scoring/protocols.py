@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
+from dbt_tf.runs.examples import is_training_data, stored_examples
+from dbt_tf.data.layouts import Choices
+from dbt_tf.data.reading import checked_and_split, list_people
 from abc import ABC, abstractmethod
 from pathlib import Path
 
@@ -13,7 +17,7 @@ from dbt_tf.data.faces.alignment import check_aligned
 from dbt_tf.data.faces.ijb import IJB
 from dbt_tf.data.faces.pair_lists import read_pair_list
 from dbt_tf.data.faces.pairs import over_used_images, read_bin
-from dbt_tf.data.faces.people import hold_out_people, open_people
+from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.faces.ytf import open_videos
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.deploy.runners import ImageRunner
@@ -22,8 +26,7 @@ from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.evaluation.roc import pair_scores, tar_at_far
 from dbt_tf.evaluation.statistics import mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
-from dbt_tf.runs.finished import Evaluation, FaceRun
-from dbt_tf.utils.editions import edition_of, reading_as
+from dbt_tf.runs.finished import Evaluation, FaceRun, Run
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 
@@ -31,7 +34,7 @@ _FARS = tuple(f"1e-{power}" for power in range(6, 0, -1))
 
 
 class Protocol(ABC):
-    """Making one opens and checks all its data. `name` and `fingerprint` name its file in a run's folder."""
+    """A test of face embeddings. Making one checks all its data. `name` and `fingerprint` name its scores."""
 
     name: str
     fingerprint: str
@@ -40,6 +43,7 @@ class Protocol(ABC):
     def evaluate(self, embed: ImageRunner) -> Evaluation: ...
 
     def score(self, run: FaceRun) -> Evaluation:
+        """Return a run's scores. Its network is loaded only if its folder lacks them."""
         return run.remembered(
             self.name, self.fingerprint, lambda: self.evaluate(ImageRunner(run.load(), run.recipe.image_size))
         )
@@ -112,7 +116,7 @@ class Angles(Protocol):
 
     @classmethod
     def of_folder(cls, root: Path) -> Angles:
-        return cls(open_people(root, whole=True))
+        return cls(open_people(root).train)
 
     def evaluate(self, embed: ImageRunner) -> Evaluation:
         people = self._people
@@ -123,16 +127,17 @@ class Angles(Protocol):
         return Evaluation(metrics, {"angles/intra_degrees": note})
 
 
-def held_out_people(data: Path, runs: list[FaceRun]) -> Labelled:
-    """The people in `data` that each of `runs` set aside for validation."""
-    people_for = functools.cache(lambda _edition: open_people(data))
+def held_out_people(data: Path, runs: Sequence[Run]) -> Labelled:
+    """Return the people in `data` that each of `runs` set aside for validation."""
+    listed, held_out = functools.cache(lambda: list_people(data)), []
     for run in runs:
-        if not (share := run.recipe.validation_share):
+        if not run.recipe.validation_share:
             raise InputError(f"--held-out: {run.path} set nobody aside, as its validation_share is 0")
-        with reading_as(edition := edition_of(run.description)):
-            trained, held_out = hold_out_people(people_for(edition), share, data)
-            if trained.fingerprint() != run.description["fingerprints"]["data"]:
-                raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
-        if run.description["classes"] != runs[0].description["classes"]:
+        stored = stored_examples(run.folder, data, (), Choices(passed_over=(run.path,)), listed)
+        examples = checked_and_split(stored or listed(), run.recipe)
+        if not is_training_data(run.folder, examples):
+            raise InputError(f"--held-out {data}: is not the data that {run.path} was trained on")
+        held_out.append(examples.parts["validation"])
+        if len(held_out[-1].labels) != len(held_out[0].labels):
             raise InputError(f"--held-out: {runs[0].path} and {run.path} set other people aside")
-    return held_out
+    return held_out[0]

@@ -19,7 +19,7 @@ _MOST_EXAMPLES = 1000
 _MEASURED = 9
 _LARGEST_SIDE = 2048
 _TOLERATED_RISE = 0.1
-_SHORTCUTS = {  # each probe's name ends in that of its originals
+_SHORTCUTS = {  # each kind's name ends in that of its originals
     "blurred_real": (
         "blur",
         "real images that were resampled and compressed like the noise",
@@ -38,51 +38,54 @@ _SHORTCUTS = {  # each probe's name ends in that of its originals
 }
 
 
-def probe_indices(pool: Sized) -> np.ndarray:
-    """The same random indices each time."""
+def sample_indices(pool: Sized) -> np.ndarray:
+    """Return up to 1,000 random indices, the same ones each time."""
     return np.random.default_rng(0).permutation(len(pool))[:_MOST_EXAMPLES]
 
 
 def resampled_like(noise: Noise, real: Images, size: int) -> Images:
-    """For noise that has `source_sides`."""
-    source, stored = noise.sample_sides(len(real), np.random.default_rng(0))
+    """Return the real images, each resized and compressed as some patch of mined noise was."""
+    assert noise.source_sides is not None
+    chosen = np.random.default_rng(0).integers(len(noise.train), size=len(real))
+    stored = np.array([min(noise.train.decode(index).shape[:2]) for index in chosen])
+    source = np.where(noise.source_sides[chosen] > 0, noise.source_sides[chosen], stored)
     # The sharp part of the noise would dilute the test, so copy only the patches that were enlarged.
     enlarged = source < np.maximum(stored, size)
     sides = np.stack([source, stored], axis=1)[enlarged if enlarged.any() else slice(None)]
     return _Resampled(real, np.arange(len(real)), sides)
 
 
-def sharpness_probes(real: Images, noise: Noise, size: int) -> dict[str, Images]:
-    """Noise before and after it is brought to the real images' side, if a run does not shrink those too.
+def sharpness_tests(real: Images, noise: Noise, size: int) -> dict[str, Images]:
+    """Return noise before and after it is shrunk to the real images' side, if a run keeps those as they are.
 
     The held-out noise will not do: it is a set's end, and may all come from one soft source.
     """
-    side, some = _typical_side(real), noise.train.select(probe_indices(noise.train))
+    side, some = _typical_side(real), noise.train.select(sample_indices(noise.train))
     if side > size or side >= _typical_side(some):
         return {}
     return {"training_noise": some, "shrunk_training_noise": smoothly_shrunk(some, side)}
 
 
 def smoothly_shrunk(images: Images, side: int) -> Images:
-    """By a bicubic filter. A run averages areas instead, which leaves more aliasing."""
+    """Return the images shrunk by a bicubic filter. A run averages areas, which leaves more aliasing."""
     return _Shrunk(images, np.arange(len(images)), side)
 
 
 def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
-    """The share of each probe that the detector rejects (logit below 0), and any warning that follows."""
+    """Return the share of each kind of input that has a logit below 0, and any warnings that follow."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
     shortcuts = [
-        text for probe in _SHORTCUTS if probe in logits for text in _shortcut_warnings(logits, probe)
+        text for kind in _SHORTCUTS if kind in logits for text in _shortcut_warnings(logits, kind)
     ]
     return scores, shortcuts + _idle_warnings(logits)
 
 
-def _shortcut_warnings(logits: dict[str, np.ndarray], probe: str) -> list[str]:
-    originals = probe.partition("_")[2]
+def _shortcut_warnings(logits: dict[str, np.ndarray], kind: str) -> list[str]:
+    originals = kind.partition("_")[2]
     for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
-        plain, changed = (np.mean(logits[name] < limit) for name in (originals, probe))
+        plain, changed = (np.mean(logits[name] < limit) for name in (originals, kind))
         if (changed - plain if originals == "real" else plain - changed) > _TOLERATED_RISE:
-            shortcut, rows, remedy = _SHORTCUTS[probe]
+            shortcut, rows, remedy = _SHORTCUTS[kind]
             return [
                 f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of {rows}, against "
                 f"{plain:.0%} of the originals. {remedy}."
@@ -100,7 +103,7 @@ def _idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
 
 
 def _typical_side(images: Images) -> int:
-    return int(np.median([min(images.decode(x).shape[:2]) for x in probe_indices(images)[:_MEASURED]]))
+    return int(np.median([min(images.decode(x).shape[:2]) for x in sample_indices(images)[:_MEASURED]]))
 
 
 @dataclass(frozen=True)

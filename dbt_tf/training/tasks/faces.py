@@ -7,32 +7,52 @@ import keras
 import numpy as np
 
 from dbt_tf import backbones
-from dbt_tf.data.faces.people import FaceData, open_faces
+from dbt_tf.data.examples import Examples
+from dbt_tf.data.faces.pairs import Pairs, draw_pairs, read_bin
+from dbt_tf.data.formats.images import Images
+from dbt_tf.data.noise.sets import Noise
+from dbt_tf.data.reading import verification_files
+from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
 from dbt_tf.evaluation.statistics import Score, mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
 from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin, Hyperspherical
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.training.tasks.images import ImageTask
-from dbt_tf.training.tasks.task import Network
+from dbt_tf.training.tasks.task import Architecture
 from dbt_tf.utils.fingerprints import digest
 
 
 class FaceTask(ImageTask):
+    """Its `benchmarks` are pairs of the validation people, and of each verification file in its data."""
+
     recipe: FaceRecipe
-    data: FaceData
 
-    @staticmethod
-    def read_data(settings: Any, path: Path) -> FaceData:
-        return open_faces(path, settings.validation_share)
+    def __init__(self, recipe: FaceRecipe, data: Examples[Images], noise: Noise[Images] | None) -> None:
+        super().__init__(recipe, data, noise)
+        self.benchmarks: dict[str, Pairs] = {}
+        if data.validation:
+            self.benchmarks["validation"] = draw_pairs(data.validation)
+        for path in verification_files(data.source):
+            name = path.stem.lower()
+            if name in (*self.benchmarks, "train", "detector"):
+                raise InputError(f"{path}: the name {name!r} is taken by other scores. Rename the file")
+            self.benchmarks[name] = read_bin(path)
+        if not self.benchmarks:
+            say(f"{data.source}: has no verification .bin, and validation_share is 0, so nothing will be scored")
 
-    def network(self, classes: int) -> Network:
-        options: Any = {"embedding_size": self.recipe.embedding_size, "dropout": self.recipe.dropout}
-        backbone = self._with_scaling(backbones.build(self.recipe.backbone, self._shape, **options))
-        on_sphere = self.recipe.class_loss == "margin"
+    def network(self, classes: int) -> Architecture:
+        recipe = self.recipe
+        embedder = backbones.build(
+            recipe.backbone, self._shape, embedding_size=recipe.embedding_size, dropout=recipe.dropout
+        )
+        backbone = self._with_scaling(embedder)
+        on_sphere = recipe.class_loss == "margin"
         classifier = CosineClassifier(classes) if on_sphere else keras.layers.Dense(classes, dtype="float32")
         classifier.build(backbone.output_shape)
-        return Network(backbone, classifier)
+        return Architecture(backbone, classifier)
 
     def classification_loss(self) -> keras.Loss:
         if self.recipe.class_loss != "margin":
@@ -46,18 +66,19 @@ class FaceTask(ImageTask):
 
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
         embed = self.feed(backbone)
-        return {name: embed(pairs.images, add_mirror=True) for name, pairs in self.data.benchmarks.items()}
+        assert isinstance(embed, ImageRunner)
+        return {name: embed(pairs.images, add_mirror=True) for name, pairs in self.benchmarks.items()}
 
     def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         scores = {}
-        for name, benchmark in self.data.benchmarks.items():
+        for name, benchmark in self.benchmarks.items():
             folds = fold_accuracies(pair_distances(outputs[name], benchmark.pairs), benchmark.same)
             scores[f"{name}/accuracy"] = mean_of_folds(folds, len(benchmark.same))
             scores[f"{name}/accuracy_std"] = Score(float(folds.std()))
         return scores
 
     def scored_on(self) -> str:
-        return digest(*(digest(name, pairs.fingerprint()) for name, pairs in self.data.benchmarks.items()))
+        return digest(*(digest(name, pairs.fingerprint()) for name, pairs in self.benchmarks.items()))
 
     def _margins(self) -> dict[str, Any]:
         margins = {name: getattr(self.recipe, name) for name in ("scale", "m1", "m2", "m3")}

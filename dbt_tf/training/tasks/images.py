@@ -3,55 +3,50 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from dbt_tf import backbones
-from dbt_tf.data.datasets.benchmarks import open_benchmark
-from dbt_tf.data.examples import LabelledData
+from dbt_tf.data.examples import Examples, Rows
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.noise.sets import Noise, open_noise
 from dbt_tf.data.pipeline.augment import Augmentation
 from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.streams import Stream, training_batches
 from dbt_tf.modeling.graph import flatten
-from dbt_tf.recipes.recipe import PIXEL_SCALING, ClassificationRecipe, ImageRecipe
-from dbt_tf.training.tasks.detector_check import resampled_like, sharpness_probes
-from dbt_tf.training.tasks.task import Network, Task
+from dbt_tf.recipes.recipe import PIXEL_SCALING, ImageRecipe
+from dbt_tf.training.tasks.detector_check import resampled_like, sharpness_tests
+from dbt_tf.training.tasks.task import Architecture, Task
 
 _PIXELS_FOR_STATISTICS = 10_000_000
 
 
-class ImageTask(Task):
+class ImageTask(Task[Images]):
     """Its networks take RGB pixels from 0 to 255."""
 
     recipe: ImageRecipe
 
     @staticmethod
-    def read_data(settings: ClassificationRecipe, path: Path) -> LabelledData:
-        return open_benchmark(path, settings)
+    def read_noise(recipe: ImageRecipe, data: Examples, folders: Sequence[Path]) -> Noise[Images]:
+        return open_noise(*folders, files=data.noise_files)
 
-    @staticmethod
-    def read_noise(settings: Any, data: Any, folders: Sequence[Path]) -> Noise:
-        return open_noise(*folders)
+    def network(self, classes: int) -> Architecture:
+        return Architecture(self._with_scaling(backbones.build(self.recipe.backbone, self._shape, classes)))
 
-    def network(self, classes: int) -> Network:
-        return Network(self._with_scaling(backbones.build(self.recipe.backbone, self._shape, classes)))
-
-    def probes(self) -> dict[str, Images]:
-        """Adds tests for shortcuts, unless the noise was made from the labelled images."""
-        found = super().probes()
+    def gate_inputs(self) -> dict[str, Rows]:
+        """Add tests for shortcuts, unless the noise was made from the labelled images."""
+        found = super().gate_inputs()
         if self.noise is None or self.noise.source_sides is None:
             return found
         real, size = found["real"], self.recipe.image_size
+        assert isinstance(real, Images)
         return {
             "real": real,
             "blurred_real": resampled_like(self.noise, real, size),
             "noise": found["noise"],
-            **sharpness_probes(real, self.noise, size),
+            **sharpness_tests(real, self.noise, size),
         }
 
     @property
@@ -59,7 +54,7 @@ class ImageTask(Task):
         return self.recipe.image_size, self.recipe.image_size, 3
 
     def _with_scaling(self, network: keras.Model) -> keras.Model:
-        """Puts the pixel scaling in front, so that it ships inside `inference.keras`."""
+        """Put the pixel scaling in front, so that it ships inside `inference.keras`."""
         image = keras.Input(self._shape, name="image")
         scaling, taken = self._scaling(), {call.operation.name for call in flatten(network).calls}
         while scaling.name in taken:  # as in an earlier run's model. A detector lays both out side by side

@@ -4,7 +4,6 @@ import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
@@ -14,15 +13,15 @@ from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
-from dbt_tf.data.noise.sets import Noise, screen_noise
+from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.data.splits import OwnData
-from dbt_tf.recipes.own import OwnImageRecipe
+from dbt_tf.data.examples import UNUSED, Examples
+from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.sounds import SoundTask
-from dbt_tf.training.tasks.task import Network, Task
+from dbt_tf.training.tasks.task import Architecture, Task
 
 _NARROW = (
     "A detector that has seen no other noise is a poor gate against real outside data: give --noise for that."
@@ -30,19 +29,12 @@ _NARROW = (
 
 
 class _AnyBackbone(Task):
+    recipe: OwnRecipe
+
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
         source, name = find_source(self.recipe.backbone)
         return super().fingerprints | ({"backbone": found} if (found := source.fingerprint(name)) else {})
-
-    def probes(self) -> dict[str, Any]:
-        """A frozen backbone has already seen all the validation rows, so all of them set its gate."""
-        found = super().probes()
-        return (
-            found | {"real": self.data.validation_rows or self.data.train.rows}
-            if self.recipe.frozen
-            else found
-        )
 
     def notes(self) -> list[str]:
         return super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
@@ -60,38 +52,52 @@ class _AnyBackbone(Task):
 
 
 class OwnImages(_AnyBackbone, ImageTask):
-    @staticmethod
-    def read_noise(settings: OwnImageRecipe, data: OwnData, folders: Sequence[Path]) -> Noise:
-        if folders:
-            return screen_noise(folders, settings.cached_size, data.all_marks)
-        noise = derive_noise(
-            data.train.rows, data.validation_rows, settings.derived_noise, settings.cached_size
-        )
-        return replace(
-            noise, notes=[f"The noise is the training images, {HOW[settings.derived_noise]}. {_NARROW}"]
-        )
+    recipe: OwnImageRecipe
 
-    def network(self, classes: int) -> Network:
-        return Network(self._with_scaling(self._classifier(self._shape, classes)))
+    @staticmethod
+    def read_noise(recipe: OwnImageRecipe, data: Examples, folders: Sequence[Path]) -> Noise:  # type: ignore[override]
+        if folders:
+            noise = open_noise(*folders, files=data.noise_files)
+            return screen_noise(noise, recipe.cached_size, folders[0], _hashes_to_refuse(data))
+        validation = data.validation.rows if data.validation else None
+        noise = derive_noise(data.train.rows, validation, recipe.derived_noise, recipe.cached_size)
+        return replace(noise, notes=[f"The noise is the training images, {HOW[recipe.derived_noise]}. {_NARROW}"])
+
+    def network(self, classes: int) -> Architecture:
+        return Architecture(self._with_scaling(self._classifier(self._shape, classes)))
 
 
 class OwnSounds(_AnyBackbone, SoundTask):
-    @staticmethod
-    def read_noise(settings: SpeakerRecipe, data: OwnData, folders: Sequence[Path]) -> Noise:
-        notes = (
-            []
-            if folders
-            else [f"The noise is the pauses in the training audio, joined end to end. {_NARROW}"]
-        )
-        noise = sound_noise(folders, data.train.rows, settings.gaussian_variance, data.all_marks)
-        return replace(noise, notes=[*notes, *noise.notes])
+    recipe: OwnSoundRecipe
 
-    def network(self, classes: int) -> Network:
-        return Network(self._classifier(self._shape, classes))
+    @staticmethod
+    def read_noise(recipe: SpeakerRecipe, data: Examples, folders: Sequence[Path]) -> Noise:
+        noise = sound_noise(
+            folders,
+            data.train.rows,
+            recipe.gaussian_variance,
+            files=data.noise_files,
+            match_lengths=True,
+            labelled=_hashes_to_refuse(data),
+        )
+        if folders:
+            return noise
+        note = f"The noise is the pauses in the training audio, joined end to end. {_NARROW}"
+        return replace(noise, notes=[note, *noise.notes])
+
+    def network(self, classes: int) -> Architecture:
+        return Architecture(self._classifier(self._shape, classes))
 
     def notes(self) -> list[str]:
-        whole = self.data.splits if self.recipe.fits_probe else self.scored
+        whole = self.data.parts if self.recipe.fits_probe else self.scored
         long = (long_sounds(split.rows, self.recipe.longest_seconds) for split in whole.values())
         return super().notes() + [
             f"In {name}, {note}" for name, notes in zip(whole, long, strict=True) for note in notes
         ]
+
+
+def _hashes_to_refuse(data: Examples) -> np.ndarray | None:
+    """Return those of the labelled inputs, which new noise must not hold. A begun run keeps its noise."""
+    if data.decoded_hashes is None or data.noise_files:
+        return None
+    return data.decoded_hashes[data.splits != UNUSED]

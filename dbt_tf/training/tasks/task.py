@@ -2,81 +2,76 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import Any, NamedTuple, Self
+from typing import Any, Generic, NamedTuple, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.examples import LabelledData
+from dbt_tf.data.examples import TEST, TRAIN, UNUSED, VALIDATION, Examples, R, Rows
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
+from dbt_tf.data.reading import read_examples
+from dbt_tf.data.screening import sampled_hashes
 from dbt_tf.deploy.runners import runner
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.evaluation.statistics import Score
-from dbt_tf.modeling.model import DBTModel
-from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.recipes.recipe import Recipe
-from dbt_tf.training.tasks.detector_check import probe_indices
+from dbt_tf.training.tasks.detector_check import sample_indices
 from dbt_tf.utils.fingerprints import digest
 
-_SAMPLES = 16
+_PICTURES = 16
+_HASHED_ROWS = 1000  # of data that was not decoded in advance
 
 
-class Network(NamedTuple):
+class Architecture(NamedTuple):
+    """A backbone, and the classifier that follows it only in training, if there is one."""
+
     backbone: keras.Model
     classifier: keras.Layer | None = None
 
 
-class Task(ABC):
-    """A resolved recipe with its data. `noise` is None for a method that uses none.
-
-    A run's length may depend on its data, so the two readers get `settings`: a recipe whose length and
-    schedule are not yet resolved.
-    """
+class Task(ABC, Generic[R]):
+    """A resolved recipe with its data. `noise` is None for a method that uses none."""
 
     unit = "images"
 
-    def __init__(self, recipe: Any, data: LabelledData, noise: Noise | None) -> None:
+    def __init__(self, recipe: Recipe, data: Examples[R], noise: Noise[R] | None) -> None:
         self.recipe, self.data, self.noise = recipe, data, noise
         self.classes = data.train.classes
-        self.scored = {name: split for name, split in data.splits.items() if name != "train"}
-        self.model_type: type[DBTModel] = resolve_name(METHODS[recipe.method].model)
-        self.feed: Callable[[Any], Any] = functools.cache(functools.partial(runner, recipe))
+        self.scored = {name: split for name, split in data.parts.items() if name != "train"}
+        self.feed = functools.cache(functools.partial(runner, recipe))
 
     @classmethod
     def open(cls, recipe: Recipe, path: Path, *noise: Path) -> Self:
-        """For a recipe that is already resolved."""
-        data = cls.read_data(recipe, path)
+        """Read the data for a recipe that is already resolved."""
+        data = read_examples(path, recipe)
         return cls(recipe, data, cls.read_noise(recipe, data, noise) if recipe.uses_noise else None)
 
     @staticmethod
     @abstractmethod
-    def read_data(settings: Any, path: Path) -> LabelledData: ...
-
-    @staticmethod
-    @abstractmethod
-    def read_noise(settings: Any, data: Any, folders: Sequence[Path]) -> Noise: ...
+    def read_noise(recipe: Any, data: Examples, folders: Sequence[Path]) -> Noise:
+        """Return the noise in `folders`, or without any, what this kind of data can make for itself."""
 
     @abstractmethod
-    def network(self, classes: int) -> Network:
-        """A new, built network for this task's batches."""
+    def network(self, classes: int) -> Architecture:
+        """Return a new, built network for this task's batches."""
+
+    @abstractmethod
+    def batches(self, pool: R, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
+        """Return batches of rows from `pool`, which depend on the seed and the step alone."""
 
     def classification_loss(self) -> keras.Loss:
-        """L_MC."""
+        """Return L_MC."""
         return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
     def detection_loss(self) -> str | keras.Loss:
-        """L_ABC."""
+        """Return L_ABC."""
         return "binary_crossentropy"
-
-    @abstractmethod
-    def batches(self, pool: Any, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
-        """Rows from `pool`, which depend on the seed and the step alone."""
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
         stream = Stream(steps, self.recipe.batch_size, self.recipe.seed, shard)
@@ -87,7 +82,7 @@ class Task(ABC):
         return self.batches(self.noise.train, None, Stream(steps, rows, self.recipe.seed, shard))
 
     def evaluate(self, backbone: keras.Model) -> dict[str, Score]:
-        """Scores under flat names, such as `lfw/accuracy`."""
+        """Return the backbone's scores, under names such as `lfw/accuracy`."""
         return self.scores(self.outputs(backbone))
 
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
@@ -100,41 +95,47 @@ class Task(ABC):
         return scores
 
     def confusions(self, outputs: dict[str, np.ndarray]) -> dict[str, list[list[int]]]:
-        """Of each scored split, if its classes have names."""
+        """Return the confusion counts of each scored split, if the classes have names."""
         splits = self.scored.items() if self.data.class_names else ()
         return {name: confusion(outputs[name], split.labels, self.classes) for name, split in splits}
 
     def scored_on(self) -> str:
-        """A fingerprint of the data that `evaluate` reads. It may change without training anew."""
+        """Return a fingerprint of the data that `evaluate` reads. It may change without training anew."""
         return digest(*(split.fingerprint() for split in self.scored.values()))
 
-    def probes(self) -> dict[str, Any]:
-        """Inputs that test the gate: `real` ones, from any validation split, and held-out `noise`."""
-        pool = self.data.validation_rows or self.data.train.rows
-        return {
-            "real": pool.select(probe_indices(pool)),
-            **({"noise": self.noise.held_out} if self.noise else {}),
-        }
+    def gate_inputs(self) -> dict[str, Rows]:
+        """Return what sets and tests the gate: `real` inputs, from any validation split, and `noise`."""
+        real: Rows = (self.data.validation or self.data.train).rows
+        if not self.recipe.frozen:  # a frozen backbone has already seen them all
+            real = real.select(sample_indices(real))
+        return {"real": real, "noise": self.noise.held_out} if self.noise else {"real": real}
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
-        """Of the training `data`, and of what other flags gave, by their names."""
+        """Those of the training `data`, and of what other flags gave, by the flags' names."""
         noise = {"noise": self.noise.train.fingerprint()} if self.noise else {}
         return {"data": self.data.train.fingerprint(), **noise}
 
-    def trained_on(self) -> dict[str, Any]:
-        """By which later commands tell this run's `training` files and `noise` from new ones."""
-        noise = self.noise and self.noise.marks
-        return {"training": self.data.training_marks()} | ({} if noise is None else {"noise": noise})
+    def trained_on(self) -> dict[str, np.ndarray]:
+        """Return the hashes by which later commands recognise this run's `training` files and `noise`."""
+        if self.data.decoded_hashes is None:
+            found = {"training": sampled_hashes(self.data.train.rows, _HASHED_ROWS)}
+        else:
+            found = {"training": self.data.decoded_hashes[self.data.splits == TRAIN]}
+        if self.noise and self.noise.decoded_hashes is not None:
+            found["noise"] = self.noise.decoded_hashes
+        return found
 
     def counts(self) -> dict[str, int]:
-        return {
-            "examples": len(self.data.train.labels),
+        counts = {
+            "examples": self.data.count(TRAIN),
             "classes": self.classes,
-            "validation_examples": len(self.data.validation_rows),
+            "validation_examples": self.data.count(VALIDATION),
             "noise_examples": len(self.noise.train) if self.noise else 0,
-            **self.data.more_counts(),
         }
+        if isinstance(self.recipe, OwnRecipe):
+            counts |= {"test_examples": self.data.count(TEST), "unreadable_files": self.data.count(UNUSED)}
+        return counts
 
     def notes(self) -> list[str]:
         return [*self.data.notes, *(self.noise.notes if self.noise else ())]
@@ -143,11 +144,11 @@ class Task(ABC):
         return [*self.data.warnings, *(self.noise.warnings if self.noise else ())]
 
     def samples(self) -> dict[str, np.ndarray]:
-        """Some rows as the network sees them in training, as RGB pictures."""
-        train, stream = self.data.train, Stream(range(1), _SAMPLES, self.recipe.seed)
+        """Return some rows as the network sees them in training, as RGB pictures."""
+        train, stream = self.data.train, Stream(range(1), _PICTURES, self.recipe.seed)
         batches = {"Labelled": self.batches(train.rows, train.labels, stream)}
         if self.noise:
-            batches["Noise"] = self.noise_batches(range(1), _SAMPLES)
+            batches["Noise"] = self.noise_batches(range(1), _PICTURES)
         first = {name: tf.nest.flatten(next(iter(dataset)))[0].numpy() for name, dataset in batches.items()}
         return {name: np.stack(list(map(self.picture, rows))) for name, rows in first.items()}
 

@@ -1,0 +1,233 @@
+"""The front door: `train`, `compare`, `load`, `gate` and `read_noise`.
+
+A keyword has the name of its command's flag. Importing this module does not import TensorFlow.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from dbt_tf.data.layouts import Choices
+from dbt_tf.deploy.options import LabelledArrays, PathLike, as_path, as_paths
+from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.runs.finished import Run
+from dbt_tf.training import cluster
+from dbt_tf.training.comparing import Series
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.own_data import OwnTrainer
+from dbt_tf.utils.environment import start_tensorflow
+
+if TYPE_CHECKING:
+    import keras
+    import tensorflow as tf
+
+    from dbt_tf.deploy.model import GatedModel
+    from dbt_tf.reporting.summary import ComparisonSummary
+
+COMPARED = tuple(name for name, method in METHODS.items() if method.compared)
+
+Settings = Mapping[str, object] | Sequence[str]
+
+
+def train(
+    data: PathLike,
+    out: PathLike,
+    *,
+    preset: str | None = None,
+    noise: PathLike | Iterable[PathLike] = (),
+    outside: PathLike | None = None,
+    backbone: PathLike | None = None,
+    method: str | None = None,
+    gate_score: str | None = None,
+    seed: int = 0,
+    group: str | None = None,
+    label_column: str | int | None = None,
+    path_column: str | int | None = None,
+    label_pattern: str | re.Pattern[str] | None = None,
+    ignore_tables: bool = False,
+    settings: Settings = (),
+) -> GatedModel:
+    """Train a classifier with a gate on labelled images or sounds, and return it.
+
+    Args:
+        data: A folder with a subfolder for each class or a table of labels in it, a table, or `tfds:NAME`.
+        out: The run's folder, which gets `report.html`. The same call resumes a run that was cut short.
+        preset: `pretrained` fits a linear layer on a frozen public network, and `finetune` then trains that.
+            `small`, the default, and `large` train from scratch.
+        noise: Folders of background: unlabelled files of no class, for DBT's head.
+        outside: Files of no class from another source, to test the gate on.
+        backbone: `hf://OWNER/NAME` or its folder, one of ours or of `keras.applications`, or a `.keras` file.
+        method: What is done with the noise: `dbt`, `baseline`, `outlier-exposure`, and so on.
+        gate_score: `mahalanobis`, `knn`, `detector`, `softmax` or `energy`, instead of the preset's.
+        seed: Runs that share a seed share their first weights, batches and augmentation.
+        group: Keeps each speaker or scene on one side of the split: a column, or a pattern in the path.
+        label_column, path_column: A table's columns, by title or number, if they are in doubt.
+        label_pattern: A regular expression that takes the class from the path.
+        ignore_tables: Reads the folders alone.
+        settings: Changes to the preset, as in `{"flip": False}`. The reference lists them.
+
+    Raises:
+        ValueError: For a wrong file or keyword. The message names it, and the cause.
+
+    Example:
+        model = dbt_tf.train("photos", out="run", preset="pretrained")
+        print(model.scores)
+        model.predict("new.jpg")
+    """
+    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
+    shared = job_for(data, out, preset, noise, backbone, gate_score, choices, settings)
+    trainer = OwnTrainer(shared, as_path(outside), preset_for_hub=PRETRAINED)
+    run = trainer.run(trainer.single_job(method, seed))
+    from dbt_tf.deploy.model import GatedModel
+    from dbt_tf.runs.trained import Trained
+
+    trained = Trained.read(run)
+    is_chief = cluster.place().number == 0
+    return GatedModel(trained, trainer.score_outside(trained) if is_chief else [])
+
+
+def compare(
+    data: PathLike,
+    out: PathLike | None = None,
+    *,
+    preset: str | None = None,
+    noise: PathLike | Iterable[PathLike] = (),
+    outside: PathLike | None = None,
+    backbone: PathLike | None = None,
+    methods: str | Sequence[str] = COMPARED,
+    gate_score: str | None = None,
+    seeds: int = 5,
+    group: str | None = None,
+    label_column: str | int | None = None,
+    path_column: str | int | None = None,
+    label_pattern: str | re.Pattern[str] | None = None,
+    ignore_tables: bool = False,
+    settings: Settings = (),
+) -> ComparisonSummary:
+    """Train DBT, a baseline and rival methods with paired seeds, and return whether DBT helps on this data.
+
+    It first says how long that will take. The other arguments are as for `train`.
+
+    Args:
+        out: The folder for the runs and `report.html`. The default is `runs/compare-NAME`.
+        methods: Those to run. The baseline and DBT always do.
+        seeds: How many runs each method gets. Raising it later extends the comparison.
+
+    Returns:
+        The `verdict` in words, its `finding`, and the `results` with their intervals. Printing it shows all.
+
+    Example:
+        summary = dbt_tf.compare("photos", out="comparison", preset="finetune", methods="dbt")
+        print(summary.verdict)
+    """
+    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
+    shared = job_for(data, out or comparison_folder(data), preset, noise, backbone, gate_score, choices, settings)
+    trainer = OwnTrainer(shared, as_path(outside), preset_for_hub=FINETUNE)
+    return Series(trainer, [methods] if isinstance(methods, str) else methods, seeds).finish()
+
+
+def load(run: PathLike) -> GatedModel:
+    """Return the model in the folder of a finished run, or in one that `save` wrote.
+
+    Raises:
+        ValueError: If the folder holds no such model, or a damaged one.
+
+    Example:
+        model = dbt_tf.load("run")
+        rows = model.predict(["new/1.jpg", "more_photos"])
+    """
+    opened = Run(Path(run))
+    start_tensorflow()
+    from dbt_tf.deploy.model import GatedModel
+    from dbt_tf.runs.trained import Trained
+
+    return GatedModel(Trained.read(opened))
+
+
+def gate(
+    model: keras.Model,
+    *,
+    train: LabelledArrays,
+    validation: LabelledArrays,
+    class_names: Sequence[str] | None = None,
+    gate_score: str | None = None,
+) -> GatedModel:
+    """Return a copy of a fitted Keras classifier with a gate, which refuses what the model does not know.
+
+    The copy takes the arrays that the model takes. The head of a `DBTModel` is its early exit.
+
+    Args:
+        model: A `DBTModel`, or a functional or Sequential model that ends in logits or in probabilities.
+        train: `(x, y)`, or a batched dataset of those, that the model was fitted on. A few thousand rows do.
+        validation: The same for inputs that it never saw. They set the thresholds: give 100 or more.
+        class_names: The label for each output. The default is their numbers.
+        gate_score: `mahalanobis` (the default), `knn`, `detector`, `softmax` or `energy`.
+
+    Raises:
+        ValueError: For a model or data that does not fit. The message gives the cause.
+
+    Example:
+        gated = dbt_tf.gate(model, train=(x, y), validation=(x_val, y_val), class_names=["cat", "dog"])
+        gated.predict(x_new)
+        gated.export("model.onnx")
+    """
+    start_tensorflow()
+    from dbt_tf.deploy.fitted import with_gate
+    from dbt_tf.deploy.model import GatedModel
+
+    return GatedModel(with_gate(model, train, validation, class_names, gate_score))
+
+
+def read_noise(
+    folders: PathLike | Iterable[PathLike],
+    *,
+    image_size: int | tuple[int, int] | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+) -> tf.data.Dataset:
+    """Return the noise in some folders as an unbatched dataset for `mix_noise`, shuffled anew each time.
+
+    Give the labelled inputs the same preprocessing, as the head learns the easiest difference.
+
+    Args:
+        folders: Sets made by `data_prep`, or any folders of images or of sounds.
+        image_size: For images, their side, or their height and width. They come as float32 RGB from 0 to 255.
+        seconds: For sounds, the length of the clips that they are cut into. Those come as mono float32 from
+            -1 to 1, at 16 kHz.
+
+    Raises:
+        ValueError: For a folder without such files, or with too many unreadable ones.
+
+    Example:
+        model.fit(dbt_tf.mix_noise(labelled_batches, dbt_tf.read_noise("noise", image_size=112)))
+    """
+    start_tensorflow()
+    from dbt_tf.data.pipeline.noise import noise_dataset
+
+    return noise_dataset(as_paths(folders), image_size, seconds, seed)
+
+
+def job_for(
+    data: PathLike,
+    out: PathLike | None,
+    preset: str | None,
+    noise: PathLike | Iterable[PathLike],
+    backbone: PathLike | None,
+    gate_score: str | None,
+    choices: Choices,
+    settings: Settings,
+) -> Job:
+    """Return what all the runs of a call to `train` or `compare` share. This is not public."""
+    texts = [f"{key}={x}" for key, x in settings.items()] if isinstance(settings, Mapping) else [*settings]
+    texts += [f"{key}={x}" for key, x in {"backbone": backbone, "gate_score": gate_score}.items() if x]
+    return Job(
+        Path(data), as_paths(noise), as_path(out), preset=preset or "", settings=tuple(texts), choices=choices
+    )
+
+
+def comparison_folder(data: PathLike) -> Path:
+    return Path("runs", f"compare-{Path(data).resolve().stem.replace(':', '-')}")

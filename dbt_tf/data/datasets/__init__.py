@@ -1,1 +1,0 @@
-"""From the layouts of data sets to labelled examples."""

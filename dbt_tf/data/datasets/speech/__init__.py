@@ -1,1 +1,0 @@
-"""The speech corpora of the paper."""

@@ -1,0 +1,178 @@
+"""Checks and splits a user's own examples, and says what a reader of the scores must know about them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dbt_tf.data import splits
+from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
+from dbt_tf.data.formats.images import Images, decode
+from dbt_tf.data.layouts.entries import some, whole
+from dbt_tf.data.screening import Screened, screen_images, screen_sounds
+from dbt_tf.utils.errors import InputError
+
+_MOST_NAMED = 30
+_MEASURED_IMAGES = 25
+
+
+def check_listing(examples: Examples, validation_share: float) -> None:
+    """Refuse what the names of the files already show to be wrong."""
+    if validation_share and examples.count(VALIDATION):
+        raise InputError(
+            f"validation_share={validation_share}: {examples.source} has a validation split of its own"
+        )
+    with_training_classes(examples)
+    if both := _groups_in_both(examples, TRAIN, VALIDATION):
+        raise InputError(
+            f"--group: {examples.source} has a validation split of its own, and {len(both):,} group(s) are "
+            f"in both that and the training split, such as {both[0]}. Give the data without its splits"
+        )
+
+
+def typical_side(images: Images) -> int:
+    """Return the median of the shorter side, over some of the images."""
+    spread = np.unique(np.linspace(0, len(images) - 1, _MEASURED_IMAGES).astype(int))
+    decoded = (decode(images.read(index)) for index in spread if not images.problem(index))
+    sides = sorted(min(pixels.shape[:2]) for pixels in decoded if pixels is not None)
+    return sides[len(sides) // 2] if sides else 0
+
+
+def decoded(examples: Examples, image_size: int | None) -> Examples:
+    """Decode every file once, for the table's hashes. Unreadable rows become unused."""
+    screened: Screened
+    if isinstance(examples.inputs, Images):
+        screened = screen_images(examples.inputs, image_size, examples.source)
+    else:
+        screened = screen_sounds(examples.root, examples.inputs.paths, examples.source)
+    file_hashes, decoded_hashes = np.zeros(len(examples), "U32"), np.zeros(len(examples), np.uint64)
+    file_hashes[screened.kept] = screened.file_hashes
+    decoded_hashes[screened.kept] = screened.decoded_hashes
+    return replace(
+        examples.moved(file_hashes == "", UNUSED),
+        inputs=screened.listed,
+        file_hashes=file_hashes,
+        decoded_hashes=decoded_hashes,
+        notes=[*examples.notes, *screened.notes],
+        warnings=[*screened.warnings(), *examples.warnings],
+    )
+
+
+def split(examples: Examples, validation_share: float) -> Examples:
+    """Number the classes, and set a validation split aside. Neither names nor order have a say in it."""
+    lost = sorted(_classes_in(examples, UNUSED) - _classes_in(examples, TRAIN, VALIDATION, TEST))
+    examples = with_training_classes(examples)
+    if validation_share:
+        examples = _with_validation(examples, validation_share)
+    warnings = _namesakes(examples) + _copies(examples)
+    if lost:
+        warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
+    if both := _groups_in_both(examples, TRAIN, TEST):  # a given test split is only reported
+        warnings.append(f"{len(both):,} group(s) are in both the training and the test split, such as {both[0]}.")
+    lacking = sorted(set(examples.class_names) - _classes_in(examples, VALIDATION))
+    if lacking and examples.count(VALIDATION):
+        warnings.append(f"{len(lacking):,} class(es) have no validation file, such as {lacking[0]}.")
+    sizes = ", ".join(f"{len(part.labels):,} {name}" for name, part in examples.parts.items())
+    summary = [f"Layout: {examples.layout}.", _class_sizes(examples), f"Splits: {sizes}."]
+    return replace(examples, notes=summary + examples.notes, warnings=examples.warnings + warnings)
+
+
+def with_training_classes(examples: Examples) -> Examples:
+    """Return the table with the sorted classes of its training rows. Another class is refused."""
+    names = sorted(_classes_in(examples, TRAIN))
+    if len(names) < 2:
+        found = f"only the class {names[0]!r}" if names else "nothing"
+        raise InputError(f"{examples.source}: has {found} to train on. Expected two classes or more")
+    labels = places_among(examples.class_names, names)[examples.labels]
+    unknown = np.flatnonzero((labels < 0) & (examples.splits != UNUSED))
+    if len(unknown):
+        name, where = examples.class_names[examples.labels[unknown[0]]], SPLITS[examples.splits[unknown[0]]]
+        raise InputError(f"{examples.source}: the class {name!r} has {where} files, but none to train on")
+    return replace(examples, labels=labels, class_names=names)
+
+
+def places_among(labels: Sequence[str], names: Sequence[str]) -> NDArray[np.int32]:
+    """Return each label's place among `names`, or -1. Case, spaces and zeros count only if they must."""
+
+    def folded(name: str) -> str:
+        return " ".join(whole(name).casefold().split())
+
+    alike = defaultdict(list)
+    for place, name in enumerate(names):
+        alike[folded(name)].append(place)
+    exact = {name: place for place, name in enumerate(names)}
+    loose = {name: places[0] for name, places in alike.items() if len(places) == 1}
+    return np.array([exact.get(label, loose.get(folded(label), -1)) for label in labels], np.int32)
+
+
+def _with_validation(examples: Examples, share: float) -> Examples:
+    if examples.groups is None:
+        chosen, problem = splits.by_content(examples, share), "no class has two different files"
+        how = (
+            f"about {100 * share:.3g}% of each class. If several files share a speaker, scene or recording, "
+            "the score is too kind: add --group"
+        )
+    else:
+        chosen, problem = splits.by_group(examples, share), "each --group holds all the files of some class"
+        names, total = sorted(set(examples.groups[chosen])), len(set(examples.groups[examples.splits == TRAIN]))
+        how = f"{len(names):,} of {total:,} groups ({some(names)})"
+    if not chosen.any():
+        raise InputError(f"{examples.source}: {problem}, so none is left to validate on")
+    note = f"Set {chosen.sum():,} files aside for validation, the same for every seed: {how}."
+    return examples.moved(chosen, VALIDATION).noted([note])
+
+
+def _classes_in(examples: Examples, *wanted: int) -> set[str]:
+    labels = examples.labels[np.isin(examples.splits, wanted)]
+    return {examples.class_names[label] for label in np.unique(labels)}
+
+
+def _groups_in_both(examples: Examples, one: int, other: int) -> list[str]:
+    if examples.groups is None:
+        return []
+    return sorted(set(examples.groups[examples.splits == one]) & set(examples.groups[examples.splits == other]))
+
+
+def _class_sizes(examples: Examples) -> str:
+    """Return a sentence with each class's size. Of many classes, it has the largest and the smallest."""
+    names, sizes = examples.class_names, np.bincount(examples.labels[examples.splits != UNUSED])
+    order = np.arange(len(names)) if len(names) <= _MOST_NAMED else np.argsort(-sizes, kind="stable")
+    named = [f"{names[label]} ({sizes[label]:,})" for label in order]
+    if len(named) > _MOST_NAMED:
+        named[_MOST_NAMED // 2 : -_MOST_NAMED // 2] = ["..."]
+    return f"{len(names):,} classes: {', '.join(named)}."
+
+
+def _namesakes(examples: Examples) -> list[str]:
+    """Warn if a download seems to hold everything twice, as in WAV and in MP3, which no hash shows."""
+    if examples.paths is None or examples.groups is not None:
+        return []
+    first: dict[tuple[int, str], str] = {}
+    twins = []
+    for label, path in zip(examples.labels.tolist(), examples.paths, strict=True):
+        earlier = first.setdefault((label, Path(path).stem), path)
+        if Path(earlier).suffix != Path(path).suffix:
+            twins.append(f"{earlier} and {path}")
+    if 3 * len(twins) <= len(examples):
+        return []
+    return [
+        f"{len(twins):,} file(s) have a namesake in another format, such as {twins[0]}. If they are copies, "
+        "keep one format, or the score is too kind."
+    ]
+
+
+def _copies(examples: Examples) -> list[str]:
+    """Warn of the same pixels or samples in two splits or in two classes."""
+    assert examples.decoded_hashes is not None
+    first: dict[int, int] = {}
+    used = np.flatnonzero(examples.splits != UNUSED).tolist()
+    twins = [(first.setdefault(int(examples.decoded_hashes[row]), row), row) for row in used]
+    warnings = []
+    for column, problem in ((examples.splits, "split, which flatters the scores"), (examples.labels, "class")):
+        if pairs := [(one, other) for one, other in twins if column[one] != column[other]]:
+            one, other = map(examples.inputs.name, pairs[0])
+            warnings.append(f"{len(pairs):,} file(s) have a copy in another {problem}: {one} is {other}.")
+    return warnings

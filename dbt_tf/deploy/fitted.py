@@ -1,0 +1,177 @@
+"""Gives a gate to a Keras model that the user has fitted."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import keras
+import numpy as np
+from keras import activations, layers
+
+from dbt_tf.data.examples import Labelled
+from dbt_tf.deploy.inputs import open_labelled
+from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.options import LabelledArrays
+from dbt_tf.deploy.sample import validation_sample
+from dbt_tf.evaluation.classification import accuracies, confusion
+from dbt_tf.modeling.copies import copy_weights
+from dbt_tf.deploy.costs import detector_costs
+from dbt_tf.modeling.graph import flatten
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
+from dbt_tf.recipes.methods import BASELINE, DBT
+from dbt_tf.recipes.own import KerasRecipe
+from dbt_tf.runs.folder import Description, results_of
+from dbt_tf.runs.measurements import GateScores, Head, ReportData
+from dbt_tf.runs.trained import Trained
+from dbt_tf.utils.errors import InputError, one_line
+from dbt_tf.utils.keras_internals import functional_of
+from dbt_tf.utils.progress import warn
+
+_SQUASHING = (activations.softmax, activations.sigmoid, activations.log_softmax)
+
+
+def with_gate(
+    model: keras.Model,
+    train: LabelledArrays,
+    validation: LabelledArrays,
+    class_names: Sequence[str] | None,
+    gate_score: str | None,
+) -> Trained:
+    """Return a copy of the model with all that a finished run has. See `dbt_tf.gate`."""
+    recipe, backbone, detector = _copy(model, gate_score)
+    if recipe.embeds and class_names is not None:
+        raise InputError("class_names: this model has a `classifier`, and so answers with its embeddings")
+    names = [] if recipe.embeds else _class_names(model, backbone, class_names)
+    trained_on, train_labels = open_labelled(train, recipe, names, "train")
+    held_out, held_out_labels = open_labelled(validation, recipe, names, "validation")
+    is_new = ~np.isin(held_out.decoded_hashes, trained_on.decoded_hashes)
+    if not is_new.any():
+        raise InputError("validation: all its inputs are in `train`. Give inputs that the model never saw")
+    if not is_new.all():
+        warn(f"validation: left out {np.sum(~is_new):,} of {len(is_new):,} inputs, which are in `train` too")
+    split = Labelled(held_out.select(np.flatnonzero(is_new)).rows, held_out_labels[is_new])
+
+    network = Network(recipe, len(names), backbone, detector, split=recipe.split if detector else None)
+    network.fit_scores(Labelled(trained_on.rows, train_labels))
+    measured = network.measure(split.rows, "outputs", *_score_names(recipe))
+    outputs = measured.pop("outputs")
+    _check_outputs(outputs, model.name)
+    logits = np.asarray(network.logits(outputs))
+    scores = {} if recipe.embeds else accuracies("validation", logits, split.labels, len(names))
+    confusions = {} if recipe.embeds else {"validation": confusion(logits, split.labels, len(names))}
+    head = None
+    if detector is not None:
+        head = Head(recipe.split, detector_costs(backbone, detector, recipe.split, split.rows.values[[0, 0]]))
+
+    counts = {"examples": len(train_labels), "classes": len(names), "validation_examples": len(split.labels)}
+    return Trained(
+        Description(model.name, recipe, counts, names),
+        results_of(scores, warnings=[], steps=0, seconds=0.0, scored_on=split.fingerprint()),
+        backbone,
+        detector,
+        head,
+        class_weights=[],
+        fitted=network.fitted,
+        gate_scores=GateScores({"real": measured}, validated=True),
+        validation_sample=validation_sample(split, network),
+        trained_on={"training": trained_on.decoded_hashes},
+        report_data=ReportData(counts, confusions=confusions),
+    )
+
+
+def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, keras.Model, keras.Model | None]:
+    """Return the model's recipe, and copies of its backbone and detector, which further training spares."""
+    is_dbt = isinstance(model, DBTModel)
+    original = _graph_of(model.backbone if is_dbt else model)
+    embeds = is_dbt and model.classifier is not None
+    detects = is_dbt and model.detector is not None
+    backbone = _cloned(original, as_logits=not embeds)
+    has_features = embeds or flatten(backbone).last_dense() is not None
+    if gate_score is not None and gate_score not in GATE_SCORES:
+        raise InputError(f"gate_score={gate_score}: expected one of {', '.join(GATE_SCORES)}")
+    recipe = KerasRecipe(
+        method=DBT if detects else BASELINE,
+        backbone=original.name,
+        gate_score=gate_score or ("mahalanobis" if has_features else SOFTMAX),
+        input_shape=tuple(length or 0 for length in original.inputs[0].shape[1:]),
+        input_dtype=original.inputs[0].dtype,
+        embeds=embeds,
+    )
+    if recipe.gate not in _score_names(recipe):
+        raise InputError(f"gate_score={gate_score}: needs classes, but this model answers with embeddings")
+    if not detects:
+        return recipe, backbone, None
+    return replace(recipe, split=model.split), backbone, _cloned(model.detector_model(), as_logits=False)
+
+
+def _graph_of(model: keras.Model) -> keras.Model:
+    """Return a functional model that has one input, and one vector of outputs for each row."""
+    if not isinstance(model, keras.Model):
+        raise InputError(f"expected a fitted keras.Model or DBTModel. Received: {model!r:.60}")
+    graph = functional_of(model)
+    if graph is None:
+        raise InputError(
+            f"{model.name}: has no graph of layers, as it is subclassed or was never built. Give its layers "
+            "as one: `x = keras.Input(shape)`, then `keras.Model(x, model.call(x))`"
+        )
+    inputs, outputs = [x.shape for x in graph.inputs], [x.shape for x in graph.outputs]
+    if len(inputs) != 1 or len(outputs) != 1 or len(outputs[0]) != 2 or inputs[0][0] is not None:
+        raise InputError(
+            f"{model.name}: maps {inputs} to {outputs}. A gate needs one input with a free batch size, and "
+            "one output of (batch, classes)"
+        )
+    return graph
+
+
+def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
+    """Return a copy. With `as_logits`, it lacks any last softmax or sigmoid."""
+    calls = flatten(model).calls if as_logits else []
+    squashing = next((call.operation for call in calls[-1:] if _squashes(call.operation)), None)
+
+    def clone(layer: keras.Layer) -> keras.Layer:
+        if layer is squashing and not layer.weights:
+            return layers.Activation("linear", name=layer.name)
+        if not layer.weights:
+            return layer
+        config = layer.get_config() | ({"activation": None} if layer is squashing else {})
+        return type(layer).from_config(config)
+
+    try:
+        copy = keras.models.clone_model(model, clone_function=clone, recursive=True)
+        copy_weights(model, copy)
+    except (TypeError, ValueError, NotImplementedError) as error:
+        raise InputError(f"{model.name}: cannot be copied by its config ({one_line(error):.300})") from error
+    return copy
+
+
+def _squashes(operation: object) -> bool:
+    return isinstance(operation, layers.Softmax) or getattr(operation, "activation", None) in _SQUASHING
+
+
+def _check_outputs(outputs: np.ndarray, name: str) -> None:
+    if not np.isfinite(outputs).all():
+        raise InputError(f"{name}: gives values that are not finite. Has its training diverged?")
+    if outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
+        raise InputError(
+            f"{name}: gives probabilities, but its last layer is no softmax that could be taken off. Give a "
+            "model that ends in its logits"
+        )
+
+
+def _class_names(model: keras.Model, backbone: keras.Model, given: Sequence[str] | None) -> list[str]:
+    count = max(2, backbone.outputs[0].shape[-1])
+    if isinstance(model, DBTModel) and model.background_class:
+        count -= 1
+    names = [str(name) for name in (range(count) if given is None else given)]
+    if len(set(names)) != len(names) or len(names) != count:
+        raise InputError(f"class_names: expected {count} different names. Received: {names!r:.200}")
+    return names
+
+
+def _score_names(recipe: KerasRecipe) -> list[str]:
+    """Return the gate scores that such a model can give."""
+    return [
+        name
+        for name, score in GATE_SCORES.items()
+        if (recipe.detects if name == DETECTOR else score.fitted or not recipe.embeds)
+    ]

@@ -1,0 +1,101 @@
+"""Scores a trained model, or someone else's face network, on all the data that was asked for."""
+
+from pathlib import Path
+from dbt_tf.deploy.scoring.embedders import open_embedder
+from dbt_tf.reporting.scores import Scores
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.deploy.options import Tests, is_model_file
+from dbt_tf.deploy.overlap import without_training_data
+from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.deploy.scoring import distractors
+from dbt_tf.deploy.scoring.accuracy import score_labelled
+from dbt_tf.deploy.scoring.gate import score_outside
+from dbt_tf.deploy.scoring.protocols import (
+    YTF,
+    Angles,
+    IJBVerification,
+    PairVerification,
+    Protocol,
+    held_out_people,
+)
+from dbt_tf.deploy.thresholds import Calibration
+from dbt_tf.recipes.recipe import FaceRecipe
+from dbt_tf.reporting.report import refresh_report
+from dbt_tf.runs.finished import Evaluation, FaceRun, Run, keep
+from dbt_tf.runs.trained import Trained
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import warn
+
+
+def evaluate_trained(trained: Trained, tests: Tests, protocols: list[Protocol] | None = None) -> Scores:
+    """Return the scores, and add them to the report in the model's folder.
+
+    Args:
+        protocols: The face protocols of `tests`, if they have been opened for several models.
+    """
+    recipe, evaluations = trained.recipe, []
+    if tests.labelled is not None and recipe.embeds:
+        raise InputError(f"--labelled: {trained} gives embeddings, not classes. Try --pairs or --angles")
+    if tests.on_faces:
+        if not isinstance(recipe, FaceRecipe):
+            raise InputError(f"{trained}: is no face run, which these protocols need")
+        embed = ImageRunner(trained.backbone, recipe.image_size)
+        for protocol in protocols or open_protocols(tests):
+            evaluations.append(
+                trained.remembered(protocol.name, protocol.fingerprint, partial(protocol.evaluate, embed))
+            )
+    if tests.labelled is not None:
+        evaluations.append(score_labelled(trained, tests))
+    if tests.outside is not None:
+        calibration, inside = Calibration.of(trained, tests.gate), None
+        if tests.inside is not None:
+            inside = without_training_data(trained, open_inputs(tests.inside, recipe), "--inside")
+        evaluations.append(score_outside(calibration, open_inputs(tests.outside, recipe), inside))
+
+    if (run := trained.current_run) and trained.report_data:
+        keep(run.folder.report, lambda: refresh_report(run.folder.path))
+    for evaluation in evaluations:
+        for warning in evaluation.details.get("warnings", ()):
+            warn(warning)
+    return Scores(evaluations)
+
+
+def evaluate_models(
+    paths: Sequence[Path], tests: Tests, centre: str | None = None, bgr: bool = False
+) -> Iterator[tuple[str, Scores]]:
+    """Yield the name and the scores of each run's folder, and of each `.keras` or `.onnx` face network.
+
+    Args:
+        centre, bgr: How the files' networks take their pixels, as for `open_embedder`.
+    """
+    files = [path for path in paths if is_model_file(path)]
+    runs = {path: FaceRun(path) if tests.on_faces else Run(path) for path in paths if path not in files}
+    embedders = {path: open_embedder(path, centre, bgr) for path in files}
+    protocols = open_protocols(tests, list(runs.values()))
+    for path in paths:
+        if path in embedders:
+            yield str(path), Scores([protocol.evaluate(embedders[path]) for protocol in protocols])
+        else:
+            yield str(runs[path]), evaluate_trained(Trained.read(runs[path]), tests, protocols)
+
+
+def open_protocols(tests: Tests, runs: Sequence[Run] = ()) -> list[Protocol]:
+    """Open and check the data of each face protocol. `held_out` takes the people that `runs` set aside."""
+    protocols: list[Protocol] = [PairVerification(path, tests.images) for path in tests.pairs]
+    if tests.ijb:
+        protocols.append(IJBVerification(tests.ijb))
+    if tests.ytf:
+        protocols.append(YTF(tests.ytf, tests.splits))
+    if tests.angles:
+        protocols.append(Angles.of_folder(tests.angles))
+    if tests.held_out:
+        protocols.append(Angles(held_out_people(tests.held_out, runs)))
+    if tests.distractors and tests.gallery and tests.probes:
+        lineup = distractors.folder_lineup(tests.gallery, tests.probes)
+        protocols.append(distractors.Distractors(lineup, tests.distractors))
+    elif tests.distractors and tests.ijb:
+        protocols.append(distractors.Distractors(distractors.ijb_lineup(tests.ijb), tests.distractors))
+    return protocols

@@ -1,0 +1,109 @@
+"""A run's stored table of examples, by which it resumes with its own files and split.
+
+The table holds while the user's files stand as they stood. So a later release may read layouts otherwise, and
+no run that has begun notices.
+"""
+
+from dbt_tf.runs import migrate
+from dbt_tf.data.noise.sets import Noise
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from dbt_tf.data.examples import Examples
+from dbt_tf.data.formats.tables import ENDINGS
+from dbt_tf.data.layouts import Choices
+from dbt_tf.data.layouts.entries import files_at
+from dbt_tf.data.layouts.folder import files_in
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.utils.files import is_hidden
+from dbt_tf.utils.fingerprints import digest, file_digest
+from dbt_tf.utils.storage import reading_arrays, write_arrays
+
+FORMAT = 1
+
+_COLUMNS = ("labels", "splits", "groups", "file_hashes", "decoded_hashes")
+_IN_JSON = (
+    *("class_names", "paths", "layout", "notes", "warnings", "background"),
+    *("made_validation", "inventory", "noise_files"),
+)
+
+
+def write_examples(folder: RunFolder, examples: Examples) -> None:
+    columns = {name: column for name in _COLUMNS if (column := getattr(examples, name)) is not None}
+    about = json.dumps({name: getattr(examples, name) for name in _IN_JSON})
+    write_arrays(folder.examples, FORMAT, {**columns, "about": np.frombuffer(about.encode(), np.uint8)})
+
+
+def stored_examples(
+    folder: RunFolder,
+    source: Path,
+    noise: Sequence[Path],
+    choices: Choices,
+    list_anew: Callable[[], Examples],
+) -> Examples | None:
+    """Return the table that a run began with, or None if the user's files or choices have changed since.
+
+    Args:
+        list_anew: Opens the source, which is needed only if its rows are records, and so have no paths.
+    """
+    if not folder.examples.exists():
+        return migrate.examples_as_begun(folder, source, noise, choices)
+    with reading_arrays(folder.examples, FORMAT, "Delete it, and run the command again") as arrays:
+        stored = {name: arrays[name] for name in _COLUMNS if name in arrays}
+        about = json.loads(arrays["about"].tobytes())
+        stored |= {name: about[name] for name in _IN_JSON}
+    paths, (data_then, noise_then) = about["paths"], about["inventory"] or ("", "")
+    if paths and data_then != _inventory([source], choices):
+        return None
+    inputs = files_at(source, paths) if paths else list_anew().inputs
+    if len(inputs) != len(stored["labels"]):
+        return None
+    examples = Examples(source, inputs, is_split=True, **stored)
+    if noise_then != _inventory(noise, choices):
+        return replace(examples, noise_files=None, inventory=None)
+    return examples
+
+
+def with_inventory(examples: Examples, noise: Sequence[Path], choices: Choices) -> Examples:
+    """Return the table with a record of the files that are there now, unless it has one."""
+    if examples.inventory:
+        return examples
+    data = _inventory([examples.source], choices) if examples.paths else ""
+    return replace(examples, inventory=[data, _inventory(noise, choices)])
+
+
+def check_data(
+    folder: RunFolder, examples: Examples, noise: Noise | None, now: dict[str, str], counts: dict[str, int]
+) -> None:
+    """Refuse data that differs from that of the run in `folder`. `now` has the data's fingerprints."""
+    folder.check_data(now | migrate.fingerprints_as_begun(folder, examples, noise), counts)
+
+
+def is_training_data(folder: RunFolder, examples: Examples) -> bool:
+    """Whether the run in `folder` trained on this table's training split."""
+    found = migrate.fingerprints_as_begun(folder, examples, None).get("data") or examples.train.fingerprint()
+    return found == folder.description().fingerprints["data"]
+
+
+def _inventory(sources: Sequence[Path], choices: Choices) -> str:
+    """Return a digest of the flags, of every file's name and size, and of the content of any table."""
+    flags = replace(choices, passed_over=(), label_pattern=None)
+    parts = [repr(flags), choices.label_pattern.pattern if choices.label_pattern else ""]
+    for root in sources:
+        if root.is_file():
+            parts.append(file_digest(root))
+        elif root.is_dir():
+            names = (name for name in files_in(root, choices.passed_over) if not is_hidden(name))
+            parts.append(digest("\0".join(f"{name} {_state_of(root / name)}" for name in names)))
+    return digest("\0".join(parts))
+
+
+def _state_of(file: Path) -> str:
+    try:
+        return file_digest(file) if file.name.lower().endswith(ENDINGS) else str(file.stat().st_size)
+    except OSError:  # such as a dead link, which reading it will report
+        return "unreadable"
