@@ -29,6 +29,7 @@ from dbt_tf.utils.keras_internals import compiled_loss
 FORMAT = 1
 _ARGUMENTS_BEFORE_CALLBACKS = 5
 _NOISE_PATHS = ("joint", "separate", "masked")
+_GATE_EXPORT_OPTIONS = ("gate", "early_exit", "int8")
 _STEPS = {
     "tensorflow": "tf.steps:TensorFlowSteps",
     "jax": "jax_steps:JaxSteps",
@@ -182,9 +183,22 @@ class DBTModel(BackendSteps):
         """The backbone itself: the same weights and cost, and it loads without dbt_tf."""
         return self.backbone
 
-    def export(self, *args: Any, **kwargs: Any) -> Any:
-        """Exports the inference model."""
-        return self.backbone.export(*args, **kwargs)
+    def export(self, *args: Any, **kwargs: Any) -> None:
+        """Export the inference model, which is the backbone alone. The arguments are `keras.Model.export`'s.
+
+        Raises:
+            ValueError: If `gate`, `early_exit` or `int8` is given. Those need data: see `dbt_tf.gate`.
+        """
+        for option in _GATE_EXPORT_OPTIONS:
+            if option in kwargs:
+                raise ValueError(
+                    f"DBTModel.export writes the backbone alone, and takes no `{option}`. For a gate, an "
+                    "early exit or int8, use dbt_tf.gate(model, train=..., validation=...).export(...). "
+                    f"Received: {option}={kwargs[option]!r}"
+                )
+        # Keras writes ONNX only for a model that has been called, and training calls just its layers.
+        self.backbone(functional_graph(self.backbone).input)
+        self.backbone.export(*args, **kwargs)
 
     def detector_model(self) -> keras.Model:
         """A model from inputs to one logit per row, positive for in-domain: the PEF and the head alone."""

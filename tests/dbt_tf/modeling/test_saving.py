@@ -5,8 +5,10 @@ import zipfile
 
 import keras
 import numpy as np
+import onnxruntime
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from networks import assert_same_weights, backbone, compiled, cross_entropy, rows
 
 import dbt_tf
@@ -68,6 +70,58 @@ def test_a_sequential_backbone_loads_and_exports(tmp_path, split):
     loaded.export(tmp_path / "exported", verbose=False)
     exported = tf.saved_model.load(tmp_path / "exported")
     np.testing.assert_allclose(exported.serve(X), model(X), rtol=1e-5, atol=1e-5)
+
+
+def run_onnx(path, x):
+    session = onnxruntime.InferenceSession(path)
+    return session.run(None, {session.get_inputs()[0].name: x})[0]
+
+
+def run_litert(path, x):
+    runner = Interpreter(str(path)).get_signature_runner()
+    (name,) = runner.get_input_details()
+    (outputs,) = runner(**{name: x}).values()
+    return outputs
+
+
+def run_saved_model(path, x):
+    loaded = tf.saved_model.load(path)  # owns the variables, so it must outlive the call
+    return loaded.serve(x)
+
+
+def functional():
+    return backbone(pef_norm=True, ddf_norm=True)
+
+
+def sequential():
+    early = [keras.layers.Conv2D(2, 3), keras.layers.BatchNormalization(), keras.layers.Conv2D(2, 3)]
+    late = [keras.layers.Flatten(), keras.layers.Dropout(0.5), keras.layers.Dense(4)]
+    return keras.Sequential([keras.Input(X.shape[1:]), *early, *late])
+
+
+@pytest.mark.parametrize("make_backbone", [functional, sequential])
+def test_a_fitted_model_exports_for_any_batch_size_and_still_saves(tmp_path, make_backbone):
+    model = compiled(dbt_tf.DBTModel(make_backbone(), split=2))
+    model.fit(X, Y, verbose=0)
+    config = model.get_config()
+    # ONNX goes first: it fails for a backbone that was never called, and the other exports would call it.
+    runners = {
+        ("onnx", "model.onnx"): run_onnx,
+        ("litert", "model.tflite"): run_litert,
+        ("tf_saved_model", "model"): run_saved_model,
+    }
+    for (format, name), run in runners.items():
+        model.export(tmp_path / name, format=format, verbose=False)
+        for x in (X[:1], X):
+            np.testing.assert_allclose(run(tmp_path / name, x), model(x), rtol=1e-4, atol=1e-4, err_msg=name)
+    assert model.get_config() == config
+
+
+@pytest.mark.parametrize("option", ["gate", "early_exit", "int8"])
+def test_export_refuses_the_options_of_a_gate_and_says_where_they_belong(tmp_path, option):
+    with pytest.raises(ValueError, match=rf"takes no `{option}`.*dbt_tf\.gate\(model, train=.*\)\.export"):
+        dbt_tf.DBTModel(backbone(), split=2).export(tmp_path / "model", **{option: True})
+    assert not any(tmp_path.iterdir())
 
 
 @pytest.mark.slow
