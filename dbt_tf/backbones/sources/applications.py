@@ -12,7 +12,6 @@ import keras
 from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.sources.source import Shape, Source, with_quick_statistics
 from dbt_tf.recipes.own import OwnImageRecipe
-from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError, one_line
 
 _EFFICIENTNET_DEVIATIONS = [0.229, 0.224, 0.225]
@@ -35,12 +34,6 @@ class Applications(Source):
     def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
         return chosen if side is None else {"centre": "none"} | chosen  # its own preprocessing follows
 
-    def notes(self, recipe: Any) -> list[str]:
-        kept = editions.is_first() and _needs_rescaling(recipe.backbone, recipe.weights)
-        return [
-            "This run keeps inputs that are 2.1 times too small for its weights. A new one would not."
-        ] * kept
-
 
 def application(name: str, shape: Shape, weights: str) -> keras.Model:
     """From pixels of 0 to 255, through the network's own preprocessing, to its last feature map."""
@@ -60,7 +53,7 @@ def application(name: str, shape: Shape, weights: str) -> keras.Model:
             f"--backbone {name}: cannot get its ImageNet weights ({cause:.300}). Download that file "
             "elsewhere and add --set weights=FILE, or train from scratch with --set weights=none"
         ) from error
-    if _needs_rescaling(name, weights) and not editions.is_first():
+    if _needs_rescaling(name, weights):
         _rescale(network)
     pixels = keras.Input(shape, name="pixels")
     module: Any = inspect.getmodule(make)

@@ -9,7 +9,6 @@ from keras import layers, tree
 from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights, with_quick_statistics
 from dbt_tf.modeling.graph import Graph, flatten
-from dbt_tf.utils import editions
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.fingerprints import file_digest
 from dbt_tf.utils.keras_files import load_model
@@ -47,12 +46,9 @@ class KerasFile(Source):
     def notes(self, recipe: Any) -> list[str]:
         calls = flatten(load(recipe.backbone)).calls
         frozen = sum(bool(getattr(x.operation, "weights", ())) and not x.operation.trainable for x in calls)
-        fate = "This run keeps them frozen; a new one would not" if editions.is_first() else "They train too"
-        return (
-            [f"{recipe.backbone} has {frozen:,} frozen layer(s). {fate}."]
-            if frozen and not recipe.frozen
-            else []
-        )
+        if frozen and not recipe.frozen:
+            return [f"{recipe.backbone} has {frozen:,} frozen layer(s). They train too."]
+        return []
 
     def fingerprint(self, name: str) -> str:
         if not Path(name).is_file():
@@ -93,9 +89,8 @@ def scales_its_input(model: keras.Model) -> bool:
 def from_file(path: str, shape: Shape) -> keras.Model:
     """The file's network for inputs of `shape`, without a final dense layer, which is for other classes."""
     model = load(path)
-    if not editions.is_first():
-        model.trainable = False  # TensorFlow skips a setting that changes nothing, and so the layers below
-        model.trainable = True
+    model.trainable = False  # TensorFlow skips a setting that changes nothing, and so the layers below
+    model.trainable = True
     own, inputs = model.inputs[0].shape[1:], keras.Input(shape, name="pixels")
     grey = own[2] == 1 and shape[2] == 3
     if any(a not in (None, b) for a, b in zip(own, (*shape[:2], 1 if grey else shape[2]), strict=True)):
