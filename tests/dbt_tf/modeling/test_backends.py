@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 import ten_steps
 
+import dbt_tf
+
 pytestmark = pytest.mark.slow
 
 START = """
@@ -44,7 +46,9 @@ with pytest.raises(ImportError, match="needs TensorFlow. Without it, give `fit` 
 
 
 def in_new_process(folder, code, **environment):
-    support = {"PYTHONPATH": str(Path(ten_steps.__file__).parent)}
+    # The new process must import the same checkout as this one, whichever is installed.
+    folders = [Path(ten_steps.__file__).parent, Path(dbt_tf.__file__).parents[1]]
+    support = {"PYTHONPATH": os.pathsep.join(map(str, folders))}
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=folder, env=os.environ | support | environment, capture_output=True
     )
