@@ -1,12 +1,13 @@
 """ArcFace and CosFace for L_MC, Eq. 3 for L_ABC, and the loss of outlier exposure."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
 from keras import ops
 
-from dbt_tf.utils.keras_internals import logits_of
+from dbt_tf.utils.keras_internals import Tensor, logits_of
 
 __all__ = ["CombinedMargin", "Hyperspherical"]
 
@@ -48,10 +49,13 @@ class CombinedMargin(keras.losses.Loss):
                 "Expected scale > 0, m1 > 0, 0 <= m2 < pi and m3 >= 0. "
                 f"Received: scale={scale}, m1={m1}, m2={m2}, m3={m3}"
             )
-        self.scale, self.m1, self.m2, self.m3 = scale, m1, m2, m3
+        self.scale = scale
+        self.m1 = m1
+        self.m2 = m2
+        self.m3 = m3
         self.monotonic = monotonic
 
-    def call(self, y_true: Any, y_pred: Any) -> Any:
+    def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         labels = ops.cast(y_true, "int32")
         if len(labels.shape) == len(y_pred.shape):
             labels = ops.squeeze(labels, axis=-1)
@@ -60,10 +64,11 @@ class CombinedMargin(keras.losses.Loss):
         logits = self.scale * ops.where(is_true_class, self._widen_angle(target) - self.m3, y_pred)
         return ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
 
-    def _widen_angle(self, cosine: Any) -> Any:
-        """cos(m1 * theta + m2)."""
-        if (self.m1, self.m2) == (1, 0):
+    def _widen_angle(self, cosine: Tensor) -> Tensor:
+        """Return cos(m1 * theta + m2), given cos(theta)."""
+        if self.m1 == 1 and self.m2 == 0:
             return cosine
+        # Below this cosine, the widened angle would pass pi.
         turning_point = math.cos(min((math.pi - self.m2) / self.m1, math.pi)) if self.monotonic else -1.0
         theta = ops.arccos(ops.clip(cosine, max(turning_point, -_LARGEST_COSINE), _LARGEST_COSINE))
         return ops.cos(self.m1 * theta + self.m2) - ops.relu(turning_point - cosine)
@@ -90,8 +95,8 @@ class Hyperspherical(CombinedMargin):
         super().__init__(*args, **kwargs)
         self.as_printed = as_printed
 
-    def prototype_term(self, prototypes: Any) -> Any:
-        """The second term of Eq. 3, from two unit vectors."""
+    def prototype_term(self, prototypes: Tensor) -> Tensor:
+        """Return the second term of Eq. 3, given the two prototypes as unit vectors."""
         cosine = ops.sum(prototypes[0] * prototypes[1])
         return ops.square(1 + (ops.abs(cosine) if self.as_printed else cosine))
 
@@ -99,21 +104,31 @@ class Hyperspherical(CombinedMargin):
         return {**super().get_config(), "as_printed": self.as_printed}
 
 
-def uniform_crossentropy(outputs: Any, class_loss: Any) -> Any:
-    """Each row's cross-entropy with the uniform distribution. `class_loss` shows what `outputs` are."""
+def uniform_crossentropy(outputs: Tensor, class_loss: keras.Loss | Callable[..., Tensor] | str) -> Tensor:
+    """Return each row's cross-entropy with the uniform distribution over the classes.
+
+    `class_loss` is the loss given to `compile`. It tells whether `outputs` are cosines, logits or
+    probabilities.
+    """
     if outputs.shape[-1] < 2:
         raise ValueError("`exposure_weight` needs an output for each class, but the model has only one.")
-    config = class_loss.get_config() if isinstance(class_loss, keras.Loss) else {}
+    logits = ops.cast(_as_logits(outputs, class_loss), "float32")
+    return ops.logsumexp(logits, axis=-1) - ops.mean(logits, axis=-1)
+
+
+def _as_logits(outputs: Tensor, class_loss: keras.Loss | Callable[..., Tensor] | str) -> Tensor:
     if isinstance(class_loss, CombinedMargin):
-        logits = class_loss.scale * outputs
-    elif config.get("from_logits"):
-        logits = outputs
-    elif "from_logits" not in config and not isinstance(class_loss, str):
+        return class_loss.scale * outputs
+    config = class_loss.get_config() if isinstance(class_loss, keras.Loss) else {}
+    if config.get("from_logits"):
+        return outputs
+    if "from_logits" not in config and not isinstance(class_loss, str):
         raise ValueError(
             "`exposure_weight` needs one of Keras's cross-entropies or CombinedMargin as the loss, to know "
             f"whether the outputs are logits. Received: loss={class_loss!r}"
         )
-    elif (logits := logits_of(outputs)) is None:
-        logits = ops.log(ops.maximum(ops.cast(outputs, "float32"), keras.config.epsilon()))
-    logits = ops.cast(logits, "float32")
-    return ops.logsumexp(logits, axis=-1) - ops.mean(logits, axis=-1)
+    # The outputs are probabilities.
+    logits = logits_of(outputs)
+    if logits is not None:
+        return logits
+    return ops.log(ops.maximum(ops.cast(outputs, "float32"), keras.config.epsilon()))

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM: as one exception, which a run can put off until it has saved."""
+"""Turns Ctrl-C and SIGTERM into one exception, which a run can put off until it has saved."""
 
 import os
 import signal
@@ -6,10 +6,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NoReturn
+from typing import NoReturn
 
 
 class Interrupted(KeyboardInterrupt):
+    """The process received the signal `number`."""
+
     def __init__(self, number: int) -> None:
         super().__init__()
         self.number = number
@@ -17,9 +19,14 @@ class Interrupted(KeyboardInterrupt):
 
 @contextmanager
 def on_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    """Python lets only the main thread handle them."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    before = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
+    """Call `handle` with the number of any SIGINT or SIGTERM that arrives within the block.
+
+    Python lets only the main thread handle signals, so on any other this does nothing.
+    """
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            before[number] = signal.signal(number, lambda received, _frame: handle(received))
     try:
         yield
     finally:
@@ -32,19 +39,22 @@ def interrupt(number: int) -> NoReturn:
 
 
 def _send(number: int) -> None:
-    """Only a signal to the process wakes a main thread that waits. On Windows, `os.kill` would end it."""
+    """Send a signal to this process."""
     if sys.platform == "win32":
-        signal.raise_signal(number)
+        signal.raise_signal(number)  # `os.kill` would end the process
     else:
-        os.kill(os.getpid(), number)
+        os.kill(os.getpid(), number)  # only a signal to the whole process wakes a main thread that waits
 
 
 @contextmanager
 def interrupting() -> Iterator[None]:
-    """Raises `Interrupted` at a signal. One that Python drops, in a `__del__`, is sent again."""
+    """Raise `Interrupted` when a signal arrives within the block.
+
+    Python drops an exception that is raised in a `__del__`. If that happens, the signal is sent again.
+    """
     report = sys.unraisablehook
 
-    def send_again(dropped: Any) -> None:
+    def send_again(dropped: "sys.UnraisableHookArgs") -> None:
         if isinstance(dropped.exc_value, Interrupted):
             threading.Timer(0.05, _send, [dropped.exc_value.number]).start()
         else:
@@ -59,17 +69,18 @@ def interrupting() -> Iterator[None]:
 
 
 class StopRequest:
-    """Keeps a signal's `number` for a loop to act on. Ctrl-C for a second time does not wait."""
+    """Remembers a signal, so that a loop can stop at a safe point. `number` is 0 until one arrives."""
 
     number = 0
 
     def note(self, number: int) -> None:
+        """Record a signal. A Ctrl-C that follows an earlier signal interrupts at once."""
         if self.number and number == signal.SIGINT:
             interrupt(number)
         self.number = number
 
     def unless_made(self, work: Callable[[], None]) -> None:
-        """Does long work that nothing depends on, and drops it at a signal."""
+        """Run optional `work` unless a stop has been requested, and abandon it if a signal arrives."""
 
         def drop(number: int) -> None:
             self.number = number
