@@ -1,14 +1,12 @@
 """The auxiliary binary classifier (ABC): a head on the PEF, and its loss L_ABC."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
 from dbt_tf.heads import CosineClassifier, default_head
 from dbt_tf.losses import Hyperspherical
 from dbt_tf.modeling.graph import Part, flatten
-from dbt_tf.utils.keras_internals import batch_norms, functional_of, standardize_inputs
+from dbt_tf.utils.keras_internals import Tensor, batch_norms, functional_of, standardize_inputs
 
 
 class Detector(keras.Layer):
@@ -36,26 +34,27 @@ class Detector(keras.Layer):
             self.prototypes.build(shape)
         self.built = True
 
-    def call(self, features: list[Any], training: bool | None = None) -> Any:
+    def call(self, features: list[Tensor], training: bool | None = None) -> Tensor:
         inputs = ops.copy(features[0])  # sheds a sequence mask, which a convolution would warn about
-        if training and (graph := functional_of(self.head)) is not None:  # for its fused batch norm
-            outputs = flatten(graph).run(standardize_inputs(graph, inputs), training)
+        functional = functional_of(self.head) if training else None
+        if functional is not None:  # as a `Graph`, the head trains with the fused batch norm
+            outputs = flatten(functional).run(standardize_inputs(functional, inputs), training)
         else:
             outputs = self.head(inputs)
         outputs = ops.cast(outputs, "float32")
         return outputs if self.prototypes is None else self.prototypes(outputs)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        """A sequence's mask does not apply to its one logit."""
+    def compute_mask(self, inputs: list[Tensor], previous_mask: list[Tensor | None]) -> None:
+        """Return no mask: that of a sequence does not apply to its one logit."""
 
-    def logits(self, outputs: Any) -> Any:
-        """The log-odds that each row is in-domain, in shape (rows, 1)."""
+    def logits(self, outputs: Tensor) -> Tensor:
+        """Return the log-odds that each row is in-domain, in shape (rows, 1), from this layer's outputs."""
         if self.prototypes is None:
             return outputs
         return self.loss.scale * (outputs[:, 1:] - outputs[:, :1])
 
-    def row_losses(self, in_domain: Any, outputs: Any) -> Any:
-        """L_ABC for each row, from l_ABC in shape (rows, 1)."""
+    def row_losses(self, in_domain: Tensor, outputs: Tensor) -> Tensor:
+        """Return L_ABC for each row, given l_ABC in shape (rows, 1)."""
         losses = self.loss.call(in_domain, outputs)
         if self.prototypes is not None:
             losses += self.loss.prototype_term(self.prototypes.directions())
@@ -63,7 +62,7 @@ class Detector(keras.Layer):
 
 
 def get_detection_loss(loss: str | keras.Loss | None) -> keras.Loss | None:
-    """Resolves and checks `DBTModel`'s `detection_loss` argument."""
+    """Return the loss that `DBTModel`'s `detection_loss` argument stands for, or raise a `ValueError`."""
     if loss == "binary_crossentropy":
         return keras.losses.BinaryCrossentropy(from_logits=True)
     if loss == "hyperspherical":

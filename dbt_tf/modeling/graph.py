@@ -14,7 +14,7 @@ import keras
 from keras import tree
 
 from dbt_tf.modeling.shortcuts import shortcut
-from dbt_tf.utils.keras_internals import functional_of, nodes
+from dbt_tf.utils.keras_internals import NestedTensors, Tensor, functional_of, nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,18 +30,24 @@ class Call:
     """One use of a layer or a `keras.ops` function, with `Value`s in place of its tensors."""
 
     name: str
-    operation: Any
+    operation: keras.Operation
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     inputs: list[Value]
     outputs: list[Value]
 
+    @property
+    def kernels(self) -> list[keras.Variable]:
+        """The operation's weights that have two axes or more."""
+        return [weight for weight in getattr(self.operation, "weights", ()) if weight.ndim >= 2]
+
 
 @dataclass
 class Graph:
-    """Calls in an order in which they can run.
+    """A model's calls, in an order in which they can run.
 
-    `named` has the outputs of every layer and nested model, under names such as `base/conv1`.
+    `outputs` is a `Value` or any structure of them, as the model's own outputs are. `named` has the outputs
+    of every layer and nested model, under names such as `base/conv1`.
     """
 
     inputs: list[Value]
@@ -49,34 +55,43 @@ class Graph:
     outputs: Any = None
     named: dict[str, list[Value]] = field(default_factory=dict)
 
-    def run(self, inputs: list[Any], training: bool | None = None) -> Any:
-        """Computes the outputs from real or symbolic tensors. Keras's call context tells layers the mode."""
+    def run(self, inputs: list[Tensor], training: bool | None = None) -> Tensor:
+        """Compute the output or outputs from real or symbolic tensors.
+
+        `training` only decides whether `shortcuts` apply. Layers learn the mode from Keras's call context.
+        """
         tensors = dict(zip(self.inputs, inputs, strict=True))
 
-        def fill(structure: Any) -> Any:
+        def with_tensors(structure: Any) -> Any:
             return tree.map_structure(lambda x: tensors[x] if isinstance(x, Value) else x, structure)
 
         for call in self.calls:
-            args, kwargs = fill((call.args, call.kwargs))
-            plain = len(args) == len(call.inputs) == 1 and kwargs.get("training", training)
-            cheaper = shortcut(call.operation, args[0]) if plain else None
-            outputs = cheaper(call.operation, args[0]) if cheaper else call.operation(*args, **kwargs)
+            args, kwargs = with_tensors((call.args, call.kwargs))
+            faster_call = None
+            if len(args) == len(call.inputs) == 1 and kwargs.get("training", training):
+                faster_call = shortcut(call.operation, args[0])
+            if faster_call is None:
+                outputs = call.operation(*args, **kwargs)
+            else:
+                outputs = faster_call(call.operation, args[0])
             tensors.update(zip(call.outputs, tree.flatten(outputs), strict=True))
-        return fill(self.outputs)
+        return with_tensors(self.outputs)
 
     def last_dense(self) -> Call | None:
-        """The call that gives the logits, unless the model ends otherwise."""
-        after = keras.layers.Activation | keras.layers.Softmax
-        last = next((call for call in self.calls[::-1] if not isinstance(call.operation, after)), None)
-        return last if last is not None and isinstance(last.operation, keras.layers.Dense) else None
+        """Return the dense layer's call that ends the model, before any activations, or None."""
+        for call in reversed(self.calls):
+            if not isinstance(call.operation, keras.layers.Activation | keras.layers.Softmax):
+                return call if isinstance(call.operation, keras.layers.Dense) else None
+        return None
 
     def until(self, outputs: Any) -> Part:
-        """A layer from the inputs to a structure of this graph's values."""
+        """Return a layer that computes `outputs`, any structure of this graph's values, from its inputs."""
         return Part(Graph(self.inputs, self.calls_behind(tree.flatten(outputs)), outputs), "part")
 
     def calls_behind(self, values: Iterable[Value]) -> list[Call]:
-        """The calls that `values` depend on."""
-        wanted, found = set(values), []
+        """Return the calls that `values` depend on, in the graph's order."""
+        wanted = set(values)
+        found = []
         for call in reversed(self.calls):
             if not wanted.isdisjoint(call.outputs):
                 wanted.update(call.inputs)
@@ -85,31 +100,35 @@ class Graph:
 
 
 class Part(keras.Layer):
-    """Some of a model's calls as one layer, on that model's own weights. Takes a list of tensors."""
+    """Some of a model's calls as one layer, on that model's own weights. It takes a list of tensors."""
 
     def __init__(self, graph: Graph, name: str) -> None:
         super().__init__(name=name, autocast=False)
         self.supports_masking = True
         self.graph = graph
+        # Keras finds a layer's weights through its attributes, and does not look into a `Graph`.
         self.members = [call.operation for call in graph.calls if isinstance(call.operation, keras.Layer)]
         self.built = True
 
-    def call(self, inputs: list[Any], training: bool | None = None) -> Any:
+    def call(self, inputs: list[Tensor], training: bool | None = None) -> NestedTensors:
         return self.graph.run(inputs, training)
 
-    def compute_mask(self, inputs: Any, previous_mask: Any) -> None:
-        """The layers within have set their own."""
+    def compute_mask(self, inputs: list[Tensor], previous_mask: list[Tensor | None]) -> None:
+        """Return no mask: the layers within have attached their own to the outputs."""
 
 
 def flatten(functional: keras.Model) -> Graph:
-    """Lists a functional model's calls, with those of nested models in line."""
+    """Return a functional model as a `Graph`, with the calls of any nested models inlined."""
     graph = Graph([Value(x.shape, x.dtype) for x in functional.inputs])
     outputs = _inline(graph, functional, graph.inputs, prefix="", training=None)
     graph.outputs = outputs[0] if len(outputs) == 1 else tree.pack_sequence_as(functional.output, outputs)
     return graph
 
 
-def _inline(graph: Graph, model: Any, inputs: list[Value], prefix: str, training: bool | None) -> list[Value]:
+def _inline(
+    graph: Graph, model: keras.Model, inputs: list[Value], prefix: str, training: bool | None
+) -> list[Value]:
+    """Append the calls of `model` on `inputs` to `graph`, and return the model's outputs."""
     values = {id(tensor): value for tensor, value in zip(model.inputs, inputs, strict=True)}
     for node in nodes(model):
         name = prefix + node.operation.name
@@ -118,7 +137,7 @@ def _inline(graph: Graph, model: Any, inputs: list[Value], prefix: str, training
             kwargs = {"training": training, **kwargs}  # as in `base(x, training=False)`
         sources = [values[id(tensor)] for tensor in node.inputs]
         nested = functional_of(node.operation)
-        if nested is not None and _passes_straight_in(args, sources, nested):
+        if nested is not None and _can_inline(args, sources, nested):
             outputs = _inline(graph, nested, sources, f"{name}/", kwargs.get("training"))
         else:
             outputs = [Value(tensor.shape, tensor.dtype) for tensor in node.outputs]
@@ -128,8 +147,8 @@ def _inline(graph: Graph, model: Any, inputs: list[Value], prefix: str, training
     return [values[id(tensor)] for tensor in model.outputs]
 
 
-def _passes_straight_in(args: tuple[Any, ...], sources: list[Value], nested: keras.Model) -> bool:
-    """False if the nested model would first have to apply a mask, reorder its inputs or change their rank."""
+def _can_inline(args: tuple[Any, ...], sources: list[Value], nested: keras.Model) -> bool:
+    """Return False if the nested model would first apply a mask, reorder its inputs or change their rank."""
     return (
         len(args) == 1
         and isinstance(args[0], dict) == isinstance(nested.input, dict)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import warnings
-from pkgutil import resolve_name
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import keras
 from keras import ops, tree
@@ -14,6 +14,7 @@ from dbt_tf.modeling.batch import (
     LABELLED,
     NOISE_LABEL,
     Batch,
+    RowCount,
     call_even_if_empty,
     count_rows,
     first_rows,
@@ -24,19 +25,23 @@ from dbt_tf.modeling.detector import Detector, get_detection_loss
 from dbt_tf.modeling.row_counter import FirstEpochCheck, RowCounter
 from dbt_tf.modeling.split import functional_graph, split_model
 from dbt_tf.utils.keras_files import without_later_options
-from dbt_tf.utils.keras_internals import compiled_loss
+from dbt_tf.utils.keras_internals import NestedTensors, Tensor, compiled_loss
 
-FORMAT = 1
-_ARGUMENTS_BEFORE_CALLBACKS = 5
+# Each backend has its own form of `train_step`. Only the current backend's library may be imported.
+if TYPE_CHECKING or keras.config.backend() == "tensorflow":
+    from dbt_tf.modeling.tf_steps import TensorFlowSteps as BackendSteps
+elif keras.config.backend() == "jax":
+    from dbt_tf.modeling.jax_steps import JaxSteps as BackendSteps
+elif keras.config.backend() == "torch":
+    from dbt_tf.modeling.torch_steps import TorchSteps as BackendSteps
+else:
+    from dbt_tf.modeling.steps import Steps as BackendSteps
+
+FORMAT = 1  # the version of the saved config
+_BACKENDS = ("tensorflow", "jax", "torch")
 _NOISE_PATHS = ("joint", "separate", "masked")
 _GATE_EXPORT_OPTIONS = ("gate", "early_exit", "int8")
-_STEPS = {
-    "tensorflow": "tf.steps:TensorFlowSteps",
-    "jax": "jax_steps:JaxSteps",
-    "torch": "torch_steps:TorchSteps",
-}
-
-BackendSteps: Any = resolve_name(f"dbt_tf.modeling.{_STEPS.get(keras.config.backend(), 'steps:Steps')}")
+_ARGUMENTS_BEFORE_CALLBACKS = 5  # in `keras.Model.fit`
 
 
 @keras.saving.register_keras_serializable("dbt_tf")
@@ -86,8 +91,11 @@ class DBTModel(BackendSteps):
         noise_label: int | None = NOISE_LABEL,
         **kwargs: Any,
     ) -> None:
-        if (backend := keras.config.backend()) not in _STEPS:
-            raise RuntimeError(f"DBTModel needs a KERAS_BACKEND of {', '.join(_STEPS)}. Received: {backend}")
+        backend = keras.config.backend()
+        if backend not in _BACKENDS:
+            raise RuntimeError(
+                f"DBTModel needs a KERAS_BACKEND of {', '.join(_BACKENDS)}. Received: {backend}"
+            )
         super().__init__(**kwargs)
         if noise_path not in _NOISE_PATHS:
             raise ValueError(f"`noise_path` must be one of {_NOISE_PATHS}. Received: {noise_path!r}")
@@ -133,15 +141,15 @@ class DBTModel(BackendSteps):
     def from_parts(
         cls, pef: keras.Layer, ddf: keras.Layer, input_shape: tuple[int | None, ...], **kwargs: Any
     ) -> DBTModel:
-        """Wraps `ddf(pef(x))`, for models that have no graph to cut, such as subclassed ones.
+        """Build a `DBTModel` of `ddf(pef(x))`, for models that have no graph to cut, such as subclassed ones.
 
         If `pef` returns several tensors, the detection head reads the first. `input_shape` has no batch axis.
         """
         inputs = keras.Input(input_shape)
         return cls(keras.Model(inputs, ddf(pef(inputs))), split=pef.name, **kwargs)
 
-    def _joint_loss(self, batch: Batch, training: bool) -> Any:
-        """Eq. 2, as this replica's share of the global batch's loss. Updates the logged metrics.
+    def _joint_loss(self, batch: Batch, training: bool) -> Tensor:
+        """Return this replica's share of Eq. 2 over the global batch, and update the logged metrics.
 
         L_tot = L_ABC(Q_ABC(Q_PEF(x)), l_ABC) + lambda * l_ABC * L_MC(Q_DDF(Q_PEF(x)), l_MC)
         """
@@ -159,7 +167,7 @@ class DBTModel(BackendSteps):
         return total
 
     def train_step(self, *args: Any, **kwargs: Any) -> Any:
-        """Descends the joint loss. It takes `data`, or on JAX, `state` and `data`."""
+        """Take one optimiser step on the joint loss. The arguments are `data`, or on JAX `state, data`."""
         if self.detector is not None and not self._parts.pef.trainable_weights:
             warnings.warn(
                 f"Every layer before split={self.split!r} is frozen, so DBT cannot change the backbone.",
@@ -167,20 +175,28 @@ class DBTModel(BackendSteps):
             )
         return super().train_step(*args, **kwargs)
 
-    def fit(self, *args: Any, callbacks: Any = None, **kwargs: Any) -> keras.callbacks.History:
-        """As `keras.Model.fit`. Warns if the first epoch has no noise, or its validation nothing else."""
-        if len(args) <= _ARGUMENTS_BEFORE_CALLBACKS:
-            check = FirstEpochCheck(self._census, self.detector is not None or self._noise_has_target)
-            ready_made = isinstance(callbacks, keras.callbacks.CallbackList)
-            kwargs["callbacks"] = callbacks if ready_made else [check, *tree.flatten(callbacks or [])]
-        return super().fit(*args, **kwargs)
+    def fit(
+        self,
+        *args: Any,
+        callbacks: Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None = None,
+        **kwargs: Any,
+    ) -> keras.callbacks.History:
+        """Train as `keras.Model.fit` does. Warn if training has no noise, or validation only noise."""
+        callbacks_are_positional = len(args) > _ARGUMENTS_BEFORE_CALLBACKS
+        if callbacks_are_positional:
+            return super().fit(*args, **kwargs)
+        if not isinstance(callbacks, keras.callbacks.CallbackList):
+            needs_noise = self.detector is not None or self._noise_has_target
+            callbacks = [FirstEpochCheck(self._census, needs_noise), *tree.flatten(callbacks or [])]
+        return super().fit(*args, callbacks=callbacks, **kwargs)
 
-    def call(self, inputs: Any, training: bool = False) -> Any:
-        inputs = inputs[LABELLED] if is_mixed(inputs) else inputs
+    def call(self, inputs: NestedTensors, training: bool = False) -> NestedTensors:
+        if is_mixed(inputs):
+            inputs = inputs[LABELLED]
         return self._classify(self.backbone(inputs, training=training), training)
 
     def inference_model(self) -> keras.Model:
-        """The backbone itself: the same weights and cost, and it loads without dbt_tf."""
+        """Return the backbone itself, which has the trained weights and loads without dbt_tf."""
         return self.backbone
 
     def export(self, *args: Any, **kwargs: Any) -> None:
@@ -201,7 +217,7 @@ class DBTModel(BackendSteps):
         self.backbone.export(*args, **kwargs)
 
     def detector_model(self) -> keras.Model:
-        """A model from inputs to one logit per row, positive for in-domain: the PEF and the head alone."""
+        """Return the PEF and the head as a model that gives one logit per row, positive for in-domain."""
         if self.detector is None:
             raise ValueError("This model has no detector: it was made with detection_loss=None.")
         inputs = functional_graph(self.backbone).input
@@ -211,29 +227,34 @@ class DBTModel(BackendSteps):
 
     @property
     def metrics_names(self) -> list[str]:
-        """The names of what `evaluate` returns, in its order."""
-        logged = (metric for metric in self.metrics if metric is not self._census)
-        return [part.name for metric in logged for part in getattr(metric, "metrics", None) or [metric]]
+        """The names of the values that `evaluate` returns, in its order."""
+        names = []
+        for metric in self.metrics:
+            if metric is not self._census:
+                # Keras holds the metrics given to `compile` within one metric.
+                parts = getattr(metric, "metrics", None) or [metric]
+                names += [part.name for part in parts]
+        return names
 
     @property
     def _noise_has_target(self) -> bool:
+        """Whether the class outputs are trained on noise too."""
         return self.background_class or self.exposure_weight > 0
 
-    def _batch(self, data: Any) -> Batch:
+    def _batch(self, data: NestedTensors) -> Batch:
         return Batch.of(data, self.backbone, self.noise_label if self._sorts_rows else None)
 
-    def _features(self, batch: Batch, training: bool) -> list[Any]:
-        """Q_PEF(x) for every row."""
+    def _features(self, batch: Batch, training: bool) -> list[Tensor]:
+        """Return Q_PEF(x) for every row: all tensors that cross the cut, with the head's input first."""
+        pef = self._parts.pef
         if self.noise_path != "separate":
-            return call_even_if_empty(self._parts.pef, batch.inputs, training)
-        halves = (slice(None, batch.labelled_rows), slice(batch.labelled_rows, None))
-        passes = [
-            call_even_if_empty(self._parts.pef, [x[half] for x in batch.inputs], training) for half in halves
-        ]
-        return [join_rows(*pair) for pair in zip(*passes, strict=True)]
+            return call_even_if_empty(pef, batch.inputs, training)
+        labelled = call_even_if_empty(pef, [x[: batch.labelled_rows] for x in batch.inputs], training)
+        noise = call_even_if_empty(pef, [x[batch.labelled_rows :] for x in batch.inputs], training)
+        return [join_rows(*pair) for pair in zip(labelled, noise, strict=True)]
 
-    def _detection_loss(self, features: list[Any], batch: Batch, training: bool) -> Any:
-        """L_ABC, averaged over all rows of the global batch."""
+    def _detection_loss(self, features: list[Tensor], batch: Batch, training: bool) -> Tensor:
+        """Return this replica's share of L_ABC, averaged over all rows of the global batch."""
         if self.detector is None:
             return 0.0
         in_domain = batch.in_domain()
@@ -243,24 +264,29 @@ class DBTModel(BackendSteps):
         self._detection_accuracy.update_state(in_domain, self.detector.logits(outputs))
         return _mean(losses, batch.rows) * self._share_of_total(batch.rows)
 
-    def _class_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
+    def _class_outputs(self, features: list[Tensor], batch: Batch, training: bool) -> Tensor:
+        """Return what L_MC is computed on: the DDF's outputs, after any `classifier`."""
         return self._classify(self._late_outputs(features, batch, training), training)
 
-    def _late_outputs(self, features: list[Any], batch: Batch, training: bool) -> Any:
-        """Q_DDF, for the labelled rows and any others that the method sends on."""
+    def _late_outputs(self, features: list[Tensor], batch: Batch, training: bool) -> Tensor:
+        """Return Q_DDF for the labelled rows, and for the noise if the method sends that on."""
         if not (self._noise_has_target or self.noise_path == "masked"):
             features = first_rows(features, batch.labelled_rows)  # the mask l_ABC, applied before the work
         return call_even_if_empty(self._parts.ddf, features, training)
 
-    def _classification_loss(self, outputs: Any, batch: Batch) -> Any:
-        """l_ABC * L_MC, averaged over the rows of the global batch that have a class."""
+    def _classification_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """Return this replica's share of l_ABC * L_MC, averaged over all rows that have a class."""
         labelled_outputs = first_rows(outputs, batch.labelled_rows)
         self.compute_metrics(None, batch.labels, labelled_outputs, batch.weights)
         if self.background_class:
-            return self._global_class_loss(outputs, *batch.with_noise_as_class(outputs.shape[-1] - 1))
+            labels, weights = batch.with_noise_as_class(outputs.shape[-1] - 1)
+            return self._global_class_loss(outputs, labels, weights)
         return self._global_class_loss(labelled_outputs, batch.labels, batch.weights)
 
-    def _global_class_loss(self, outputs: Any, labels: Any, weights: Any) -> Any:
+    def _global_class_loss(
+        self, outputs: NestedTensors, labels: NestedTensors, weights: NestedTensors | None
+    ) -> Tensor:
+        """Return this replica's share of the compiled loss, under that loss's own reduction."""
         class_loss = compiled_loss(self)
         if class_loss is None:
             raise ValueError("No classification loss. Pass one as `compile(loss=...)`.")
@@ -272,26 +298,26 @@ class DBTModel(BackendSteps):
             return loss
         # Keras takes every replica to hold an equal share of the rows. Put the true share in its place.
         by_weight = reduction == "mean_with_sample_weight" and weights is not None
-        amount = ops.sum(tree.flatten(weights)[0]) if by_weight else rows
+        denominator = ops.sum(tree.flatten(weights)[0]) if by_weight else rows
         mean = loss * self._replicas
-        self._classification_mean.update_state(mean, amount)
-        return mean * self._share_of_total(amount)
+        self._classification_mean.update_state(mean, denominator)
+        return mean * self._share_of_total(denominator)
 
-    def _exposure_loss(self, outputs: Any, batch: Batch) -> Any:
-        """Averaged over the noise rows of the global batch."""
+    def _exposure_loss(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """Return this replica's share of outlier exposure's loss, averaged over all noise rows."""
         losses = uniform_crossentropy(outputs, tree.flatten(self.loss)[0])[batch.labelled_rows :]
         self._exposure_mean.update_state(losses)
         return _mean(losses, ops.size(losses)) * self._share_of_total(batch.noise_rows)
 
-    def _classify(self, outputs: Any, training: bool) -> Any:
+    def _classify(self, outputs: Tensor, training: bool) -> Tensor:
         return outputs if self.classifier is None else self.classifier(outputs, training=training)
 
     def get_config(self) -> dict[str, Any]:
         objects = {
             "backbone": self.backbone,
             "classifier": self.classifier,
-            "head": self.detector and self.detector.head,
-            "detection_loss": self.detector and self.detector.loss,
+            "head": None if self.detector is None else self.detector.head,
+            "detection_loss": None if self.detector is None else self.detector.loss,
         }
         return {
             **keras.Layer.get_config(self),
@@ -309,8 +335,9 @@ class DBTModel(BackendSteps):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> DBTModel:
         config = without_later_options(config)
-        if (found := config.pop("format")) > FORMAT:
-            raise ValueError(f"This DBTModel was saved in format {found}. Upgrade dbt-tf to load it.")
+        saved_format = config.pop("format")
+        if saved_format > FORMAT:
+            raise ValueError(f"This DBTModel was saved in format {saved_format}. Upgrade dbt-tf to load it.")
         build_config = config["backbone"].get("build_config")
         for key in ("backbone", "classifier", "head", "detection_loss"):
             config[key] = keras.saving.deserialize_keras_object(config[key])
@@ -322,5 +349,6 @@ class DBTModel(BackendSteps):
         super().compile_from_config(without_later_options(config))
 
 
-def _mean(losses: Any, count: Any) -> Any:
+def _mean(losses: Tensor, count: RowCount) -> Tensor:
+    """Return the mean of `count` losses, or 0 if there are none."""
     return ops.divide_no_nan(ops.sum(losses), ops.cast(count, "float32"))

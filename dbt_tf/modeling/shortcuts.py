@@ -3,55 +3,76 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
 
 import keras
 from keras import layers, ops
 
-from dbt_tf.utils.keras_internals import mask_of
+from dbt_tf.utils.keras_internals import Tensor, mask_of
 
 # The options that a shortcut honours, or that act elsewhere. With any other in use, Keras runs the layer.
-_KNOWN = {
+_SUPPORTED_OPTIONS = {
     layers.BatchNormalization: {
-        *("axis", "momentum", "epsilon", "center", "scale"),
-        *(f"{x}_{y}" for x in ("beta", "gamma") for y in ("initializer", "regularizer", "constraint")),
-        *("moving_mean_initializer", "moving_variance_initializer"),
+        "axis",
+        "momentum",
+        "epsilon",
+        "center",
+        "scale",
+        "beta_initializer",
+        "beta_regularizer",
+        "beta_constraint",
+        "gamma_initializer",
+        "gamma_regularizer",
+        "gamma_constraint",
+        "moving_mean_initializer",
+        "moving_variance_initializer",
     },
     layers.PReLU: {"shared_axes", "alpha_initializer", "alpha_regularizer", "alpha_constraint"},
 }
 
 
-def shortcut(layer: Any, inputs: Any) -> Callable[[Any, Any], Any] | None:
-    """A function of both that gives and does what `layer(inputs, training=True)` would, if we have one."""
-    if not (type(layer) in _KNOWN and ops.is_tensor(inputs) and _is_plain(layer, inputs)):
+def shortcut(layer: keras.Operation, inputs: Tensor) -> Callable[[keras.Layer, Tensor], Tensor] | None:
+    """Return a cheaper `function(layer, inputs)` that acts as `layer(inputs, training=True)`, or None."""
+    if (
+        type(layer) not in _SUPPORTED_OPTIONS
+        or not ops.is_tensor(inputs)
+        or not _is_plain_call(layer, inputs)
+    ):
         return None
     if isinstance(layer, layers.PReLU):
         return _lean_prelu
     if keras.config.backend() != "tensorflow":
         return None
-    from dbt_tf.modeling.tf.fused import can_fuse, fused_batch_norm
+    from dbt_tf.modeling.tf_batch_norm import can_fuse, fused_batch_norm
 
     return fused_batch_norm if can_fuse(layer, inputs) else None
 
 
-def _is_plain(layer: keras.Layer, inputs: Any) -> bool:
-    kind: type = type(layer)
+def _is_plain_call(layer: keras.Layer, inputs: Tensor) -> bool:
+    """Return whether the call is free of what a shortcut skips: other options, penalties, casts, masks."""
+    layer_type: type = type(layer)
+    for name, default in _unsupported_options(layer_type):
+        # Keras may store an option that is off as another empty value, such as {} for None.
+        if not hasattr(layer, name) or (getattr(layer, name) or None) != (default or None):
+            return False
     return (
-        all((getattr(layer, name, ...) or None) == (usual or None) for name, usual in _unknown(kind))
-        and not layer.activity_regularizer
+        not layer.activity_regularizer
         and keras.backend.standardize_dtype(inputs.dtype) == layer.compute_dtype
         and mask_of(inputs) is None
     )
 
 
 @functools.cache
-def _unknown(kind: type) -> list[tuple[str, Any]]:
-    """This Keras's other options, with their defaults."""
-    options = inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
-    return [(x.name, x.default) for x in options if x.default is not x.empty and x.name not in _KNOWN[kind]]
+def _unsupported_options(layer_type: type) -> list[tuple[str, object]]:
+    """Return the names and defaults of the layer's options, in this Keras, that its shortcut ignores."""
+    options = inspect.signature(layer_type.__init__).parameters.values()  # type: ignore[misc]
+    return [
+        (option.name, option.default)
+        for option in options
+        if option.default is not option.empty and option.name not in _SUPPORTED_OPTIONS[layer_type]
+    ]
 
 
-def _lean_prelu(layer: layers.PReLU, inputs: Any) -> Any:
-    """Its gradient needs one tensor of the input's size. That of Keras's form needs two."""
-    below = ops.relu(-inputs)
-    return (inputs + below) - ops.cast(layer.alpha, layer.compute_dtype) * below
+def _lean_prelu(layer: layers.PReLU, inputs: Tensor) -> Tensor:
+    """Compute PReLU in a form whose gradient keeps one tensor of the input's size. Keras's keeps two."""
+    negative_part = ops.relu(-inputs)
+    return (inputs + negative_part) - ops.cast(layer.alpha, layer.compute_dtype) * negative_part

@@ -2,11 +2,11 @@
 
 import difflib
 import functools
+import math
 import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import keras
 from keras import layers, ops, tree
@@ -44,25 +44,29 @@ class Parts:
 
 
 def split_model(backbone: keras.Model, split: int | str) -> Parts:
-    """Returns the PEF and the DDF, which share `backbone`'s weights.
+    """Return the PEF and the DDF, which share `backbone`'s weights.
 
     Args:
         backbone: A functional or Sequential model.
         split: A number of weight layers along the main path, or the name of the PEF's last layer.
     """
     graph = flatten(functional_graph(backbone))
-    ends = cut_at(graph, split)
-    early = graph.calls_behind(ends)
-    taken = set(early)
-    late = [call for call in graph.calls if call not in taken]
+    cut = cut_at(graph, split)
+    early = graph.calls_behind(cut)
+    in_pef = set(early)
+    late = [call for call in graph.calls if call not in in_pef]
     if not any(map(_is_weight_layer, early)):
         raise _wrong_split(split, "has no weight layer before it, so the detector would train nothing", graph)
     if not late:
         raise _wrong_split(split, "leaves no layer after it", graph)
 
-    needed = {value for call in late for value in call.inputs} | set(tree.flatten(graph.outputs))
-    known = [*graph.inputs, *(value for call in early for value in call.outputs)]
-    crossing = [ends[0], *(value for value in known if value in needed and value is not ends[0])]
+    needed_late = {value for call in late for value in call.inputs} | set(tree.flatten(graph.outputs))
+    made_early = [*graph.inputs, *(value for call in early for value in call.outputs)]
+    head_input = cut[0]
+    crossing = [
+        head_input,
+        *(value for value in made_early if value in needed_late and value is not head_input),
+    ]
     for value in crossing:
         if value.shape[:1] != (None,):
             raise InputError(
@@ -77,7 +81,7 @@ def split_model(backbone: keras.Model, split: int | str) -> Parts:
 
 
 def cut_at(graph: Graph, split: int | str) -> list[Value]:
-    """The outputs of the PEF's last layer."""
+    """Return the outputs of the PEF's last layer."""
     if isinstance(split, str):
         return _outputs_named(graph, split)
     cuts = _cuts_by_count(graph)
@@ -87,24 +91,32 @@ def cut_at(graph: Graph, split: int | str) -> list[Value]:
 
 
 def head_of(detector: keras.Model, pef: Part) -> Part:
-    """The calls that `DBTModel.detector_model` adds to this PEF, or to a copy of it."""
-    graph, count = flatten(functional_graph(detector)), len(pef.graph.calls)
-    return Part(Graph(graph.calls[count - 1].outputs[:1], graph.calls[count:], graph.outputs), name="head")
+    """Return the part of a `DBTModel.detector_model` that follows `pef`, which is its PEF or a copy of it."""
+    graph = flatten(functional_graph(detector))
+    pef_calls = len(pef.graph.calls)
+    head_inputs = graph.calls[pef_calls - 1].outputs[:1]
+    return Part(Graph(head_inputs, graph.calls[pef_calls:], graph.outputs), name="head")
 
 
 def early_splits(graph: Graph, most: int) -> list[int] | list[str]:
-    """Evenly spaced places in the first half of a network: its blocks' ends, if they are named so."""
-    blocks = [name for path in graph.named if re.fullmatch(r"block\d+", name := path.rpartition("/")[2])]
-    places: Any = blocks or range(1, len(_cuts_by_count(graph)) + 1)
-    half = places[: max(1, len(places) // 2)]
-    return list(half[:: -(-len(half) // most)])
+    """Return up to `most` evenly spaced values of `split` in the first half of a network.
+
+    They are the layers named `block1`, `block2` and so on if there are any, and otherwise layer counts.
+    """
+    layer_names = [path.rpartition("/")[2] for path in graph.named]
+    blocks = [name for name in layer_names if re.fullmatch(r"block\d+", name)]
+    splits: list[int] | list[str] = blocks or list(range(1, len(_cuts_by_count(graph)) + 1))
+    first_half = splits[: max(1, len(splits) // 2)]
+    stride = math.ceil(len(first_half) / most)
+    return first_half[::stride]
 
 
 def functional_graph(backbone: keras.Model) -> keras.Model:
-    """The functional model behind `backbone`. One without is refused, with the way out."""
+    """Return the functional model behind `backbone`. If it has none, raise an error that says what to do."""
     if not isinstance(backbone, keras.Model):
         raise TypeError(f"`backbone` must be a keras.Model. Received: backbone={backbone!r}")
-    if (functional := functional_of(backbone)) is not None:
+    functional = functional_of(backbone)
+    if functional is not None:
         return functional
     if type(backbone) is keras.Sequential:
         raise InputError(f"backbone {backbone.name!r} has no input shape. Start it with keras.Input(shape)")
@@ -116,7 +128,10 @@ def functional_graph(backbone: keras.Model) -> keras.Model:
 
 @functools.cache
 def _follower_types() -> tuple[type, ...]:
-    """With the same functions written as `keras.ops` or `+`, whose classes only a graph reveals."""
+    """Return `_FOLLOWERS`, and the operation classes behind `_FOLLOWER_OPS` and `+`.
+
+    Keras does not export those classes, so they are read from a small graph.
+    """
     x = keras.KerasTensor((None, 1), name="probe")
     graph = keras.Function(x, [x + x, *(function(x) for function in _FOLLOWER_OPS)], name="probe")
     return (*_FOLLOWERS, *map(type, graph.operations))
@@ -127,23 +142,29 @@ def _is_follower(call: Call) -> bool:
 
 
 def _is_weight_layer(call: Call) -> bool:
-    """Convolution, dense, recurrent, embedding and attention layers: whatever has a weight matrix."""
-    return not _is_follower(call) and any(w.ndim >= 2 for w in getattr(call.operation, "weights", ()))
+    """Return whether the call has a weight matrix, as convolution, dense and recurrent layers do."""
+    return not _is_follower(call) and bool(call.kernels)
 
 
 def _main_path(graph: Graph) -> list[Call]:
-    """The route from input to output through the most weight layers, so never a shortcut."""
-    maker = {value: call for call in graph.calls for value in call.outputs}
-    depth = dict.fromkeys(graph.inputs, 0)
+    """Return the route from input to output through the most weight layers, so no skip connection."""
+    producer = {value: call for call in graph.calls for value in call.outputs}
+    depth = dict.fromkeys(graph.inputs, 0)  # the number of weight layers on the way to each value
+
+    def main_input(call: Call) -> Value:
+        # The shape counts first: a squeeze-and-excitation gate is deeper than the tensor that it scales.
+        return max(call.inputs, key=lambda value: (value.shape == call.outputs[0].shape, depth[value]))
+
     previous: dict[Call, Call | None] = {}
     for call in graph.calls:
-        # A squeeze-and-excitation gate is deeper than what it scales, but has another shape.
-        ranked = [((x.shape == call.outputs[0].shape, depth[x]), x) for x in call.inputs]
-        _, source = max(ranked, key=lambda entry: entry[0])
-        previous[call] = maker.get(source)
-        depth.update(dict.fromkeys(call.outputs, depth[source] + _is_weight_layer(call)))
+        source = main_input(call)
+        previous[call] = producer.get(source)
+        for value in call.outputs:
+            depth[value] = depth[source] + int(_is_weight_layer(call))
+
+    deepest_output = max(tree.flatten(graph.outputs), key=lambda value: depth[value])
     path = []
-    step = maker.get(max(tree.flatten(graph.outputs), key=depth.__getitem__))
+    step = producer.get(deepest_output)
     while step is not None:
         path.append(step)
         step = previous[step]
@@ -151,7 +172,7 @@ def _main_path(graph: Graph) -> list[Call]:
 
 
 def _cuts_by_count(graph: Graph) -> list[Call]:
-    """The PEF's last call for split = 1, 2, and so on."""
+    """Return the PEF's last call for split = 1, 2, and so on."""
     path = _main_path(graph)
     uses = Counter(value for call in graph.calls for value in set(call.inputs))
     starts = [position for position, call in enumerate(path) if _is_weight_layer(call)]
@@ -159,7 +180,7 @@ def _cuts_by_count(graph: Graph) -> list[Call]:
     for start, stop in pairwise(starts):
         end = path[start]
         for before, call in pairwise(path[start:stop]):
-            # A fork opens the next block, whose own first normalisation is not ours.
+            # A fork opens the next block, and a normalisation after it belongs to that block.
             if uses[before.outputs[0]] > 1:
                 break
             if _is_follower(call):
@@ -171,6 +192,7 @@ def _cuts_by_count(graph: Graph) -> list[Call]:
 
 
 def _outputs_named(graph: Graph, name: str) -> list[Value]:
+    """Return the outputs of a layer, given its full name or, in a nested model, the end of that name."""
     matches = [name] if name in graph.named else [x for x in graph.named if x.endswith(f"/{name}")]
     if len(matches) > 1:
         raise InputError(f"split={name!r} is ambiguous. Use one of: {', '.join(matches)}")
@@ -182,19 +204,23 @@ def _outputs_named(graph: Graph, name: str) -> list[Value]:
 
 
 def _wrong_split(split: object, problem: str, graph: Graph) -> InputError:
-    parts = [f"split={split!r} {problem}"]
-    if closed := [call for call in graph.calls if _hides_weight_layers(call)]:
-        name, kind = closed[0].name, type(closed[0].operation).__name__
-        parts.append(f"The layer {name!r} ({kind}) has no graph, so it cannot be cut within. {_IN_PARTS}")
+    """Return an error that states the problem with `split`, and lists the valid counts."""
+    sentences = [f"split={split!r} {problem}"]
+    opaque = next(filter(_hides_weight_layers, graph.calls), None)
+    if opaque is not None:
+        kind = type(opaque.operation).__name__
+        sentences.append(
+            f"The layer {opaque.name!r} ({kind}) has no graph, so it cannot be cut within. {_IN_PARTS}"
+        )
     valid = ", ".join(f"{count} ({call.name})" for count, call in enumerate(_cuts_by_count(graph), start=1))
-    parts.append(
-        f"Valid counts, and the layers they end at: {valid}"
-        if valid
-        else "It has fewer than two weight layers in a row"
-    )
-    return InputError(". ".join(parts))
+    if valid:
+        sentences.append(f"Valid counts, and the layers they end at: {valid}")
+    else:
+        sentences.append("It has fewer than two weight layers in a row")
+    return InputError(". ".join(sentences))
 
 
 def _hides_weight_layers(call: Call) -> bool:
-    stock = type(call.operation).__module__.startswith("keras.src.layers")
-    return not stock and sum(w.ndim >= 2 for w in getattr(call.operation, "weights", ())) > 1
+    """Return whether the call is to a custom layer with several weight matrices."""
+    is_stock = type(call.operation).__module__.startswith("keras.src.layers")
+    return not is_stock and len(call.kernels) > 1

@@ -11,19 +11,24 @@ _ROLES = ("chief", "worker")
 
 
 def place() -> Shard:
-    """Host 0 is the chief."""
-    if not (text := os.environ.get("TF_CONFIG", "").strip()):
+    """Return this host's number and the number of hosts. Host 0 is the chief."""
+    text = os.environ.get("TF_CONFIG", "").strip()
+    if not text:
         return WHOLE
     try:
-        if not (config := json.loads(text)):
+        config = json.loads(text)
+        if not config:
             return WHOLE
         cluster, task = config["cluster"], config["task"]
-        if others := sorted(set(cluster) - set(_ROLES)):
-            raise ValueError(f"it has the role {others[0]}, but only chief and worker are used")
+        unknown_roles = sorted(set(cluster) - set(_ROLES))
+        if unknown_roles:
+            raise ValueError(f"it has the role {unknown_roles[0]}, but only chief and worker are used")
         hosts = [(role, index) for role in _ROLES for index in range(len(cluster.get(role, [])))]
-        if not all(isinstance(x, list) and all(":" in address for address in x) for x in cluster.values()):
-            raise ValueError("each role needs a list of host:port")
-        if (own := (task["type"], int(task["index"]))) not in hosts:
+        for addresses in cluster.values():
+            if not isinstance(addresses, list) or not all(":" in address for address in addresses):
+                raise ValueError("each role needs a list of host:port")
+        own = task["type"], int(task["index"])
+        if own not in hosts:
             raise ValueError("its task is not in its cluster")
     except (KeyError, TypeError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error

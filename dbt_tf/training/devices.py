@@ -26,17 +26,19 @@ _LOST_HOST = (
 
 @dataclass(frozen=True)
 class Devices:
+    """The strategy that mirrors a run, and this host's number among the hosts."""
+
     strategy: tf.distribute.Strategy
     shard: Shard = WHOLE
 
     @classmethod
     def local(cls) -> Devices:
-        """All visible GPUs, which `CUDA_VISIBLE_DEVICES` chooses, or else the CPU."""
+        """Return all visible GPUs, which `CUDA_VISIBLE_DEVICES` chooses, or else the CPU."""
         return cls(mirrored("GPU", gpus()) if gpus() else tf.distribute.get_strategy())
 
     @classmethod
     def joined(cls, shard: Shard) -> Devices:
-        """Those of all hosts. TensorFlow must not have run any operation yet."""
+        """Join the other hosts, and return the devices of all. TensorFlow must not have run anything yet."""
         say(f"host {shard.number} of {shard.hosts}: waiting for the others")
         try:
             return cls(tf.distribute.MultiWorkerMirroredStrategy(), shard)
@@ -56,22 +58,26 @@ class Devices:
         return self.shard.number == 0
 
     def from_each_host(self, value: int) -> list[int]:
-        """Every host must call this, and waits for all."""
+        """Return every host's `value`, in the hosts' order. All hosts must call this; it waits for them."""
         if self.shard.hosts == 1:
             return [value]
+        # Each host fills its own entry of a vector, and the vectors of all replicas are summed.
         own = np.eye(self.shard.hosts, dtype=np.int64)[self.shard.number] * value
         values = self.strategy.experimental_distribute_values_from_function(lambda _: tf.constant(own))
         total = self.strategy.reduce("SUM", values, axis=None).numpy()
-        return (total // (self.replicas // self.shard.hosts)).tolist()
+        replicas_per_host = self.replicas // self.shard.hosts
+        return (total // replicas_per_host).tolist()
 
     def require_same(self, what: str, value: object, advice: str) -> None:
-        found = self.from_each_host(int(digest(repr(value))[:12], 16))
-        if odd := [host for host, mark in enumerate(found) if mark != found[0]]:
-            raise InputError(f"hosts 0 and {odd[0]} differ in their {what}. {advice}")
+        """Raise an error unless `value` has the same `repr` on every host. All hosts must call this."""
+        hashes = self.from_each_host(int(digest(repr(value))[:12], 16))
+        for host, host_hash in enumerate(hashes):
+            if host_hash != hashes[0]:
+                raise InputError(f"hosts 0 and {host} differ in their {what}. {advice}")
 
     @contextmanager
     def failures(self) -> Iterator[None]:
-        """Gives one line for what is no bug: too little memory, or a host that has gone."""
+        """Turn failures that are not bugs, too little memory or a lost host, into a one-line `InputError`."""
         try:
             yield
         except tf.errors.ResourceExhaustedError as error:
@@ -89,15 +95,20 @@ class Devices:
 
 
 def gpus() -> int:
+    """Return the number of visible GPUs."""
     return len(tf.config.get_visible_devices("GPU"))
 
 
 @functools.cache
 def mirrored(kind: str, count: int, /) -> tf.distribute.Strategy:
-    """Made once: a second strategy would reuse the first's keys for its sums, and fail on another model."""
+    """Return the strategy that mirrors over the first `count` devices of a `kind`, such as "GPU".
+
+    It is cached: a second strategy would reuse the first's keys for its sums, and fail on another model.
+    """
     return tf.distribute.MirroredStrategy([f"{kind}:{number}" for number in range(count)])
 
 
 def _first_line(error: Exception) -> str:
+    """Return the line of TensorFlow's long message that says "OOM", or else its first line."""
     lines = str(getattr(error, "message", error)).splitlines()
     return next((line for line in lines if "OOM" in line), lines[0] if lines else "").strip()[:200]

@@ -4,7 +4,8 @@ Keras does both before that sum. Its clipping then depends on the number of GPUs
 miss an overflow on any replica but the first.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 import keras
 import tensorflow as tf
@@ -12,77 +13,89 @@ import tensorflow as tf
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.utils.keras_internals import SeesSummedGradients
 
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices  # the latter for sampled rows of a weight
+
 _FIRST_SCALE = 2.0**15
 _STEPS_TO_GROW = 2000
 
 
 class ScalingOptimizer(SeesSummedGradients):
-    """In float16, a step whose gradient overflows adds no gradient, and halves the loss's scale."""
+    """An optimiser with gradient clipping and, in float16, dynamic loss scaling.
 
-    def __init__(self, recipe: Recipe, learning_rate: Any, **options: Any) -> None:
+    A step whose gradient overflows adds no gradient, and halves the loss's scale. The scale doubles after
+    `_STEPS_TO_GROW` steps in a row without an overflow, which `calm_steps` counts.
+    """
+
+    def __init__(
+        self, recipe: Recipe, learning_rate: keras.optimizers.schedules.LearningRateSchedule, **options: Any
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **options)
         self.recipe = recipe
         self.slots: dict[str, list[keras.Variable]] = {}  # the state that is kept for each weight, by name
-        starts = {"loss_scale": _FIRST_SCALE, "calm_steps": 0.0, "overflows": 0.0}
+        starts = {}
+        if recipe.precision == "mixed_float16":
+            starts = {"loss_scale": _FIRST_SCALE, "calm_steps": 0.0, "overflows": 0.0}
         self.scaling = {
             name: self.add_variable((), keras.initializers.Constant(start), "float32", "only_first_replica")
             for name, start in starts.items()
-            if recipe.precision == "mixed_float16"
         }
 
     def readings(self) -> dict[str, float]:
-        """What is worth logging."""
+        """Return the values to log: the learning rate and, in float16, the loss's scale and the overflows."""
         scaling = {name: float(x.numpy()) for name, x in self.scaling.items() if name != "calm_steps"}
         return {"learning_rate": float(self.learning_rate), **scaling}
 
-    def scale_loss(self, loss: Any) -> Any:
+    def scale_loss(self, loss: tf.Tensor) -> tf.Tensor:
         return loss * self.scaling["loss_scale"] if self.scaling else loss
 
-    def after_sum(self, gradients: list[Any]) -> list[Any]:
-        gradients = list(map(_without_repeats, gradients))
+    def after_sum(self, gradients: list[Gradient]) -> list[Gradient]:
+        gradients = list(map(_sum_repeated_rows, gradients))
         if self.scaling:
-            gradients = self._unscaled(gradients)
+            gradients = self._unscale(gradients)
         if self.recipe.clip_norm:
             gradients, _ = tf.clip_by_global_norm(gradients, self.recipe.clip_norm)
         return gradients
 
-    def _unscaled(self, gradients: list[Any]) -> list[Any]:
-        scale, calm, overflows = (tf.identity(variable) for variable in self.scaling.values())
+    def _unscale(self, gradients: list[Gradient]) -> list[Gradient]:
+        """Return the gradients divided by the loss's scale, or zeros if any overflowed. Update the scale."""
+        scale = tf.identity(self.scaling["loss_scale"])
+        calm_steps = tf.identity(self.scaling["calm_steps"])
+        overflows = tf.identity(self.scaling["overflows"])
         finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
-        calm = tf.where(finite, calm + 1, 0.0)
-        factor = tf.where(finite, tf.where(calm == _STEPS_TO_GROW, 2.0, 1.0), 0.5)
+        calm_steps = tf.where(finite, calm_steps + 1, 0.0)
+        factor = tf.where(finite, tf.where(calm_steps == _STEPS_TO_GROW, 2.0, 1.0), 0.5)
         self.scaling["loss_scale"].assign(tf.maximum(factor * scale, 1.0))
-        self.scaling["calm_steps"].assign(calm % _STEPS_TO_GROW)
+        self.scaling["calm_steps"].assign(calm_steps % _STEPS_TO_GROW)
         self.scaling["overflows"].assign(overflows + tf.cast(~finite, tf.float32))
-        return [_mapped(gradient, lambda x: tf.where(finite, x / scale, 0.0)) for gradient in gradients]
+        return [_map_values(gradient, lambda x: tf.where(finite, x / scale, 0.0)) for gradient in gradients]
 
 
-def added(first: Any, second: Any) -> Any:
-    """The sum of two gradients of one weight."""
+def add_gradients(first: Gradient | None, second: Gradient) -> Gradient | None:
+    """Return the sum of two gradients of one weight, or None for a weight that has no gradient."""
+    if first is None:
+        return None
     if not isinstance(first, tf.IndexedSlices):
-        return None if first is None else first + second
-    values, indices = (
-        tf.concat([first.values, second.values], 0),
-        tf.concat([first.indices, second.indices], 0),
-    )
-    return _without_repeats(tf.IndexedSlices(values, indices, first.dense_shape))
+        return first + second
+    values = tf.concat([first.values, second.values], 0)
+    indices = tf.concat([first.indices, second.indices], 0)
+    return _sum_repeated_rows(tf.IndexedSlices(values, indices, first.dense_shape))
 
 
-def placed(gradient: Any) -> Any:
-    """A traced function's argument has no device, which hosts need in order to sum it."""
-    return None if gradient is None else _mapped(gradient, tf.identity)
+def place_on_device(gradient: Gradient | None) -> Gradient | None:
+    """Copy a gradient to this replica's device. A traced argument has none, and hosts need one to sum it."""
+    return None if gradient is None else _map_values(gradient, tf.identity)
 
 
-def _without_repeats(gradient: Any) -> Any:
-    """Replicas' gradients of sampled rows arrive side by side, not summed."""
+def _sum_repeated_rows(gradient: Gradient) -> Gradient:
+    """Sum the slices that have the same index. The replicas' sparse gradients arrive merely concatenated."""
     if not isinstance(gradient, tf.IndexedSlices):
         return gradient
-    indices, places = tf.unique(gradient.indices)
-    values = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(indices))
+    indices, segments = tf.unique(gradient.indices)
+    values = tf.math.unsorted_segment_sum(gradient.values, segments, tf.size(indices))
     return tf.IndexedSlices(values, indices, gradient.dense_shape)
 
 
-def _mapped(gradient: Any, function: Any) -> Any:
+def _map_values(gradient: Gradient, function: Callable[[tf.Tensor], tf.Tensor]) -> Gradient:
     if isinstance(gradient, tf.IndexedSlices):
         return tf.IndexedSlices(function(gradient.values), gradient.indices, gradient.dense_shape)
     return function(gradient)

@@ -6,18 +6,21 @@ from itertools import pairwise
 from dbt_tf.runs.checkpoints import diverged
 
 _COLLAPSE_FACTOR = 5
-_LEAST_HITS = 50  # fewer, and a peak may be luck
+_MIN_HITS = 50  # fewer, and a peak may be luck
 _OVERFLOWS_AT_FIRST = 15
 
 
 def require_finite(loss: float, step: int) -> None:
-    """Stops a run that has diverged, before it can replace a good checkpoint."""
+    """Stop a run that has diverged, before it can replace a good checkpoint."""
     if not math.isfinite(loss):
         raise diverged(f"the loss is {loss}", step)
 
 
 def overflow_warnings(overflows: int, steps: int) -> list[str]:
-    """Finding the loss's scale costs a few steps at first, and then one in 2,000."""
+    """Return a warning if float16 overflowed too often.
+
+    Some overflows are normal: finding the loss's scale costs a few steps at first, and then one in 2,000.
+    """
     if overflows <= _OVERFLOWS_AT_FIRST + steps // 100:
         return []
     return [
@@ -27,10 +30,17 @@ def overflow_warnings(overflows: int, steps: int) -> list[str]:
 
 
 def collapse_warnings(accuracy: list[list[float]], batch_size: int) -> list[str]:
-    """Reads the [step, training accuracy] curve. A margin loss keeps falling as embeddings collapse."""
-    windows = [(value, (step - before) * batch_size) for (before, _), (step, value) in pairwise(accuracy)]
-    peak = max((value for value, rows in windows if value * rows >= _LEAST_HITS), default=0)
-    if (latest := accuracy[-1][1]) >= peak / _COLLAPSE_FACTOR:
+    """Return a warning if the training accuracy, given as [step, value] points, fell far below its peak.
+
+    The loss cannot show this, as a margin loss keeps falling while the embeddings collapse.
+    """
+    peak = 0.0
+    for (previous_step, _), (step, value) in pairwise(accuracy):
+        rows = (step - previous_step) * batch_size
+        if value * rows >= _MIN_HITS:
+            peak = max(peak, value)
+    _, latest = accuracy[-1]
+    if latest >= peak / _COLLAPSE_FACTOR:
         return []
     return [
         f"Training has collapsed: its accuracy fell from {peak:.1%} to {latest:.1%}. Try a lower "

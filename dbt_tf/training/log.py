@@ -11,16 +11,19 @@ from dbt_tf.utils.errors import InputError
 
 
 class Log:
-    """Without a `folder`, it writes no file."""
+    """Records values in `progress.curves`, and in TensorBoard's files if there is a `folder`."""
 
     def __init__(self, folder: Path | None, progress: Progress) -> None:
-        self.progress, self._folder = progress, folder
+        self.progress = progress
+        self._folder = folder
         with self._write_errors():
-            self._writer = (
-                tf.summary.create_file_writer(str(folder)) if folder else tf.summary.create_noop_writer()
-            )
+            if folder is None:
+                self._writer = tf.summary.create_noop_writer()
+            else:
+                self._writer = tf.summary.create_file_writer(str(folder))
 
     def add(self, values: dict[str, float]) -> None:
+        """Record the named values at the current step."""
         with self._write_errors(), self._writer.as_default(step=self.progress.step):
             for name, value in values.items():
                 self.progress.curves.setdefault(name, []).append([self.progress.step, value])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from keras import ops
 
 from dbt_tf.recipes.recipe import Recipe
-from dbt_tf.training.gradients import ScalingOptimizer
+from dbt_tf.training.gradients import Gradient, ScalingOptimizer
 from dbt_tf.utils.keras_internals import slot_index
 
 
@@ -31,25 +31,31 @@ class Momentum(ScalingOptimizer):
         super().build(variables)
         self.slots["velocity"] = self.add_optimizer_variables(variables, "velocity")
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    def update_step(self, gradient: Gradient, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         velocity = self.slots["velocity"][slot_index(self, variable)].value
         rate = ops.cast(learning_rate, variable.dtype)
         if not isinstance(gradient, tf.IndexedSlices):
             self._update(gradient, variable, velocity, rate)
             return
         # As in Partial FC, a class that was not sampled keeps its weight and its velocity.
-        weights, velocities = _Rows(variable, gradient.indices), _Rows(velocity, gradient.indices)
+        weights = _Rows(variable, gradient.indices)
+        velocities = _Rows(velocity, gradient.indices)
         self._update(gradient.values, weights, velocities, rate)
         weights.write_back()
         velocities.write_back()
 
-    def _update(self, gradient: Any, weight: Any, velocity: Any, rate: Any) -> None:
+    def _update(
+        self, gradient: tf.Tensor, weight: tf.Variable | _Rows, velocity: tf.Variable | _Rows, rate: tf.Tensor
+    ) -> None:
         recipe = self.recipe
         if recipe.decay_form == "l2":
             penalty = recipe.weight_decay * weight.value()
         else:
             weight.assign_sub(_shrinkage(recipe, rate) * weight.value())
-            gradient, penalty, rate = rate * gradient, 0.0, 1.0
+            penalty = 0.0
+            # The rate goes into the velocity, so it must not be applied again below.
+            gradient = rate * gradient
+            rate = 1.0
         # No sum of three: TensorFlow would add its terms in an order that depends on thread timing.
         velocity.assign(recipe.momentum * velocity.value() + penalty)
         velocity.assign_add(gradient)
@@ -62,11 +68,13 @@ class Momentum(ScalingOptimizer):
 class Adam(ScalingOptimizer, keras.optimizers.Adam):
     """Adam with an L2 penalty in the gradient, or with a decoupled decay, AdamW."""
 
-    def add_optimizer_variables(self, *args: Any, **kwargs: Any) -> Any:
-        self.slots["mean"], self.slots["square"] = moments = super().add_optimizer_variables(*args, **kwargs)
+    def add_optimizer_variables(self, *args: Any, **kwargs: Any) -> tuple[list[keras.Variable], ...]:
+        """Create Adam's two moments, and list them in `slots` for checkpoints."""
+        moments = super().add_optimizer_variables(*args, **kwargs)
+        self.slots["mean"], self.slots["square"] = moments
         return moments
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    def update_step(self, gradient: Gradient, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         gradient = ops.convert_to_tensor(gradient, sparse=False)
         if self.recipe.decay_form == "l2":
             gradient += self.recipe.weight_decay * variable
@@ -76,42 +84,46 @@ class Adam(ScalingOptimizer, keras.optimizers.Adam):
 
 
 class StepDecay(keras.optimizers.schedules.LearningRateSchedule):
-    """Warms up, then falls to a tenth after each number of steps in `decay_at`."""
+    """A learning rate that warms up, then falls to a tenth after each number of steps in `decay_at`."""
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
 
-    def __call__(self, steps_done: Any) -> Any:
+    def __call__(self, steps_done: tf.Tensor) -> tf.Tensor:
         recipe = self.recipe
         drops = sum(ops.cast(steps_done >= step, "float32") for step in recipe.decay_at)
         if recipe.warmup == "tenth":
-            warmth = ops.where(steps_done < recipe.warmup_steps, 0.1, 1.0)
+            warmup_factor = ops.where(steps_done < recipe.warmup_steps, 0.1, 1.0)
         else:
-            warmth = ops.minimum(ops.cast(steps_done + 1, "float32") / max(recipe.warmup_steps, 1), 1.0)
-        return recipe.learning_rate * warmth * 0.1**drops
+            warmup_factor = ops.minimum(
+                ops.cast(steps_done + 1, "float32") / max(recipe.warmup_steps, 1), 1.0
+            )
+        return recipe.learning_rate * warmup_factor * 0.1**drops
 
 
-def _shrinkage(recipe: Recipe, rate: Any) -> Any:
-    """The share of each weight that a decoupled decay takes away in one step."""
+def _shrinkage(recipe: Recipe, rate: tf.Tensor) -> tf.Tensor | float:
+    """Return the share of each weight that a decoupled decay takes away in one step."""
     return recipe.weight_decay * (rate if recipe.decay_form == "decoupled" else 1.0)
 
 
 class _Rows:
     """Some distinct rows of a variable, which can be updated like a whole one."""
 
-    def __init__(self, variable: Any, indices: Any) -> None:
-        self._variable, self._indices, self._rows = variable, indices, tf.gather(variable, indices)
+    def __init__(self, variable: tf.Variable, indices: tf.Tensor) -> None:
+        self._variable = variable
+        self._indices = indices
+        self._rows = tf.gather(variable, indices)
 
-    def value(self) -> Any:
+    def value(self) -> tf.Tensor:
         return self._rows
 
-    def assign(self, rows: Any) -> None:
+    def assign(self, rows: tf.Tensor) -> None:
         self._rows = rows
 
-    def assign_add(self, rows: Any) -> None:
+    def assign_add(self, rows: tf.Tensor) -> None:
         self._rows += rows
 
-    def assign_sub(self, rows: Any) -> None:
+    def assign_sub(self, rows: tf.Tensor) -> None:
         self._rows -= rows
 
     def write_back(self) -> None:

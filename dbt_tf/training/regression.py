@@ -3,30 +3,44 @@
 import warnings
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from dbt_tf.utils.progress import say
 
-_LOOSENESS = 1000  # scikit-learn's C, for standardised features of unit total variance
+_INVERSE_REGULARISATION = 1000
 _MOST_ITERATIONS = 1000
 
 
 def regression(
-    features: np.ndarray, labels: np.ndarray, balance: bool, looseness: float = _LOOSENESS
-) -> tuple[np.ndarray, float]:
-    """A kernel with the bias as its last row, and the training accuracy. Two classes get one column."""
-    mean, deviation = features.mean(axis=0), features.std(axis=0)
+    features: NDArray[np.floating],
+    labels: NDArray[np.integer | np.bool_],
+    balance: bool,
+    inverse_regularisation: float = _INVERSE_REGULARISATION,
+) -> tuple[NDArray[np.floating], float]:
+    """Fit a logistic regression, and return its weights and its training accuracy.
+
+    The weights are a kernel for the raw features, with the bias as a last row. Two classes get one column.
+
+    Args:
+        balance: Weight the rows so that all classes count alike.
+        inverse_regularisation: scikit-learn's `C`, for standardised features whose variances sum to 1.
+    """
+    mean = features.mean(axis=0)
+    deviation = features.std(axis=0)
     deviation += 0.01 * deviation.mean() + 1e-6  # a dead feature must not be blown up
     features = (features - mean) / deviation
-    fitted = LogisticRegression(
-        C=looseness / features.shape[1],
+    model = LogisticRegression(
+        C=inverse_regularisation / features.shape[1],
         class_weight="balanced" if balance else None,
         max_iter=_MOST_ITERATIONS,
     )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted.fit(features, labels)
-    if fitted.n_iter_.max() >= _MOST_ITERATIONS:
+        model.fit(features, labels)
+    if model.n_iter_.max() >= _MOST_ITERATIONS:
         say(f"warning: a linear head had not converged after {_MOST_ITERATIONS:,} iterations")
-    kernel = (fitted.coef_ / deviation).T
-    return np.vstack([kernel, fitted.intercept_ - mean @ kernel]), float(fitted.score(features, labels))
+    # Fold the standardisation into the weights.
+    kernel = (model.coef_ / deviation).T
+    bias = model.intercept_ - mean @ kernel
+    return np.vstack([kernel, bias]), float(model.score(features, labels))

@@ -1,41 +1,46 @@
 """One training step on all replicas, in one pass or with gradients accumulated over several."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.modeling.tf.steps import logs_of
-from dbt_tf.training.gradients import added, placed
+from dbt_tf.modeling.steps import Logs
+from dbt_tf.modeling.tf_steps import logs_of
+from dbt_tf.training.gradients import Gradient, add_gradients, place_on_device
+from dbt_tf.utils.keras_internals import NestedTensors
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def step_function(
     model: DBTModel, strategy: tf.distribute.Strategy, passes: int
-) -> Callable[[Iterator[Any]], dict[str, Any]]:
-    """The function takes `passes` batches from an iterator, and returns the logs."""
+) -> Callable[[Iterator[NestedTensors]], Logs]:
+    """Return a function that takes one step on an iterator's next `passes` batches, and gives the logs."""
 
-    def traced(function: Callable[..., Any]) -> Any:
+    def on_all_replicas(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
         return tf.function(lambda *args: strategy.run(function, args), autograph=False)
 
     if passes == 1:
-        train_step = traced(model.train_step)
+        train_step = on_all_replicas(model.train_step)
         return lambda batches: train_step(next(batches))
 
-    @traced
-    def gradients(batch: Any) -> list[Any]:
+    @on_all_replicas
+    def gradients(batch: NestedTensors) -> list[Gradient]:
         return model._gradients(batch, share=1 / passes)  # noqa: SLF001  (ours, but not for users)
 
-    @traced
-    def add(total: list[Any], more: list[Any]) -> list[Any]:
-        return list(map(added, total, more))
+    @on_all_replicas
+    def add(total: list[Gradient], more: list[Gradient]) -> list[Gradient]:
+        return list(map(add_gradients, total, more))
 
-    @traced
-    def apply(total: list[Any]) -> dict[str, Any]:
-        model.optimizer.apply(list(map(placed, total)), model.trainable_weights)
+    @on_all_replicas
+    def apply(total: list[Gradient]) -> Logs:
+        model.optimizer.apply(list(map(place_on_device, total)), model.trainable_weights)
         return logs_of(model)
 
-    def step(batches: Iterator[Any]) -> dict[str, Any]:
+    def step(batches: Iterator[NestedTensors]) -> Logs:
         # A call for each pass: within one graph, they could run side by side and save no memory.
         total = gradients(next(batches))
         for _ in range(passes - 1):

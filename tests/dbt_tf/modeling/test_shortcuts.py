@@ -6,7 +6,7 @@ from keras import layers
 
 from dbt_tf.modeling import shortcuts
 from dbt_tf.modeling.graph import Part, flatten
-from dbt_tf.modeling.tf.fused import fused_batch_norm
+from dbt_tf.modeling.tf_batch_norm import fused_batch_norm
 
 
 def twins(frozen_call=False, **options):
@@ -65,7 +65,7 @@ def test_an_option_that_a_later_keras_adds_is_left_to_keras_unless_it_is_at_its_
         self.ghost_rows = ghost_rows
 
     monkeypatch.setattr(layers.BatchNormalization, "__init__", with_ghosts)
-    monkeypatch.setattr(shortcuts, "_unknown", shortcuts._unknown.__wrapped__)
+    monkeypatch.setattr(shortcuts, "_unsupported_options", shortcuts._unsupported_options.__wrapped__)
     found = [shortcuts.shortcut(layers.BatchNormalization(ghost_rows=n), tf.ones([2] * 4)) for n in (0, 8)]
     assert found == [fused_batch_norm, None]
 

@@ -1,1 +1,0 @@
-"""What only TensorFlow has: replicas and fused kernels."""
