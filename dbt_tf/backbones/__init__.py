@@ -1,7 +1,7 @@
 """The paper's networks and pretrained transformers, as plain functional Keras models."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from typing import Any
 
@@ -45,18 +45,19 @@ _EMBEDDERS: dict[str, Callable[..., keras.Model]] = {
 
 
 def names() -> list[str]:
-    """The names that `build` takes."""
+    """Return the names that `build` takes."""
     return [*_CLASSIFIERS, *_EMBEDDERS]
 
 
 def embeds(name: str) -> bool:
+    """Return whether the named network ends in an embedding, as those for faces do, rather than in logits."""
     return name in _EMBEDDERS
 
 
 def build(
     name: str, input_shape: tuple[int | None, ...], classes: int | None = None, **options: Any
 ) -> keras.Model:
-    """Builds one of the paper's networks with fresh weights, or a pretrained one.
+    """Build one of the paper's networks with fresh weights, or a pretrained one.
 
     The paper's do not rescale their inputs. A pretrained one holds its own preprocessing: it takes RGB from 0
     to 255, or samples from -1 to 1 at 16 kHz.
@@ -76,8 +77,7 @@ def build(
     if name not in names() and is_hub(name):
         from dbt_tf.backbones import hub
 
-        if unknown := options.keys() - {"revision"}:
-            raise InputError(f"backbone {name!r} takes no {', '.join(unknown)}")
+        _refuse_unknown_options(name, options, known=["revision"])
         base = hub.features(hub.open_checkpoint(name, **options), input_shape)
         return base if classes is None else with_classes(base, classes)
     if name not in names():
@@ -90,10 +90,15 @@ def build(
             f"Classifiers: {', '.join(_CLASSIFIERS)}"
         )
     make = _EMBEDDERS[name] if classes is None else partial(_CLASSIFIERS[name], classes=classes)
-    if unknown := options.keys() - inspect.signature(make).parameters.keys():
-        raise InputError(f"backbone {name!r} takes no {', '.join(unknown)}")
+    _refuse_unknown_options(name, options, known=inspect.signature(make).parameters)
     try:
         return make(name, input_shape, **options)
     except ValueError as error:  # from a layer whose input has become too small
         cause = " ".join(str(error).split())
         raise InputError(f"backbone {name!r} cannot take inputs of shape {input_shape}: {cause}") from error
+
+
+def _refuse_unknown_options(name: str, options: Iterable[str], known: Container[str]) -> None:
+    unknown = [option for option in options if option not in known]
+    if unknown:
+        raise InputError(f"backbone {name!r} takes no {', '.join(unknown)}")

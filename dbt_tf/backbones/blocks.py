@@ -4,13 +4,16 @@ from functools import partial
 from typing import Any
 
 import keras
-from keras import layers, ops
+from keras import KerasTensor, layers, ops
 
 from dbt_tf.utils.environment import has_gpu
+from dbt_tf.utils.keras_internals import Tensor
 
 
-def conv(x: Any, filters: int, size: int, name: str, stride: int = 1, groups: int = 1, **options: Any) -> Any:
-    """A convolution without bias, padded equally on all sides, which Keras's "same" is not at stride 2."""
+def conv(
+    x: KerasTensor, filters: int, size: int, name: str, stride: int = 1, groups: int = 1, **options: Any
+) -> KerasTensor:
+    """Apply a convolution without bias, padded equally on all sides, which "same" is not at stride 2."""
     if stride > 1 and size > 1:
         x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
     padding = "same" if stride == 1 else "valid"
@@ -22,21 +25,22 @@ def conv(x: Any, filters: int, size: int, name: str, stride: int = 1, groups: in
     return layer(x)
 
 
-def batch_norm(x: Any, name: str, **options: Any) -> Any:
-    """With Keras's momentum of 0.99, the statistics lag so far that short runs evaluate badly."""
-    return layers.BatchNormalization(**{"momentum": 0.9, "epsilon": 1e-5, **options}, name=name)(x)
+def batch_norm(x: KerasTensor, name: str, **options: Any) -> KerasTensor:
+    """Apply batch norm with a momentum of 0.9. At Keras's 0.99, the statistics of a short run lag too far."""
+    options = {"momentum": 0.9, "epsilon": 1e-5, **options}
+    return layers.BatchNormalization(name=name, **options)(x)
 
 
-def relu(x: Any, name: str) -> Any:
+def relu(x: KerasTensor, name: str) -> KerasTensor:
     return layers.ReLU(name=name)(x)
 
 
-def prelu(x: Any, name: str) -> Any:
+def prelu(x: KerasTensor, name: str) -> KerasTensor:
     return layers.PReLU(keras.initializers.Constant(0.25), shared_axes=[1, 2], name=name)(x)
 
 
-def _as_dense(inputs: Any, kernel: Any, groups: int, **options: Any) -> Any:
-    """A grouped convolution as a block-diagonal dense one, which a CPU trains many times faster."""
+def _as_dense(inputs: Tensor, kernel: Tensor, groups: int, **options: Any) -> Tensor:
+    """Compute a grouped convolution as a block-diagonal dense one, which a CPU trains many times faster."""
     _, _, inputs_per_group, filters = kernel.shape
     blocks = ops.repeat(ops.eye(groups, dtype=inputs.dtype), inputs_per_group, axis=0)
     mask = ops.repeat(blocks, filters // groups, axis=1)
@@ -44,9 +48,12 @@ def _as_dense(inputs: Any, kernel: Any, groups: int, **options: Any) -> Any:
 
 
 def with_classes(base: keras.Model, classes: int) -> keras.Model:
-    """Pools `base`'s output if it is a map or a sequence, and adds a dense layer of logits."""
+    """Return `base` with a dense layer of logits on top, after pooling if it gives a map or a sequence."""
     inputs = keras.Input(base.inputs[0].shape[1:])
     x = base(inputs)
-    if len(x.shape) > 2:
-        x = (layers.GlobalAveragePooling2D if len(x.shape) == 4 else layers.GlobalAveragePooling1D)()(x)
-    return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="class_logits")(x), name="network")
+    if len(x.shape) == 4:
+        x = layers.GlobalAveragePooling2D()(x)
+    elif len(x.shape) > 2:
+        x = layers.GlobalAveragePooling1D()(x)
+    logits = layers.Dense(classes, dtype="float32", name="class_logits")(x)
+    return keras.Model(inputs, logits, name="network")

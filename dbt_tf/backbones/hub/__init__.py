@@ -17,18 +17,22 @@ FAMILIES = {"dinov2": dinov2, "vit": vit, "whisper": whisper}  # by their config
 
 
 def open_checkpoint(name: str, revision: str = "") -> Checkpoint:
-    """`name` is `hf://OWNER/NAME`, or a folder of the same files."""
+    """Open the checkpoint `hf://OWNER/NAME`, or a folder of the same files."""
     return Checkpoint.open(name, revision, FAMILIES)
 
 
 def features(checkpoint: Checkpoint, input_shape: tuple[int | None, ...]) -> keras.Model:
-    """From RGB of 0 to 255, or samples from -1 to 1 at 16 kHz, to one vector for each row."""
-    with faults_of(checkpoint):
+    """Build the checkpoint's network, which gives one feature vector per row.
+
+    It takes RGB from 0 to 255, or samples from -1 to 1 at 16 kHz.
+    """
+    with as_input_errors(checkpoint):
         return FAMILIES[checkpoint.family](checkpoint, tuple(input_shape))
 
 
 @contextmanager
-def faults_of(checkpoint: Checkpoint) -> Iterator[None]:
+def as_input_errors(checkpoint: Checkpoint) -> Iterator[None]:
+    """Turn the errors that a wrong config or wrong weights cause into an `InputError` that names them."""
     try:
         yield
     except InputError:

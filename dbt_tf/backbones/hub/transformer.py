@@ -1,19 +1,27 @@
 """The pre-norm transformer block that all the families share. Each layer is made with its weights."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from keras import layers, ops
+from keras import KerasTensor, layers, ops
+from numpy.typing import NDArray
 
 from dbt_tf.backbones.hub.checkpoint import Checkpoint
 from dbt_tf.utils.errors import InputError
 
-_ACTIVATIONS = {"gelu": "gelu", "relu": "relu", "silu": "silu", "swish": "silu"}
+Activation = Callable[[KerasTensor], KerasTensor]
+
+_ACTIVATIONS = {
+    "gelu": "gelu",
+    "relu": "relu",
+    "silu": "silu",
+    "swish": "silu",
+}  # Keras's names for the hub's
 
 
-class Block(NamedTuple):
-    """A family's names for a block's weights. `scales` are DINOv2's factors for its two branches."""
+class BlockKeys(NamedTuple):
+    """A family's names for a block's weights. `scales` are DINOv2's LayerScale factors for each branch."""
 
     norms: tuple[str, str]
     attention: tuple[str, str, str, str]  # query, key, value and output
@@ -21,30 +29,33 @@ class Block(NamedTuple):
     scales: tuple[str, str] | None = None
 
 
-def loaded(layer: layers.Layer, x: Any, *weights: np.ndarray) -> Any:
+def apply_with_weights(layer: layers.Layer, x: KerasTensor, *weights: NDArray[np.floating]) -> KerasTensor:
+    """Call `layer` on `x`, which builds it, and then give it `weights`."""
     outputs = layer(x)
     layer.set_weights(weights)
     return outputs
 
 
-def dense(x: Any, checkpoint: Checkpoint, name: str, *keys: str) -> Any:
-    """Several keys give their outputs side by side."""
+def dense(x: KerasTensor, checkpoint: Checkpoint, name: str, *keys: str) -> KerasTensor:
+    """Apply the checkpoint's linear layers under `keys` as one dense layer that joins their outputs."""
     kernels = [checkpoint[f"{key}.weight"] for key in keys]
     biases = [
         checkpoint[f"{key}.bias"] if f"{key}.bias" in checkpoint else np.zeros(len(kernel))
         for key, kernel in zip(keys, kernels, strict=True)
     ]
     layer = layers.Dense(sum(map(len, kernels)), kernel_initializer="zeros", name=name)
-    return loaded(layer, x, np.concatenate(kernels).T, np.concatenate(biases))
+    return apply_with_weights(layer, x, np.concatenate(kernels).T, np.concatenate(biases))
 
 
-def norm(x: Any, checkpoint: Checkpoint, name: str, key: str) -> Any:
+def layer_norm(x: KerasTensor, checkpoint: Checkpoint, name: str, key: str) -> KerasTensor:
     layer = layers.LayerNormalization(epsilon=checkpoint.config.get("layer_norm_eps", 1e-5), name=name)
-    return loaded(layer, x, checkpoint[f"{key}.weight"], checkpoint[f"{key}.bias"])
+    return apply_with_weights(layer, x, checkpoint[f"{key}.weight"], checkpoint[f"{key}.bias"])
 
 
-def activation(checkpoint: Checkpoint, setting: str) -> Callable[[Any], Any]:
-    if (name := checkpoint.config.get(setting, "gelu")) not in _ACTIVATIONS:
+def activation(checkpoint: Checkpoint, setting: str) -> Activation:
+    """Return the activation that the checkpoint's config names under `setting`."""
+    name = checkpoint.config.get(setting, "gelu")
+    if name not in _ACTIVATIONS:
         raise InputError(
             f"{checkpoint.name}: its {setting} is {name}. Expected one of {', '.join(_ACTIVATIONS)}"
         )
@@ -52,29 +63,40 @@ def activation(checkpoint: Checkpoint, setting: str) -> Callable[[Any], Any]:
 
 
 def block(
-    x: Any, checkpoint: Checkpoint, number: int, prefix: str, keys: Block, heads: int, activate: Any
-) -> Any:
-    """Block `number`, from 1, whose weights' names start with `prefix`."""
-    name, width = f"block{number}", x.shape[-1]
+    x: KerasTensor,
+    checkpoint: Checkpoint,
+    number: int,
+    prefix: str,
+    keys: BlockKeys,
+    heads: int,
+    activate: Activation,
+) -> KerasTensor:
+    """Apply block `number`, counted from 1, whose weights' keys start with `prefix`."""
+    name = f"block{number}"
 
-    def scaled(y: Any, branch: int) -> Any:
+    def layer_scale(y: KerasTensor, branch: int) -> KerasTensor:
         if keys.scales is None:
             return y
         factors = checkpoint[prefix + keys.scales[branch]].tolist()
         return layers.Rescaling(factors, name=f"{name}_scale{branch + 1}")(y)
 
-    y = norm(x, checkpoint, f"{name}_norm1", prefix + keys.norms[0])
+    y = layer_norm(x, checkpoint, f"{name}_norm1", prefix + keys.norms[0])
     y = dense(y, checkpoint, f"{name}_qkv", *(prefix + key for key in keys.attention[:3]))
-    y = layers.Reshape((-1, 3 * heads, width // heads), name=f"{name}_heads")(y)
-    query, key, value = ops.split(ops.transpose(y, (0, 2, 1, 3)), 3, axis=1)
-    attention = ops.softmax(ops.matmul(query * (width // heads) ** -0.5, ops.transpose(key, (0, 1, 3, 2))))
-    y = layers.Reshape((-1, width), name=f"{name}_join")(
-        ops.transpose(ops.matmul(attention, value), (0, 2, 1, 3))
-    )
+    y = _attention(y, x.shape[-1], heads, name)
     y = dense(y, checkpoint, f"{name}_attention", prefix + keys.attention[3])
-    x = layers.Add(name=f"{name}_add")([scaled(y, 0), x])
+    x = layers.Add(name=f"{name}_add")([layer_scale(y, 0), x])
 
-    y = norm(x, checkpoint, f"{name}_norm2", prefix + keys.norms[1])
+    y = layer_norm(x, checkpoint, f"{name}_norm2", prefix + keys.norms[1])
     y = activate(dense(y, checkpoint, f"{name}_dense1", prefix + keys.feed_forward[0]))
     y = dense(y, checkpoint, f"{name}_dense2", prefix + keys.feed_forward[1])
-    return layers.Add(name=name)([scaled(y, 1), x])
+    return layers.Add(name=name)([layer_scale(y, 1), x])
+
+
+def _attention(qkv: KerasTensor, width: int, heads: int, name: str) -> KerasTensor:
+    """Apply multi-head attention to each token's concatenated query, key and value."""
+    head_width = width // heads
+    qkv = layers.Reshape((-1, 3 * heads, head_width), name=f"{name}_heads")(qkv)
+    query, key, value = ops.split(ops.transpose(qkv, (0, 2, 1, 3)), 3, axis=1)  # (batch, head, token, width)
+    weights = ops.softmax(ops.matmul(query * head_width**-0.5, ops.transpose(key, (0, 1, 3, 2))))
+    outputs = ops.transpose(ops.matmul(weights, value), (0, 2, 1, 3))
+    return layers.Reshape((-1, width), name=f"{name}_join")(outputs)

@@ -14,11 +14,17 @@ SOURCES = [
 
 
 def find_source(name: str) -> tuple[Source, str]:
-    """The first source that has the network, and its spelling there. An exact match comes before others.
+    """Return the first source that has the network `name`, and the name as that source spells it.
 
-    Letter case alone tells Keras's `ResNet50` from our `resnet50`.
+    An exact match comes first, since letter case alone tells Keras's `ResNet50` from our `resnet50`.
     """
-    sources = [resolve_name(entry)() for entry in SOURCES]
-    if not (found := [(source, spelled) for source in sources if (spelled := source.spelled(name))]):
+    sources: list[Source] = [resolve_name(entry)() for entry in SOURCES]
+    matches = []
+    for source in sources:
+        spelled = source.spelled(name)
+        if spelled:
+            matches.append((source, spelled))
+    if not matches:
         raise InputError(f"--backbone {name}: expected {'; or '.join(source.expected for source in sources)}")
-    return min(found, key=lambda entry: entry[1] != name)
+    exact_matches = [(source, spelled) for source, spelled in matches if spelled == name]
+    return (exact_matches or matches)[0]

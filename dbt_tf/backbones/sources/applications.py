@@ -1,6 +1,5 @@
 """The networks of `keras.applications`, with their ImageNet weights and their own preprocessing."""
 
-import inspect
 import sys
 import warnings
 from contextlib import redirect_stdout
@@ -10,8 +9,9 @@ from typing import Any
 import keras
 
 from dbt_tf.backbones.blocks import with_classes
-from dbt_tf.backbones.sources.source import Shape, Source, with_quick_statistics
+from dbt_tf.backbones.sources.source import Shape, Source, limit_batch_norm_momentum
 from dbt_tf.recipes.own import OwnImageRecipe
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.utils.errors import InputError, one_line
 
 _EFFICIENTNET_DEVIATIONS = [0.229, 0.224, 0.225]
@@ -24,7 +24,7 @@ class Applications(Source):
         names = {known.lower(): known for known in dir(keras.applications) if known[0].isupper()}
         return names.get(name.lower().removeprefix("keras.applications."))
 
-    def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
+    def classifier(self, recipe: Recipe, shape: Shape, classes: int) -> keras.Model:
         if not isinstance(recipe, OwnImageRecipe):
             raise InputError(
                 f"--backbone {recipe.backbone}: takes photos. For sound, try vggm_small, vggm or resnet_small"
@@ -32,14 +32,20 @@ class Applications(Source):
         return with_classes(application(recipe.backbone, shape, recipe.weights), classes)
 
     def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
-        return chosen if side is None else {"centre": "none"} | chosen  # its own preprocessing follows
+        if side is None:
+            return chosen
+        return {"centre": "none"} | chosen  # the network has its own preprocessing
 
 
 def application(name: str, shape: Shape, weights: str) -> keras.Model:
-    """From pixels of 0 to 255, through the network's own preprocessing, to its last feature map."""
+    """Build a network from pixels of 0 to 255, through its own preprocessing, to its last feature map.
+
+    `weights` is "default" or "imagenet", "none", or the path of a file.
+    """
     make = getattr(keras.applications, name)
     chosen = {"default": "imagenet", "imagenet": "imagenet", "none": None}.get(weights.lower(), weights)
-    if chosen not in ("imagenet", None) and not Path(weights).is_file():
+    is_file = chosen not in ("imagenet", None)
+    if is_file and not Path(weights).is_file():
         raise InputError(f"weights={weights}: no such file. Expected default, none, or a file of weights")
     try:
         # Standard output is for results. Keras warns of any size that the weights were not trained at.
@@ -53,19 +59,17 @@ def application(name: str, shape: Shape, weights: str) -> keras.Model:
             f"--backbone {name}: cannot get its ImageNet weights ({cause:.300}). Download that file "
             "elsewhere and add --set weights=FILE, or train from scratch with --set weights=none"
         ) from error
-    if _needs_rescaling(name, weights):
-        _rescale(network)
+    if is_file and name.startswith("EfficientNetB"):
+        _rescale_efficientnet_input(network)
     pixels = keras.Input(shape, name="pixels")
-    module: Any = inspect.getmodule(make)
-    return with_quick_statistics(keras.Model(pixels, network(module.preprocess_input(pixels)), name=name))
+    preprocess_input = sys.modules[make.__module__].preprocess_input
+    model = keras.Model(pixels, network(preprocess_input(pixels)), name=name)
+    limit_batch_norm_momentum(model)
+    return model
 
 
-def _needs_rescaling(name: str, weights: str) -> bool:
-    """Keras divides EfficientNet's input once more for its ImageNet weights, but not for their file."""
-    return name.startswith("EfficientNetB") and weights.lower() not in ("default", "imagenet", "none")
-
-
-def _rescale(network: keras.Model) -> None:
+def _rescale_efficientnet_input(network: keras.Model) -> None:
+    """Add the scaling of the input that Keras applies for the ImageNet weights, but not for their file."""
     layer = next(layer for layer in network.layers if isinstance(layer, keras.layers.Normalization))
     mean, variance, count = layer.get_weights()
     layer.set_weights([mean, variance * _EFFICIENTNET_DEVIATIONS, count])

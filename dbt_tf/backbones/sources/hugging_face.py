@@ -9,10 +9,14 @@ from dbt_tf.backbones import hub
 from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights
 from dbt_tf.recipes.defaults import HUB, is_hub
+from dbt_tf.recipes.own import OwnRecipe
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, file_digest
 
-_SIDES = 168, 224  # for DINOv2, whose time grows with the area. Small images need the enlarging
+# DINOv2 takes images of any size. Small ones need enlarging, and its time grows with the area.
+_MIN_SIDE = 168
+_MAX_SIDE = 224
 
 
 class HuggingFace(Source):
@@ -25,31 +29,32 @@ class HuggingFace(Source):
 
     def settings(self, name: str, chosen: dict[str, Any], side: int | None) -> dict[str, Any]:
         checkpoint = hub.open_checkpoint(name, chosen.get("revision", ""))
-        config, hears = checkpoint.config, checkpoint.family == "whisper"
-        if hears != (side is None):
-            raise InputError(
-                f"--backbone {name}: takes {'sound' if hears else 'images'}, and the data is not"
-            )
-        decided: dict[str, Any] = {"spectrum": "waveform"} if hears else {"centre": "none"}
-        if odd := [key for key, value in decided.items() if chosen.get(key, value) != value]:
-            raise InputError(
-                f"{odd[0]}={chosen[odd[0]]}: does not apply to {name}, which has its own preprocessing"
-            )
-        with hub.faults_of(checkpoint):
-            decided["split"] = (
-                f"block{max(1, config['encoder_layers' if hears else 'num_hidden_layers'] // 4)}"
-            )
+        config = checkpoint.config
+        takes_sound = checkpoint.family == "whisper"
+        data_is_sound = side is None
+        if takes_sound != data_is_sound:
+            kind = "sound" if takes_sound else "images"
+            raise InputError(f"--backbone {name}: takes {kind}, and the data is not")
+        decided: dict[str, Any] = {"spectrum": "waveform"} if takes_sound else {"centre": "none"}
+        for key, value in decided.items():
+            if chosen.get(key, value) != value:
+                raise InputError(
+                    f"{key}={chosen[key]}: does not apply to {name}, which has its own preprocessing"
+                )
+        with hub.as_input_errors(checkpoint):
+            blocks = config["encoder_layers" if takes_sound else "num_hidden_layers"]
+            decided["split"] = f"block{max(1, blocks // 4)}"
             if side is not None:
-                patches = round(min(max(side, _SIDES[0]), _SIDES[1]) / config["patch_size"])
+                patches = round(min(max(side, _MIN_SIDE), _MAX_SIDE) / config["patch_size"])
                 fitted = patches * config["patch_size"]
                 decided["image_size"] = fitted if checkpoint.family == "dinov2" else config["image_size"]
         return decided | chosen | {"revision": checkpoint.revision}
 
-    def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
+    def classifier(self, recipe: Recipe, shape: Shape, classes: int) -> keras.Model:
+        assert isinstance(recipe, OwnRecipe)  # only `dbt-tf train` and `compare` take backbones from sources
         refuse_weights(recipe)
-        return with_classes(
-            hub.features(hub.open_checkpoint(recipe.backbone, recipe.revision), shape), classes
-        )
+        checkpoint = hub.open_checkpoint(recipe.backbone, recipe.revision)
+        return with_classes(hub.features(checkpoint, shape), classes)
 
     def fingerprint(self, name: str) -> str | None:
         if name.startswith(HUB):

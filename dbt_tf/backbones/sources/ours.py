@@ -1,13 +1,11 @@
 """The networks of `backbones.build`, with fresh weights."""
 
-from typing import Any
-
 import keras
 
 from dbt_tf import backbones
 from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights
-from dbt_tf.recipes.recipe import SpeakerRecipe
+from dbt_tf.recipes.recipe import Recipe, SpeakerRecipe
 
 
 class Ours(Source):
@@ -17,9 +15,11 @@ class Ours(Source):
     def spelled(self, name: str) -> str | None:
         return name.lower() if name.lower() in backbones.names() else None
 
-    def classifier(self, recipe: Any, shape: Shape, classes: int) -> keras.Model:
+    def classifier(self, recipe: Recipe, shape: Shape, classes: int) -> keras.Model:
         refuse_weights(recipe)
-        if backbones.embeds(name := recipe.backbone):
+        name = recipe.backbone
+        if backbones.embeds(name):
             return with_classes(backbones.build(name, shape), classes)
-        has_dropout = isinstance(recipe, SpeakerRecipe) and name.startswith("vggm")
-        return backbones.build(name, shape, classes, **({"dropout": recipe.dropout} if has_dropout else {}))
+        if isinstance(recipe, SpeakerRecipe) and name.startswith("vggm"):
+            return backbones.build(name, shape, classes, dropout=recipe.dropout)
+        return backbones.build(name, shape, classes)
