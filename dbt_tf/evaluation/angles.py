@@ -1,27 +1,30 @@
 """The angle statistics of Table 7."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbt_tf.evaluation.features import centres, cosines, unit
 
 
-def class_angles(embeddings: np.ndarray, labels: np.ndarray) -> dict[str, float]:
-    """Three means over classes, in degrees. A class's centre is the mean of its normalised embeddings.
+def class_angles(embeddings: NDArray[np.floating], labels: NDArray[np.integer]) -> dict[str, float]:
+    """Return three angles in degrees, each as a mean over the classes.
 
-    `min_inter` is from a centre to the nearest other centre, `intra` to the class's own embeddings, and
-    `inter` to all other centres.
+    A class's centre is the mean of its normalised embeddings. `min_inter` is the angle from a centre to the
+    nearest other centre, `intra` to the class's own embeddings, and `inter` to all other centres.
     """
     directions = unit(embeddings.astype(np.float64))
-    centre = centres([directions], labels)
-    own = _degrees(np.einsum("ij,ij->i", directions, centre[labels]))
-    nearest, mean = np.empty((2, len(centre)))
-    for rows, block in cosines(centre, centre):
-        np.fill_diagonal(block[:, rows], np.nan)
+    class_centres = centres([directions], labels)
+    to_own_centre = _degrees(np.einsum("ij,ij->i", directions, class_centres[labels]))
+    intra = np.bincount(labels, to_own_centre) / np.bincount(labels)
+    min_inter = np.empty(len(class_centres))
+    inter = np.empty(len(class_centres))
+    for rows, block in cosines(class_centres, class_centres):
+        np.fill_diagonal(block[:, rows], np.nan)  # a centre's angle to itself does not count
         angles = _degrees(block)
-        nearest[rows], mean[rows] = np.nanmin(angles, axis=1), np.nanmean(angles, axis=1)
-    intra = np.bincount(labels, own) / np.bincount(labels)
-    return {"min_inter": float(nearest.mean()), "intra": float(intra.mean()), "inter": float(mean.mean())}
+        min_inter[rows] = np.nanmin(angles, axis=1)
+        inter[rows] = np.nanmean(angles, axis=1)
+    return {"min_inter": float(min_inter.mean()), "intra": float(intra.mean()), "inter": float(inter.mean())}
 
 
-def _degrees(cosine: np.ndarray) -> np.ndarray:
+def _degrees(cosine: NDArray[np.floating]) -> NDArray[np.floating]:
     return np.degrees(np.arccos(cosine.clip(-1, 1)))

@@ -3,12 +3,13 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 KEEP = 0.95
 
 
-def threshold(real: np.ndarray, keep: float) -> float:
-    """The highest threshold that is expected to keep at least `keep` of new inputs like the `real` ones.
+def threshold(real: NDArray[np.floating], keep: float) -> float:
+    """Return the highest threshold that is expected to keep at least `keep` of new scores like `real`.
 
     A new score falls below the k-th lowest of n with a chance of k / (n + 1). With fewer than
     `enough_for(keep)` scores, even the lowest keeps less.
@@ -18,9 +19,10 @@ def threshold(real: np.ndarray, keep: float) -> float:
 
 
 def enough_for(keep: float) -> int:
+    """Return the fewest real scores from which `threshold` can keep the share `keep`."""
     return math.ceil(round(keep / (1 - keep), 9))
 
 
-def fpr_at_95_tpr(real: np.ndarray, outside: np.ndarray) -> float:
-    """The share of outside inputs that pass the highest threshold that keeps 95% of these real ones."""
+def fpr_at_95_tpr(real: NDArray[np.floating], outside: NDArray[np.floating]) -> float:
+    """Return the share of `outside` scores that pass the highest threshold that keeps 95% of `real`."""
     return float(np.mean(outside >= np.sort(real)[len(real) // 20]))

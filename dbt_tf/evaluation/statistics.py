@@ -3,9 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import stats
 
-BETTER, WORSE, NO_DIFFERENCE, TOO_FEW = "better", "worse", "no measurable difference", "too few seeds to tell"
+BETTER = "better"
+WORSE = "worse"
+NO_DIFFERENCE = "no measurable difference"
+TOO_FEW = "too few seeds to tell"
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,9 @@ class Score:
     interval: tuple[float, float] | None = None
 
     def __str__(self) -> str:
-        return f"{self.value:.4f}" + (f" ({self.interval_text()})" if self.interval else "")
+        if self.interval:
+            return f"{self.value:.4f} ({self.interval_text()})"
+        return f"{self.value:.4f}"
 
     @property
     def margin(self) -> float | None:
@@ -24,30 +30,31 @@ class Score:
         return self.interval[1] - self.value if self.interval else None
 
     def interval_text(self, remark: str = "") -> str:
+        """Return the interval in words, followed by any `remark`."""
         text = "95% interval {:.4f} to {:.4f}".format(*self.interval) if self.interval else ""
         return "; ".join(filter(None, [text, remark]))
 
 
-def share(hits: np.ndarray) -> Score:
-    """The share of true values, with Wilson's interval."""
+def share(hits: NDArray[np.bool_]) -> Score:
+    """Return the share of true values, with Wilson's interval."""
     low, high = stats.binomtest(int(hits.sum()), len(hits)).proportion_ci(method="wilson")
     return Score(float(hits.mean()), (float(low), float(high)))
 
 
-def mean_share(hits: np.ndarray, sizes: np.ndarray) -> Score:
-    """The mean of several shares. Its interval joins their Wilson's intervals (Zou and Donner 2008)."""
-    shares, square = hits / sizes, stats.norm.ppf(0.975) ** 2
-    middle = (hits + square / 2) / (sizes + square)
-    half = np.sqrt(square * (hits * (1 - shares) + square / 4)) / (sizes + square)
-    below, above = (
-        float(np.linalg.norm(end - shares)) / len(shares) for end in (middle - half, middle + half)
-    )
+def mean_share(hits: NDArray[np.number], sizes: NDArray[np.integer]) -> Score:
+    """Return the mean of `hits / sizes`. Its interval joins their Wilson intervals (Zou and Donner 2008)."""
+    shares = hits / sizes
+    z_squared = stats.norm.ppf(0.975) ** 2
+    middle = (hits + z_squared / 2) / (sizes + z_squared)
+    half_width = np.sqrt(z_squared * (hits * (1 - shares) + z_squared / 4)) / (sizes + z_squared)
+    below = float(np.linalg.norm(middle - half_width - shares)) / len(shares)
+    above = float(np.linalg.norm(middle + half_width - shares)) / len(shares)
     mean = float(shares.mean())
     return Score(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
 
 
-def mean_of(values: np.ndarray) -> Score:
-    """The mean, with Student's t interval if there are several values."""
+def mean_of(values: NDArray[np.floating]) -> Score:
+    """Return the mean, with Student's t interval if there are several values."""
     mean = float(values.mean())
     if len(values) < 2:
         return Score(mean)
@@ -55,40 +62,53 @@ def mean_of(values: np.ndarray) -> Score:
     return Score(mean, (mean - margin, mean + margin))
 
 
-def mean_of_folds(fractions: np.ndarray, rows: int) -> Score:
-    """Folds that all score alike show no spread to judge by, and get Wilson's interval over all `rows`."""
-    if not np.ptp(fractions):
-        return Score(float(fractions[0]), share(np.arange(rows) < round(fractions[0] * rows)).interval)
+def mean_of_folds(fractions: NDArray[np.floating], rows: int) -> Score:
+    """Return the mean of the folds' accuracies, with Student's t interval, clipped to between 0 and 1.
+
+    Folds that all score alike show no spread to judge by, and get Wilson's interval over all `rows`.
+    """
+    if np.ptp(fractions) == 0:
+        hits = np.arange(rows) < round(fractions[0] * rows)
+        return Score(float(fractions[0]), share(hits).interval)
     mean = mean_of(fractions)
     assert mean.interval is not None
     return Score(mean.value, (max(mean.interval[0], 0.0), min(mean.interval[1], 1.0)))
 
 
-def plus_minus(values: np.ndarray, sign: str = "") -> str:
-    """The mean over seeds, and half the width of its 95% interval. `sign` is "+" for a difference."""
+def plus_minus(values: NDArray[np.floating], sign: str = "") -> str:
+    """Format the mean over seeds, and half the width of its 95% interval. `sign` is "+" for a difference."""
     mean = mean_of(values)
-    return f"{mean.value:{sign}.2f}" + (f" ± {mean.margin:.2f}" if mean.interval else "")
+    text = f"{mean.value:{sign}.2f}"
+    return f"{text} ± {mean.margin:.2f}" if mean.interval else text
 
 
-def finding(differences: np.ndarray) -> str:
-    """What paired differences show, in words."""
+def finding(differences: NDArray[np.floating]) -> str:
+    """Return what paired differences show: `BETTER`, `WORSE`, `NO_DIFFERENCE` or `TOO_FEW`."""
     interval = mean_of(differences).interval
     # Scores on few rows can differ by the very same amount in each seed, and then show no spread to judge by.
     if interval is None or (np.ptp(differences) < 1e-9 and abs(differences[0]) > 1e-9):
         return TOO_FEW
-    return BETTER if interval[0] > 0 else WORSE if interval[1] < 0 else NO_DIFFERENCE
+    low, high = interval
+    if low > 0:
+        return BETTER
+    if high < 0:
+        return WORSE
+    return NO_DIFFERENCE
 
 
-def auroc(positives: np.ndarray, negatives: np.ndarray) -> Score:
-    """The chance that a positive outscores a negative, ties counting half, with DeLong's interval.
+def auroc(positives: NDArray[np.floating], negatives: NDArray[np.floating]) -> Score:
+    """Return the chance that a positive outscores a negative, ties counting half, with DeLong's interval.
 
     Sets that do not overlap get no interval: DeLong's would have no width, however few the inputs.
     """
-    ranks = np.split(stats.rankdata(np.concatenate([positives, negatives])), [len(positives)])
-    beaten = (ranks[0] - stats.rankdata(positives)) / len(negatives)
-    beating = (ranks[1] - stats.rankdata(negatives)) / len(positives)
-    area = float(beaten.mean())
+    ranks = stats.rankdata(np.concatenate([positives, negatives]))
+    positive_ranks, negative_ranks = np.split(ranks, [len(positives)])
+    # DeLong's placement values: the share of the other set that each score beats.
+    positive_placements = (positive_ranks - stats.rankdata(positives)) / len(negatives)
+    negative_placements = (negative_ranks - stats.rankdata(negatives)) / len(positives)
+    area = float(positive_placements.mean())
     if min(len(positives), len(negatives)) < 2:
         return Score(area)
-    margin = float(stats.norm.ppf(0.975) * np.hypot(stats.sem(beaten), stats.sem(beating)))
+    standard_error = np.hypot(stats.sem(positive_placements), stats.sem(negative_placements))
+    margin = float(stats.norm.ppf(0.975) * standard_error)
     return Score(area, (max(area - margin, 0.0), min(area + margin, 1.0)) if margin else None)

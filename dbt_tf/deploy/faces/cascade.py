@@ -1,80 +1,94 @@
 """MTCNN (Zhang et al. 2016) for a batch of photos, on the weights of the mtcnn package.
 
-Unlike the package, it thins overlapping boxes hard before the costly networks see them. A table has a row for
-each box: its photo, left, top, right, bottom and score.
+Unlike the package, it suppresses overlapping boxes hard before the costly networks see them. Boxes travel in
+a table with a row for each: the index of its photo, its left, top, right and bottom, and its score.
 """
-
-from collections.abc import Callable
-from typing import Any
 
 import cv2
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
-from dbt_tf.deploy.faces.networks import judge, scanner
+from dbt_tf.deploy.faces.networks import RefinementStage, proposal_stage, refinement_stage
 
-PHOTO, BOX, SCORE = 0, slice(1, 5), 5
+Table = NDArray[np.floating]
+PHOTO, BOX, SCORE = 0, slice(1, 5), 5  # its columns
 
+_LANDMARK_COLUMNS = 10
 _SMALLEST_FACE = 20
-_WINDOW, _STRIDE = 12, 2  # of the first network
+_WINDOW, _STRIDE = 12, 2  # of P-Net
 _PYRAMID_STEP = 0.709
-_PROPOSED = 0.6
+_PROPOSAL_THRESHOLD = 0.6
 _CROPS_AT_ONCE = 256
-_MOST_OVERLAP = 0.5  # the package allows 0.7, and judges half as many boxes again
+_MAX_OVERLAP = 0.5  # the package allows 0.7, and so refines half as many boxes again
+_MAX_FINAL_OVERLAP = 0.7
 
 
 class Cascade:
-    """Keeps boxes whose score is above `threshold` in the second and third networks."""
+    """MTCNN's three networks in turn. A box is kept if R-Net and O-Net both score it above `threshold`."""
 
     def __init__(self, threshold: float) -> None:
         self._threshold = threshold
-        self._scan, self._refine, self._output = scanner(_PROPOSED), judge("rnet", 24), judge("onet", 48)
+        self._pnet = proposal_stage(_PROPOSAL_THRESHOLD)
+        self._rnet = refinement_stage("rnet", side=24)
+        self._onet = refinement_stage("onet", side=48)
 
-    def __call__(self, photos: np.ndarray) -> np.ndarray:
-        """From uint8 RGB photos of one size to a table that has five x and five y after each score."""
+    def __call__(self, photos: NDArray[np.uint8]) -> Table:
+        """Return the table of faces in RGB photos of one size. Five landmarks' x, then y, end each row."""
         pixels = tf.constant(photos)
-        table = _thinned(self._proposals(photos), _MOST_OVERLAP)
-        table = _thinned(self._judged(self._refine, pixels, table), _MOST_OVERLAP)
-        return _thinned(self._judged(self._output, pixels, table), 0.7, of_smaller=True)
+        table = _suppress_overlaps(self._propose(photos), _MAX_OVERLAP)
+        table = _suppress_overlaps(self._refine(self._rnet, pixels, table), _MAX_OVERLAP)
+        table = self._refine(self._onet, pixels, table)
+        return _suppress_overlaps(table, _MAX_FINAL_OVERLAP, of_smaller=True)
 
-    def _proposals(self, photos: np.ndarray) -> np.ndarray:
+    def _propose(self, photos: NDArray[np.uint8]) -> Table:
+        """Return the boxes that P-Net finds at all levels of an image pyramid."""
         height, width = photos.shape[1:3]
-        tables, scale = [np.empty((0, SCORE + 1))], _WINDOW / _SMALLEST_FACE
+        tables = [np.empty((0, SCORE + 1))]
+        scale = _WINDOW / _SMALLEST_FACE
         while min(height, width) * scale >= _WINDOW:
             size = int(width * scale), int(height * scale)
             photos = np.stack([cv2.resize(photo, size) for photo in photos])  # from the level before
-            places, offsets, scores = (x.numpy() for x in self._scan(photos))
-            corners = places[:, [2, 1, 2, 1]] * _STRIDE + [1, 1, _WINDOW, _WINDOW]
+            windows, offsets, scores = (x.numpy() for x in self._pnet(photos))
+            corners = windows[:, [2, 1, 2, 1]] * _STRIDE + [1, 1, _WINDOW, _WINDOW]
             boxes = (corners + offsets * (_WINDOW - 1)) / scale
-            tables.append(np.column_stack([places[:, 0], boxes, scores]))
+            tables.append(np.column_stack([windows[:, 0], boxes, scores]))
             scale *= _PYRAMID_STEP
         return np.concatenate(tables)
 
-    def _judged(self, network: Callable[..., Any], pixels: Any, table: np.ndarray) -> np.ndarray:
-        """The boxes that pass, as the network corrects them, and any landmarks that it gives."""
+    def _refine(self, network: RefinementStage, pixels: tf.Tensor, table: Table) -> Table:
+        """Return the boxes that pass `network`, as it corrects them, with any landmarks that it gives."""
         if not len(table):  # oneDNN gives an empty batch the wrong shape
-            return np.empty((0, SCORE + 11))
-        centres = (table[:, 1:3] + table[:, 3:5]) / 2
-        sides = (table[:, 3:5] - table[:, 1:3]).max(axis=1, keepdims=True)
+            return np.empty((0, SCORE + 1 + _LANDMARK_COLUMNS))
+        top_left, bottom_right = np.hsplit(table[:, BOX], 2)
+        centres = (top_left + bottom_right) / 2
+        sides = (bottom_right - top_left).max(axis=1, keepdims=True)
         squares = np.hstack([centres - sides / 2, centres + sides / 2])
-        photos, boxes = table[:, PHOTO].astype(np.int32), squares.astype(np.float32)
-        pieces = (slice(at, at + _CROPS_AT_ONCE) for at in range(0, len(table), _CROPS_AT_ONCE))
-        outputs = np.vstack([network(pixels, photos[piece], boxes[piece]) for piece in pieces])
-        offsets, points, scores = outputs[:, :4], outputs[:, 4:-1], outputs[:, -1]
-        points = points * (sides + 1) + squares[:, :2].repeat(points.shape[1] // 2, axis=1) - 1
-        judged = np.column_stack([photos, squares + offsets * (sides + 1), scores, points])
-        return judged[scores > self._threshold]
+        photo_indices = table[:, PHOTO].astype(np.int32)
+        boxes = squares.astype(np.float32)
+        pieces = (slice(start, start + _CROPS_AT_ONCE) for start in range(0, len(table), _CROPS_AT_ONCE))
+        outputs = np.vstack([network(pixels, photo_indices[piece], boxes[piece]) for piece in pieces])
+        offsets, landmarks, scores = outputs[:, :4], outputs[:, 4:-1], outputs[:, -1]
+        landmarks = landmarks * (sides + 1) + squares[:, :2].repeat(landmarks.shape[1] // 2, axis=1) - 1
+        refined = np.column_stack([photo_indices, squares + offsets * (sides + 1), scores, landmarks])
+        return refined[scores > self._threshold]
 
 
-def _thinned(table: np.ndarray, most_overlap: float, of_smaller: bool = False) -> np.ndarray:
-    """Drops each box that overlaps a better one of its photo, as a share of their union or of the smaller."""
+def _suppress_overlaps(table: Table, max_overlap: float, of_smaller: bool = False) -> Table:
+    """Drop each box that overlaps a better one in its photo, even if that is dropped too (Fast NMS).
+
+    The overlap is the intersection over the union, or with `of_smaller`, over the smaller box's area.
+    """
     table = table[np.lexsort((-table[:, SCORE], table[:, PHOTO]))]
+    photo_starts = np.flatnonzero(np.diff(table[:, PHOTO])) + 1
     kept = []
-    for rows in np.split(table, np.flatnonzero(np.diff(table[:, PHOTO])) + 1):
+    for rows in np.split(table, photo_starts):
         left, top, right, bottom = rows[:, BOX].T.astype(np.float32)
         widths = np.minimum.outer(right, right) - np.maximum.outer(left, left)
         heights = np.minimum.outer(bottom, bottom) - np.maximum.outer(top, top)
-        shared, areas = np.maximum(widths, 0) * np.maximum(heights, 0), (right - left) * (bottom - top)
-        whole = np.minimum.outer(areas, areas) if of_smaller else np.add.outer(areas, areas) - shared
-        kept.append(rows[~np.triu(shared > most_overlap * whole, k=1).any(axis=0)])
+        intersections = np.maximum(widths, 0) * np.maximum(heights, 0)
+        areas = (right - left) * (bottom - top)
+        whole = np.minimum.outer(areas, areas) if of_smaller else np.add.outer(areas, areas) - intersections
+        overlaps_better = np.triu(intersections > max_overlap * whole, k=1).any(axis=0)
+        kept.append(rows[~overlaps_better])
     return np.concatenate(kept)

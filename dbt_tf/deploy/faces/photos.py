@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from dbt_tf.data.formats.images import Images, decode, resize
 from dbt_tf.data.pipeline.parallel import parallel_map
@@ -19,29 +19,33 @@ _CHUNK = 128
 
 @dataclass(frozen=True)
 class Photo:
+    """A photo, shrunk to at most `MAX_SIDE`, with its index among its sources."""
+
     index: int
-    pixels: np.ndarray  # empty if the file could not be decoded
+    pixels: NDArray[np.uint8]  # empty if the file could not be decoded
     shrunk_by: float
 
-    def unshrunk(self, points: np.ndarray) -> np.ndarray:
+    def unshrunk(self, points: NDArray[np.floating]) -> NDArray[np.floating]:
+        """Return points of the shrunk photo in the coordinates of the original."""
         return (points + 0.5) * self.shrunk_by - 0.5
 
-    def whole(self, sources: Images) -> np.ndarray:
-        """The pixels at their own size."""
+    def whole(self, sources: Images) -> NDArray[np.uint8]:
+        """Return the pixels at their original size."""
         return self.pixels if self.shrunk_by == 1 else sources.decode(self.index)
 
 
-def read_photos(sources: Images, order: np.ndarray) -> Iterator[list[Photo]]:
-    """Decodes photos in parallel, ahead of MTCNN."""
+def read_photos(sources: Images, order: NDArray[np.integer]) -> Iterator[list[Photo]]:
+    """Yield the photos at the indices `order`, in chunks. They are decoded in parallel, ahead of MTCNN."""
 
-    def read(index: int) -> tuple[np.ndarray, np.float64]:
-        if (pixels := decode(sources.read(int(index)))) is None:
+    def read(index: int) -> tuple[NDArray[np.uint8], np.float64]:
+        pixels = decode(sources.read(int(index)))
+        if pixels is None:
             return np.zeros((0, 0, 3), np.uint8), np.float64(1)
         factor = max(1.0, max(pixels.shape[:2]) / MAX_SIDE)
         height, width = (max(1, int(side / factor + 1e-6)) for side in pixels.shape[:2])
         return resize(pixels, height, width), np.float64(factor)
 
-    def load(index: Any) -> tuple[Any, ...]:
+    def load(index: tf.Tensor) -> tuple[tf.Tensor, ...]:
         pixels, factor = call_reader(read, [index], [tf.uint8, tf.float64])
         return index, tf.ensure_shape(pixels, [None, None, 3]), tf.shape(pixels), tf.ensure_shape(factor, [])
 

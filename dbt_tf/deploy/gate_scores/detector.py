@@ -1,7 +1,7 @@
 """The logit of DBT's own head, the ABC."""
 
-from typing import Any
+from dbt_tf.utils.keras_internals import Tensor
 
 
-def score(seen: dict[str, Any]) -> Any:
+def score(seen: dict[str, Tensor]) -> Tensor:
     return seen["detection"]
