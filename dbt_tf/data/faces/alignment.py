@@ -1,4 +1,4 @@
-"""The five-point warp to ArcFace's 112x112 template."""
+"""Aligns faces by warping five landmarks onto ArcFace's 112x112 template."""
 
 from dataclasses import dataclass
 
@@ -18,12 +18,13 @@ TEMPLATE = np.array(
 
 
 def similarity(landmarks: np.ndarray) -> np.ndarray:
-    """The 2x3 matrix of the rotation, scale and shift that best take five (x, y) points to the template."""
+    """Return the 2x3 similarity transform that best takes five (x, y) points to the template."""
+    # With points as complex numbers, a rotation and a scaling are one factor, found by least squares.
     source, target = landmarks @ [1, 1j], TEMPLATE @ [1, 1j]
     centred = source - source.mean()
-    turn = np.vdot(centred, target - target.mean()) / np.vdot(centred, centred)
-    shift = target.mean() - turn * source.mean()
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+    factor = np.vdot(centred, target - target.mean()) / np.vdot(centred, centred)
+    shift = target.mean() - factor * source.mean()
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]])
 
 
 def warp(pixels: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
@@ -31,8 +32,9 @@ def warp(pixels: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
 
 
 def smooth_warp(pixels: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A bilinear warp skips pixels below half size, so a large face is averaged down first."""
-    if (scale := float(np.linalg.norm(similarity(points)[:, 0]))) >= 0.5:
+    """Return the aligned face without aliasing: one over twice the template's size is shrunk first."""
+    scale = float(np.linalg.norm(similarity(points)[:, 0]))
+    if scale >= 0.5:  # below this, a bilinear warp skips pixels
         return warp(pixels, points)
     height, width = (max(1, round(length * scale)) for length in pixels.shape[:2])
     factors = np.divide([width, height], pixels.shape[1::-1])
@@ -53,7 +55,7 @@ class Warped(Computed, Subset):
 
 
 def check_aligned(faces: Images) -> None:
-    """Raw photos would get a poor score and no error. The first image's size gives them away."""
+    """Reject or warn of raw photos, judging by the first image's size. They would only score poorly."""
     height, width, _ = faces.decode(0).shape
     found = f"{faces.name(0)}: is {width}x{height}, not an aligned {SIDE}x{SIDE} crop"
     if height != width:

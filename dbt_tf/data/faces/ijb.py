@@ -1,9 +1,10 @@
-"""IJB-B and IJB-C, in the layout that InsightFace distributes: `loose_crop/` and `meta/`."""
+"""Reads IJB-B and IJB-C in the layout that InsightFace distributes: `loose_crop/` and `meta/`."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbt_tf.data.faces.alignment import Warped
 from dbt_tf.data.folders import ImageFolder
@@ -18,72 +19,76 @@ _ID = r"\d{1,15}"
 
 
 class IJB:
-    """The aligned faces and their templates, which are numbered in the order of their first rows."""
+    """Holds the aligned faces and their templates, which are numbered in the order of their first rows."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
-        if len(found := [name for name in _GALLERIES if any(root.glob(f"meta/{name}_*"))]) != 1:
+        found = [name for name in _GALLERIES if any(root.glob(f"meta/{name}_*"))]
+        if len(found) != 1:
             raise InputError(
                 f"{root}: expected loose_crop/ and meta/, with the files of either ijbb_ or ijbc_"
             )
         self.name = found[0]
         faces = list(self._rows("face_tid_mid.txt", rf"\S+ {_ID} {_ID}", "an image, a template and a medium"))
-        points = self._points(faces)
+        points = self._read_landmarks(faces)
         say(f"{root}: checking {len(faces):,} crops")
         crops = ImageFolder(root / "loose_crop")
         names = Names(crops.paths, crops.root)
         listed = np.array([names.find(row.cells[0], row) for row in faces])
         self.faces = Warped(crops, listed, points[:, :10].reshape(-1, 5, 2))
 
-        self._numbers: dict[int, int] = {}
+        self._index_of_id: dict[int, int] = {}
         self.templates = np.array(
-            [self._numbers.setdefault(int(r.cells[1]), len(self._numbers)) for r in faces]
+            [self._index_of_id.setdefault(int(row.cells[1]), len(self._index_of_id)) for row in faces]
         )
         media = np.array([int(row.cells[2]) for row in faces])
         self._weights = points[:, 10] * media_weights(self.templates, media)
 
     def pool(self, embeddings: Iterable[np.ndarray]) -> np.ndarray:
-        """Each template's feature, from batches of raw embeddings: a longer one counts for more."""
+        """Return each template's feature from batches of raw embeddings. A larger norm counts for more."""
         return centres(embeddings, self.templates, self._weights)
 
     def fingerprint(self) -> str:
         return digest(self.faces.fingerprint(), self.templates.astype("<i8"), self._weights.astype("<f4"))
 
-    def pairs(self) -> tuple[np.ndarray, np.ndarray]:
-        """The 1:1 protocol: rows of two templates, and whether they show one person."""
+    def pairs(self) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """Return the 1:1 protocol: rows of two templates, and whether each row shows one person."""
         say(f"{self.root}: reading the pairs")
-        if (table := self._clean_pairs()) is None:
+        if (table := self._read_pairs_fast()) is None:
             rows = self._rows("template_pair_label.txt", rf"{_ID} {_ID} [01]", "two templates, and 0 or 1")
-            numbered = ((self._number(row, 0), self._number(row, 1), row.cells[2] == "1") for row in rows)
+            numbered = (
+                (self._template_index(row, 0), self._template_index(row, 1), row.cells[2] == "1")
+                for row in rows
+            )
             table = np.fromiter(numbered, np.dtype((np.int32, 3)))
         if table[:, 2].all() or not table[:, 2].any():
             raise InputError(f"{self._path('template_pair_label.txt')}: needs genuine and impostor pairs")
         return table[:, :2], table[:, 2] == 1
 
     def gallery_and_probes(self) -> tuple[dict[int, int], dict[int, int]]:
-        """The 1:N protocol, with both galleries merged: each template's person."""
-        gallery = self._people([f"1N_gallery_{part}.csv" for part in _GALLERIES[self.name]])
-        probes = self._people(["1N_probe_mixed.csv"])
+        """Return the 1:N protocol: each template's subject, in the merged galleries and in the probes."""
+        gallery = self._read_subjects([f"1N_gallery_{part}.csv" for part in _GALLERIES[self.name]])
+        probes = self._read_subjects(["1N_probe_mixed.csv"])
         if absent := set(probes.values()) - set(gallery.values()):
             raise InputError(f"{self._path('1N_probe_mixed.csv')}: subject {min(absent)} is in no gallery")
         return gallery, probes
 
-    def _clean_pairs(self) -> np.ndarray | None:
-        """The table that reading row by row would give, or None if that has anything to say."""
+    def _read_pairs_fast(self) -> NDArray[np.int32] | None:
+        """Return the table of pairs quickly, or None if the file must be read row by row."""
         table = read_whole_numbers(self._path("template_pair_label.txt"), columns=3)
         if table is None or table[:, 2].max() > 1:
             return None
-        known = np.fromiter(self._numbers, np.int64)
-        numbers = np.argsort(known)
+        known = np.fromiter(self._index_of_id, np.int64)
+        order = np.argsort(known)
         for ids in table.T[:2]:
-            found = numbers[np.searchsorted(known[numbers], ids).clip(max=len(known) - 1)]
+            found = order[np.searchsorted(known[order], ids).clip(max=len(known) - 1)]
             if (known[found] != ids).any():
                 return None
             ids[:] = found
         return table
 
-    def _points(self, faces: list[Row]) -> np.ndarray:
-        """Each face's ten coordinates and its detector score."""
+    def _read_landmarks(self, faces: list[Row]) -> np.ndarray:
+        """Return each face's ten landmark coordinates and its detector score."""
         rows = self._rows(
             "name_5pts_score.txt", rf"\S+( {NUMBER}){{11}}", "an image, five points and a score"
         )
@@ -93,25 +98,28 @@ class IJB:
                 raise face.error(f"{face.cells[0]} has no row in {self._path('name_5pts_score.txt')}")
             if row.cells[0].lower() != face.cells[0].lower():
                 raise row.error(f"expected {face.cells[0]}, as in line {face.line} of {face.path.name}")
-            points.append(values := np.array(row.cells[1:], float))
+            values = np.array(row.cells[1:], float)
             if not np.ptp(values[:10].reshape(5, 2), axis=0).any():
                 raise row.error("its five points coincide")
+            points.append(values)
         if (row := next(rows, None)) is not None:
             raise row.error(f"{row.cells[0]} has no row in {faces[0].path}")
         return np.array(points)
 
-    def _people(self, files: list[str]) -> dict[int, int]:
-        people: dict[int, int] = {}
+    def _read_subjects(self, files: list[str]) -> dict[int, int]:
+        subjects: dict[int, int] = {}
         for file in files:
             for row in self._rows(file, rf"{_ID} {_ID}( .*)?", "a template and a subject"):
-                if people.setdefault(self._number(row, 0), int(row.cells[1])) != int(row.cells[1]):
+                subject = int(row.cells[1])
+                if subjects.setdefault(self._template_index(row, 0), subject) != subject:
                     raise row.error(f"template {row.cells[0]} has another subject in an earlier row")
-        return people
+        return subjects
 
-    def _number(self, row: Row, column: int) -> int:
-        if (number := self._numbers.get(int(row.cells[column]))) is None:
+    def _template_index(self, row: Row, column: int) -> int:
+        index = self._index_of_id.get(int(row.cells[column]))
+        if index is None:
             raise row.error(f"template {row.cells[column]} has no image in {self.name}_face_tid_mid.txt")
-        return number
+        return index
 
     def _path(self, file: str) -> Path:
         return self.root / "meta" / f"{self.name}_{file}"

@@ -1,9 +1,10 @@
-"""Text lists of photo pairs: LFW's `pairs.txt`, CPLFW's two lines to a pair, or two paths and a label."""
+"""Reads lists of photo pairs: LFW's `pairs.txt`, CPLFW's two lines to a pair, or two paths and a label."""
 
 import math
 from pathlib import Path, PurePosixPath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbt_tf.data.faces.pairs import Pairs
 from dbt_tf.data.folders import ImageFolder
@@ -12,7 +13,9 @@ from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 
-_FILE, _COUNT = r"\S+\.[a-z]{3,4}", r"\d{1,9}"
+_FILE = r"\S+\.[a-z]{3,4}"
+_COUNT = r"\d{1,9}"
+# Each form of row, and how an error message describes it.
 _FORMS = {
     f"{_COUNT}( {_COUNT})?": "",  # LFW's first line: the folds, and the pairs of each kind in one
     rf"\S+ {_COUNT} (\S+ )?{_COUNT}": "`name i j` or `name i name j`",
@@ -22,24 +25,30 @@ _FORMS = {
 
 
 def read_pair_list(path: Path, photos: ImageFolder) -> Pairs:
-    """The pairs, in an order in which each of ten contiguous folds has both kinds."""
+    """Return the pairs, ordered so that each of ten contiguous folds has same and different pairs."""
     rows = list(read_rows(path, "|".join(_FORMS), " or ".join(filter(None, _FORMS.values()))))
-    counts = rows.pop(0) if "".join(rows[0].cells).isdecimal() and len(rows[0].cells) < 3 else None
-    finder = _Finder(photos)
+    starts_with_counts = len(rows[0].cells) < 3 and "".join(rows[0].cells).isdecimal()
+    counts = rows.pop(0) if starts_with_counts else None
+    parser = _PairParser(photos)
     if rows and all(len(row.cells) == 2 for row in rows):
         if len(rows) % 2:
             raise rows[-1].error("has no second line, though this list has two for each pair")
-        listed = [finder.two_lines(*rows[at : at + 2]) for at in range(0, len(rows), 2)]
+        listed = [parser.two_lines(rows[i], rows[i + 1]) for i in range(0, len(rows), 2)]
     else:
-        listed = [finder.one_line(row) for row in rows]
-    if counts and (announced := 2 * math.prod(map(int, counts.cells))) != len(listed):
-        raise counts.error(f"announces {announced:,} pairs, but the file has {len(listed):,}. Is it whole?")
+        listed = [parser.one_line(row) for row in rows]
+    if counts:
+        announced = 2 * math.prod(map(int, counts.cells))
+        if announced != len(listed):
+            raise counts.error(
+                f"announces {announced:,} pairs, but the file has {len(listed):,}. Is it whole?"
+            )
     table = np.array(listed, int).reshape(-1, 3)
     table = table[_fold_order(path, same=table[:, 2] == 1)]
     return Pairs(photos, table[:, :2], table[:, 2] == 1)
 
 
-def _fold_order(path: Path, same: np.ndarray) -> np.ndarray:
+def _fold_order(path: Path, same: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return the list's own order if all its folds are mixed, or else a stratified order."""
     order = np.arange(len(same))
     if min(same.sum(), (~same).sum()) < FOLDS:
         raise InputError(
@@ -53,8 +62,8 @@ def _fold_order(path: Path, same: np.ndarray) -> np.ndarray:
     return np.concatenate([part for fold in tenths for part in fold])
 
 
-class _Finder:
-    """Turns rows into (photo, photo, same)."""
+class _PairParser:
+    """Turns rows into (index of a photo, index of a photo, whether they show one person)."""
 
     def __init__(self, photos: ImageFolder) -> None:
         self._paths = Names(photos.paths, photos.root)

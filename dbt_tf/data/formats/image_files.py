@@ -1,4 +1,4 @@
-"""From an image file's bytes to what a viewer shows: upright 8-bit RGB, on white if it is transparent."""
+"""Decodes an image file to what a viewer shows: upright 8-bit RGB, on white if it is transparent."""
 
 import io
 from pathlib import Path
@@ -16,26 +16,28 @@ pillow_heif.register_heif_opener()
 OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 
 _FORMATS = (*OPENCV_FORMATS, "GIF", "AVIF", "HEIF")
-_JPEG, _TIFF = b"\xff\xd8", (b"II*\0", b"MM\0*")
-_DAMAGED, _TOO_LARGE = "truncated or damaged", f"more than {MAX_PIXELS:,} pixels"
+_JPEG_MAGIC = b"\xff\xd8"
+_TIFF_MAGIC = (b"II*\0", b"MM\0*")
+_DAMAGED = "truncated or damaged"
+_TOO_LARGE = f"more than {MAX_PIXELS:,} pixels"
 
 
 class Unreadable(ValueError):
-    """Its text is the reason."""
+    """An image cannot be decoded. The message gives the reason."""
 
 
 class Decoded(NamedTuple):
-    """A `remark` ends the sentence "N files ...". The first release read those files otherwise, or not."""
+    """An image's pixels, and any remark on how they were read, which completes the sentence "N files ..."."""
 
     pixels: np.ndarray
     remark: str = ""
 
 
 def header_problem(path: Path) -> str | None:
-    """What the file's header alone shows to be wrong."""
+    """Return what the file's header alone shows to be wrong, or None."""
     try:
         with path.open("rb") as file:
-            _opened(file)
+            _open_header(file)
     except OSError as error:
         return error.strerror
     except Unreadable as error:
@@ -44,24 +46,26 @@ def header_problem(path: Path) -> str | None:
 
 
 def read_image(data: bytes) -> Decoded:
-    if data.startswith(_JPEG):
+    """Decode the bytes of an image file, or raise `Unreadable`."""
+    if data.startswith(_JPEG_MAGIC):
         return Decoded(_opencv(data, cv2.IMREAD_COLOR_RGB))
-    image = _opened(io.BytesIO(data))
+    image = _open_header(io.BytesIO(data))
     if image and image.format not in OPENCV_FORMATS:
-        moves = image.format == "GIF" and getattr(image, "is_animated", False)
-        return Decoded(_on_white(image), "are animated, and give their first frame" * moves)
-    clear = not image or image.has_transparency_data
-    stored = _opencv(data, cv2.IMREAD_UNCHANGED if clear else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        is_animated = image.format == "GIF" and getattr(image, "is_animated", False)
+        return Decoded(_on_white(image), "are animated, and give their first frame" if is_animated else "")
+    keep_alpha = not image or image.has_transparency_data
+    stored = _opencv(data, cv2.IMREAD_UNCHANGED if keep_alpha else cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if stored.dtype != np.uint8:
-        return _deep(data, image, np.atleast_3d(stored))
-    if image and clear:
-        return Decoded(_on_white(image), "are transparent, and are laid on white" * (image.format == "TIFF"))
+        return _to_8_bits(data, image, np.atleast_3d(stored))
+    if image and keep_alpha:
+        remark = "are transparent, and are laid on white" if image.format == "TIFF" else ""
+        return Decoded(_on_white(image), remark)
     return Decoded(cv2.cvtColor(stored, cv2.COLOR_GRAY2RGB if stored.ndim == 2 else cv2.COLOR_BGR2RGB))
 
 
-def _opened(file: io.BufferedIOBase) -> Image.Image | None:
-    """None for a TIFF that Pillow has no mode for, such as one of floating-point colours."""
-    is_tiff = file.read(4) in _TIFF
+def _open_header(file: io.BufferedIOBase) -> Image.Image | None:
+    """Return the undecoded image, or None for a TIFF that Pillow has no mode for, such as RGB floats."""
+    is_tiff = file.read(4) in _TIFF_MAGIC
     try:
         image = Image.open(file, formats=_FORMATS)  # type: ignore[arg-type]
     except Image.DecompressionBombError as error:
@@ -86,7 +90,7 @@ def _opencv(data: bytes, flags: int) -> np.ndarray:
 
 
 def _on_white(image: Image.Image) -> np.ndarray:
-    """OpenCV drops transparency, which turns a black drawing on a clear ground all black."""
+    """Return the image on white. OpenCV drops transparency, which can turn a drawing all black."""
     try:
         upright = ImageOps.exif_transpose(image).convert("RGBA")
     except (OSError, ValueError, RuntimeError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
@@ -94,24 +98,28 @@ def _on_white(image: Image.Image) -> np.ndarray:
     return np.asarray(Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB"))
 
 
-def _deep(data: bytes, image: Image.Image | None, stored: np.ndarray) -> Decoded:
-    """No header says where white is. It is the least of the usual ones that no value exceeds.
+def _to_8_bits(data: bytes, image: Image.Image | None, stored: np.ndarray) -> Decoded:
+    """Scale an image of high bit depth, taking as white the lowest usual level that no value exceeds.
 
-    Stretching each image to its own brightest value would erase the differences in brightness between them.
+    No header gives the white level. Stretching each image to its own brightest value would erase the
+    differences in brightness between images.
     """
-    colours, is_float = stored[..., 2::-1], stored.dtype.kind == "f"
-    key = image.info.get("transparency") if image and colours.shape[2] == 1 else None
-    opacity = np.float32(1) if key is None else colours != key
+    colours = stored[..., 2::-1]  # grey stays grey, and BGR or BGRA becomes RGB
+    is_float = stored.dtype.kind == "f"
+    colour_key = image.info.get("transparency") if image and colours.shape[2] == 1 else None
+    opacity = np.float32(1) if colour_key is None else colours != colour_key
     if stored.shape[2] == 4:
         opacity = stored[..., 3:] / np.float32(1 if is_float else np.iinfo(stored.dtype).max)
     low, high = colours.min(), np.max(colours, where=opacity > 0, initial=0)
     if not 0 <= low <= high <= 65_535:
         raise Unreadable(f"has values from {low:g} to {high:g}, so its black and white are unknown. Scale it")
-    white = next(top for top in (1, 255, 4095, 65_535)[not is_float :] if high <= top)
-    if image and stored.dtype == np.uint16 and white == 65_535 and key is None:
-        clear = image.has_transparency_data
-        if not (clear and image.format == "TIFF"):
-            return Decoded(_on_white(image) if clear else _opencv(data, cv2.IMREAD_COLOR_RGB))
+    white_levels = (1, 255, 4095, 65_535) if is_float else (255, 4095, 65_535)
+    white = next(level for level in white_levels if high <= level)
+    if image and stored.dtype == np.uint16 and white == 65_535 and colour_key is None:
+        if not image.has_transparency_data:
+            return Decoded(_opencv(data, cv2.IMREAD_COLOR_RGB))
+        if image.format != "TIFF":
+            return Decoded(_on_white(image))
     shown = np.rint(255 * (1 + np.clip(opacity, 0, 1) * (colours / np.float32(white) - 1)))
     pixels = np.ascontiguousarray(np.broadcast_to(shown, (*shown.shape[:2], 3)), np.uint8)
     return Decoded(pixels, f"hold {stored.dtype} values, and are read with {white:,} as white")

@@ -4,9 +4,10 @@ import functools
 import io
 import pickle
 import pickletools
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 MAX_OPERATIONS = 3_000_000
 
@@ -14,20 +15,24 @@ MAX_OPERATIONS = 3_000_000
 _KEYED = frozenset({"DICT", "SETITEM", "SETITEMS", "ADDITEMS", "FROZENSET"})
 
 
-def load_images_and_flags(data: bytes) -> tuple[list[bytes], np.ndarray]:
-    """From Python 2 or 3, with or without NumPy arrays. A damaged file can raise any error."""
+def load_images_and_flags(data: bytes) -> tuple[list[bytes], NDArray[np.bool_]]:
+    """Return the encoded images and the `issame` flags. A damaged file can raise any error.
+
+    The pickle may come from Python 2 or 3, with or without NumPy arrays.
+    """
     _check_operations(data)
     images, same = _Unpickler(io.BytesIO(data)).load()
+    contents = [_content(image) for image in images]
     # A pickle can name one large object a million times, so nothing is copied twice.
     copies: dict[int, bytes] = {}
-    for content in (contents := list(map(_content, images))):
+    for content in contents:
         if id(content) not in copies:
             copies[id(content)] = bytes(content)
     return [copies[id(content)] for content in contents], _booleans_of(same)
 
 
 def _check_operations(data: bytes) -> None:
-    """The unpickler would allocate whatever a length or a memo's index claims."""
+    """Reject a costly pickle before the unpickler allocates whatever a length or a memo's index claims."""
     for count, (operation, argument, _) in enumerate(pickletools.genops(_WithoutEscapes(data))):
         if count > MAX_OPERATIONS:
             raise pickle.UnpicklingError(f"it has more than {MAX_OPERATIONS:,} operations")
@@ -38,7 +43,7 @@ def _check_operations(data: bytes) -> None:
 
 
 class _WithoutEscapes(io.BytesIO):
-    """`pickletools` takes a string in Python 2's text protocol for ASCII, and fails on an escaped image."""
+    """Hides backslashes from `pickletools`, which fails on an escaped image in Python 2's text protocol."""
 
     def readline(self, size: int | None = -1) -> bytes:
         return super().readline(size).replace(b"\\", b"_")
@@ -58,19 +63,19 @@ class _Dtype:
 class _Array:
     """Stands in for a NumPy array and keeps its bytes, so that the file never gets to call NumPy."""
 
-    def __init__(self, data: Any = b"", *_: object) -> None:
+    def __init__(self, data: object = b"", *_: object) -> None:
         self.data = data
 
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
+    def __setstate__(self, state: tuple[object, ...]) -> None:
         self.data = state[-1]
 
 
-_ARRAY_MAKERS = {
+_ARRAY_MAKERS: dict[str, Callable[..., object]] = {
     "multiarray._reconstruct": lambda *_: _Array(),
     "multiarray.scalar": lambda _, data: data != b"\0",
     "numeric._frombuffer": lambda data, *_: _Array(data),
 }
-_ALLOWED: dict[str, Any] = {
+_ALLOWED: dict[str, Callable[..., object]] = {
     "numpy.dtype": _Dtype,
     "numpy.ndarray": _Array,
     **{f"numpy.{core}.{name}": maker for core in ("core", "_core") for name, maker in _ARRAY_MAKERS.items()},
@@ -82,7 +87,7 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(file, encoding="bytes")
         self._encode = functools.cache(lambda text: text.encode("latin-1"))
 
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
         if (module, name) == ("_codecs", "encode"):  # how protocol 2 holds bytes
             return lambda text, _: self._encode(text) if isinstance(text, str) else None
         if (allowed := _ALLOWED.get(f"{module}.{name}")) is None:
@@ -90,14 +95,14 @@ class _Unpickler(pickle.Unpickler):
         return allowed
 
 
-def _content(image: Any) -> bytes | bytearray:
+def _content(image: object) -> bytes | bytearray:
     data = image.data if isinstance(image, _Array) else image
     if not isinstance(data, bytes | bytearray):
         raise TypeError(f"an image is of type {type(data).__name__}, not encoded bytes")
     return data
 
 
-def _booleans_of(same: Any) -> np.ndarray:
+def _booleans_of(same: _Array | Iterable[object]) -> NDArray[np.bool_]:
     values = list(_content(same) if isinstance(same, _Array) else same)
     if not all(isinstance(value, int) and value in (0, 1) for value in values):
         raise TypeError("issame holds other values than true and false")
