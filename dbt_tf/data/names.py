@@ -1,11 +1,12 @@
-"""How users name their data. Imports no library, so that commands can check a flag at once."""
+"""Recognises how users name their data. Imports no library, so that commands can check a flag at once."""
 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
 
-ALIGNED, ALIGNED_FORMAT = "aligned.json", 1  # what data_prep.align leaves beside its crops
+ALIGNED = "aligned.json"  # what data_prep.align leaves beside its crops
+ALIGNED_FORMAT = 1
 MAX_PIXELS = 100_000_000
 TFDS = "tfds:"
 
@@ -34,28 +35,29 @@ CONTAINERS = frozenset(_CONTAINER_WORDS.split())  # say how files are stored, an
 
 
 def is_tfds(data: Path) -> bool:
-    """True for `tfds:NAME`, and for the folder of a prepared set."""
+    """Return whether `data` is `tfds:NAME`, or the folder of a prepared TFDS dataset."""
     return str(data).startswith(TFDS) or (data / "dataset_info.json").exists()
 
 
 def kind_of(path: str) -> str | None:
+    """Return `IMAGE` or `SOUND` by the file's extension, or None for any other file."""
     _, dot, ending = path.rpartition(".")
     return _KINDS.get(ending.lower()) if dot else None
 
 
 def shared_depth(folders: Iterable[Sequence[str]]) -> int:
-    """How many names all these paths start with."""
+    """Return how many leading components all these paths have in common."""
     return len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
 
 
 def words(name: str) -> list[str]:
-    """In lower case, of `seg_train`, `Training Data` or `TrainImages2`."""
-    return re.findall(
-        r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower()
-    )
+    """Return the lower-case words of a name such as `seg_train`, `Training Data` or `TrainImages2`."""
+    without_camel_case = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return re.findall(r"[^\W\d_]+", without_camel_case.lower())
 
 
 def split_in(name: str) -> str | None:
-    """The one split that a name speaks of, as `seg_train` and `validation_list.txt` do."""
-    found = {_SPLIT_WORDS[match[1]] for word in words(name) if (match := _SPLIT_WORD.fullmatch(word))}
+    """Return the split that a name such as `seg_train` mentions, or None unless there is exactly one."""
+    matches = map(_SPLIT_WORD.fullmatch, words(name))
+    found = {_SPLIT_WORDS[match[1]] for match in matches if match}
     return found.pop() if len(found) == 1 else None

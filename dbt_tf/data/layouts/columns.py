@@ -33,7 +33,10 @@ class SeveralLabels(NoLabels):
 
 
 class Labels(NamedTuple):
-    """One for each row, which is empty if it has none. `titled` means that the table calls them labels."""
+    """The label of each row, which is empty if it has none.
+
+    `source` names their column for messages. `titled` is true if the table or the user calls them labels.
+    """
 
     values: list[str]
     source: str
@@ -42,29 +45,35 @@ class Labels(NamedTuple):
 
 @dataclass
 class Columns:
-    """`header` has the titles as typed, and is empty if the table has none."""
+    """Gives a table's cells by column. `header` has the titles as typed, and is empty if there are none."""
 
     header: list[str]
     rows: list[Row]
 
     def __post_init__(self) -> None:
-        self.file, self._titles = self.rows[0].path, list(map(plain, self.header))
+        self.file = self.rows[0].path
+        self._titles = [plain(title) for title in self.header]
         self.values = functools.cache(self._values)
         self.width = max(len(self.header), len(self.rows[0].cells))
-        if wide := next((row for row in self.rows if any(row.cells[self.width :])), None):
-            raise wide.error(
-                "has more cells than the rows above. Put a path or label that holds the separator in quotes"
-            )
+        for row in self.rows:
+            if any(row.cells[self.width :]):
+                raise row.error(
+                    "has more cells than the rows above. Put a path or label that holds the separator in "
+                    "quotes"
+                )
         self.filled = [at for at in range(self.width) if any(self.values(at))]
 
     def title(self, at: int) -> str:
-        return "".join(self._titles[at : at + 1])
+        """Return the column's title as `plain` gives it, or "" if it has none."""
+        return self._titles[at] if at < len(self._titles) else ""
 
     def name(self, at: int) -> str:
-        """As a flag takes it."""
-        return "".join(self.header[at : at + 1]) or str(at + 1)
+        """Return what a command-line flag calls the column: its title as typed, or its number from 1."""
+        title = self.header[at] if at < len(self.header) else ""
+        return title or str(at + 1)
 
     def named(self, name: str) -> int | None:
+        """Return the column of this name, preferring an exact match, or None."""
         found = [at for at in range(self.width) if self.name(at) == name]
         found = found or [at for at in range(self.width) if plain(self.name(at)) == plain(name)]
         if len(found) > 1:
@@ -72,7 +81,9 @@ class Columns:
         return found[0] if found else None
 
     def chosen(self, flag: str, name: str) -> int:
-        if (at := self.named(name)) is None and name.isdecimal() and 0 < int(name) <= self.width:
+        """Return the column that a command-line flag names by its title or its number."""
+        at = self.named(name)
+        if at is None and name.isdecimal() and 0 < int(name) <= self.width:
             return int(name) - 1
         if at is None:
             names = some(map(self.name, self.filled), 12)
@@ -80,7 +91,7 @@ class Columns:
         return at
 
     def is_index(self, at: int) -> bool:
-        """Whether it is the untitled count of rows that pandas and R write."""
+        """Return whether the column is the untitled row index that pandas and R write."""
         return (
             bool(self.header)
             and self.title(at) in ("", "unnamed: 0")
@@ -88,32 +99,38 @@ class Columns:
         )
 
     def splits(self, among: list[int]) -> tuple[int | None, list[str]]:
-        """The column that gives the split, if any, and each row's."""
-        flags = [at for at in among if self.title(at).startswith("is") and split_in(self.title(at)[2:])]
-        found = [at for at in among if self.title(at) in SPLIT_TITLES] or flags
+        """Return which of the columns `among` gives the split, if any, and each row's split."""
+        # A column such as `is_valid` gives the split as true or false.
+        boolean = [at for at in among if self.title(at).startswith("is") and split_in(self.title(at)[2:])]
+        found = [at for at in among if self.title(at) in SPLIT_TITLES] or boolean
         if not found and len(among) > 1:
             found = [at for at in among if _are_splits(set(self.values(at)))]
         if not found:
             return None, [""] * len(self.rows)
-        if (at := found[0]) in flags:
-            meant = split_in(self.title(at)[2:]) or ""
-            otherwise = "test" if meant == "train" else "train"
-            table, expected = {x: meant if y else otherwise for x, y in _TRUTH.items()}, "true or false"
-            if len(flags) > 1:
-                raise InputError(f"{self.file}: {some(map(self.name, flags))} each give a split. Keep one")
+        at = found[0]
+        if at in boolean:
+            if len(boolean) > 1:
+                raise InputError(f"{self.file}: {some(map(self.name, boolean))} each give a split. Keep one")
+            if_true = split_in(self.title(at)[2:]) or ""
+            if_false = "test" if if_true == "train" else "train"
+            split_of = {text: if_true if truth else if_false for text, truth in _TRUTH.items()}
+            expected = "true or false"
         else:
-            table = {x.lower(): split_in(x) or "" for x in set(self.values(at))}
+            split_of = {value.lower(): split_in(value) or "" for value in set(self.values(at))}
             expected = "train, val or test"
-        splits = [table.get(whole(value).lower(), "") for value in self.values(at)]
-        if "" in splits:
-            row, typed = self.rows[splits.index("")], self.values(at)[splits.index("")]
-            raise row.error(f"its {self.title(at) or 'split'} must be {expected}, not {typed!r:.40}")
+        splits = [split_of.get(whole(value).lower(), "") for value in self.values(at)]
+        for row, value, split in zip(self.rows, self.values(at), splits, strict=True):
+            if not split:
+                raise row.error(f"its {self.title(at) or 'split'} must be {expected}, not {value!r:.40}")
         return at, splits
 
     def labels(self, among: list[int], chosen: str | None, known: Collection[str]) -> Labels:
-        """`known` are classes from elsewhere, such as folders, by which an untitled column is recognised."""
+        """Return the labels in the `chosen` column, or else in the likeliest of the columns `among`.
+
+        `known` are classes from elsewhere, such as folders, by which an untitled column is recognised.
+        """
         if chosen:
-            return self._labels_in(self.chosen("--label-column", chosen), True)
+            return self._labels_in(self.chosen("--label-column", chosen), titled=True)
         among = [at for at in among if not self.is_index(at)]
         titled = [at for at in among if self.title(at) == "label"]
         titled = titled or [at for at in among if self.title(at) in LABEL_TITLES]
@@ -123,7 +140,8 @@ class Columns:
         familiar = [at for at in among if set(self.values(at)) <= set(known)]
         found = titled or (familiar if len(familiar) == 1 else among)
         if len(found) > 1 and all(same_classes(self.values(found[0]), self.values(at)) for at in found):
-            found = [min(found, key=lambda at: bool(_NUMBER.fullmatch(self.values(at)[0])))]  # names, if any
+            with_names = [at for at in found if not _NUMBER.fullmatch(self.values(at)[0])]
+            found = (with_names or found)[:1]
         if not found:
             raise NoLabels(f"{self.file}: names files, but has no column of labels")
         if len(found) > 1:
@@ -140,6 +158,7 @@ class Columns:
         return Labels(list(map(composed, self.values(at))), f"column {self.name(at)}", titled)
 
     def _one_hot(self, among: list[int], titled: list[int]) -> Labels | None:
+        """Return the labels if they are one-hot encoded in several columns, or else None."""
         truths = {at: {x: _TRUTH.get(whole(x).lower() or "0") for x in set(self.values(at))} for at in among}
         binary = [at for at in among if self.title(at) and None not in truths[at].values()]
         if len(binary) < 2 or not set(titled) <= set(binary):
@@ -163,45 +182,60 @@ class Columns:
 
 
 def _are_splits(values: set[str]) -> bool:
+    """Return whether a column with these values gives the split, whatever its title."""
     if {x.lower() for x in values} <= SPLITS.keys():
         return True
     return all(map(split_in, values)) and len(set(map(split_in, values))) > 1
 
 
 def plain(title: str) -> str:
+    """Return a title in lower case, with single spaces between its words."""
     return " ".join(title.lower().replace("_", " ").split())
 
 
 def same_classes(one: list[str], other: list[str]) -> bool:
-    """Whether two sets of labels differ only in their names."""
+    """Return whether two lists of labels differ only in what they call the classes."""
     return len(set(zip(one, other, strict=True))) == len(set(one)) == len(set(other))
 
 
 def spellings(labels: list[str], source: object) -> tuple[dict[str, str], list[str]]:
-    """The class of each label, which is empty for a word that means none; and any warnings."""
+    """Return the class of each label, which is empty for a word such as "null", and any warnings."""
     counts = Counter(filter(None, labels))
-    is_code = all(re.fullmatch("[A-Z]{2,3}", label) for label in counts)  # NA may be North America
-    classes = {x: "" if x.lower() in _MISSING and not is_code else whole(x) for x in counts}
-    classes |= {x: x for x, name in classes.items() if name and name not in counts}
+    are_codes = all(re.fullmatch("[A-Z]{2,3}", label) for label in counts)  # NA may be North America
+    classes = {}
+    for label in counts:
+        if label.lower() in _MISSING and not are_codes:
+            classes[label] = ""
+        else:  # 1.0 is the class 1 only if that is a label too
+            classes[label] = whole(label) if whole(label) in counts else label
     names = sorted(set(classes.values()) - {""})
-    seen: dict[object, str] = {}
-    for name in names:  # one class typed in two ways would quietly become two
-        folded = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        key = Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else folded
-        if (other := seen.setdefault(key, name)) != name:
-            raise InputError(
-                f"{source}: the labels {other!r} and {name!r} may be one class or two. Spell them alike, or "
-                "make them differ in more than letter case, spaces and zeros"
-            )
+    _check_distinct(names, source)
     warnings = [
         f"{name!r} is taken as a class, of {counts[name]:,} file(s). If it means no label, delete those rows."
         for name in names
         if name.lower() in _DOUBTFUL | _MISSING
     ]
-    if joint := [
-        x for x in names if len(parts := re.split(r"[ ,;|]+", x)) > 1 and counts.keys() >= set(parts)
-    ]:
+
+    def joins_others(name: str) -> bool:
+        parts = re.split(r"[ ,;|]+", name)
+        return len(parts) > 1 and all(part in counts for part in parts)
+
+    if joint := list(filter(joins_others, names)):
         warnings.append(
             f"{len(joint):,} label(s) join others, such as {joint[0]!r}. Each is a class of its own."
         )
     return classes | {"": ""}, warnings
+
+
+def _check_distinct(names: list[str], source: object) -> None:
+    """Reject what may be one class typed in two ways, which would quietly become two classes."""
+    seen: dict[Decimal | str, str] = {}
+    for name in names:
+        folded = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        key = Decimal(name.replace(",", ".")) if _NUMBER.fullmatch(name) else folded
+        other = seen.setdefault(key, name)
+        if other != name:
+            raise InputError(
+                f"{source}: the labels {other!r} and {name!r} may be one class or two. Spell them alike, or "
+                "make them differ in more than letter case, spaces and zeros"
+            )

@@ -1,4 +1,4 @@
-"""Finds the files that a table names: by their path, its end, their bare name, or that without an ending."""
+"""Finds the files that a table names: by their path, its end, their bare name, or their stem."""
 
 from __future__ import annotations
 
@@ -18,21 +18,25 @@ from dbt_tf.utils.files import is_hidden
 Parts = tuple[str, ...]
 Locate = Callable[[str, Row, str], str | None]  # from a cell, its row and any split, to a path
 
-_LEVELS_NEARBY = 4
-_MOST_COMPARED = 20
+_MAX_DEPTH = 4
+_MAX_COMPARED = 20
 
 
 class Finder:
-    """Its paths are relative to `root`, or absolute. It lists the `media` only if a name needs a search."""
+    """Turns a table's cells into paths that are relative to `root`, or absolute.
+
+    `media` lists the images and sounds to search. It is called only if a cell needs a search.
+    """
 
     def __init__(self, root: Path, media: Callable[[], Iterable[str]]) -> None:
-        self.root, self._media = root, functools.cache(lambda: list(media()))
-        self._endings = functools.cache(self._index)
+        self.root = root
+        self._media = functools.cache(lambda: list(media()))
+        self._by_suffix = functools.cache(self._index)
         self._spellings = functools.cache(_spellings)
 
     @classmethod
     def near(cls, table: Path) -> Finder:
-        """Searches below the table's folder or, if that holds no image or sound, below the one above."""
+        """Return a finder for the table's folder or, if that holds no image or sound, for its parent."""
 
         def media() -> list[str]:
             below = _media_below(table.parent, ".")
@@ -42,29 +46,33 @@ class Finder:
         return cls(table.parent, media)
 
     def knows(self, cell: str) -> bool:
+        """Return whether any image or sound has the cell's last component as its name or stem."""
         return bool(self._ending_in(_parts(cell)[-1:]))
 
     def exactly(self, folder: Path, cell: str) -> str | None:
-        """The file as Windows or macOS would find it: in any letter case that leaves no doubt."""
-        if not os.path.isfile(found := folder / (path := cell.replace("\\", "/"))):
+        """Return the file at this path, in any unambiguous letter case, as Windows or macOS would find it."""
+        path = cell.replace("\\", "/")
+        found = folder / path
+        if not os.path.isfile(found):
             found = Path("/") if path.startswith("/") else folder
             for part in path.split("/"):
-                alike = [part] if os.path.exists(found / part) else self._spellings(found)[_folded(part)]
-                if len(alike) != 1:
+                matches = [part] if os.path.exists(found / part) else self._spellings(found)[_folded(part)]
+                if len(matches) != 1:
                     return None
-                found /= alike[0]
+                found /= matches[0]
         if not os.path.isfile(found):
             return None
         return (found.relative_to(self.root) if found.is_relative_to(self.root) else found).as_posix()
 
     def way_to(self, folder: Path, cells: Sequence[str]) -> tuple[Locate, int]:
-        """How to find these cells of a table in `folder`, and how many of them that finds.
+        """Return a function that finds these cells of a table in `folder`, and how many of them it finds.
 
-        One way serves a whole column, or a missing `cat/1.jpg` would be taken for `dog/1.jpg`. It may drop
+        One rule serves a whole column, or a missing `cat/1.jpg` would be taken for `dog/1.jpg`. It may drop
         the folders that all paths start with, which are often those of another machine.
         """
         distinct = set(filter(None, cells))
-        if 2 * (found := sum(bool(self.exactly(folder, cell)) for cell in distinct)) > len(distinct):
+        found = sum(bool(self.exactly(folder, cell)) for cell in distinct)
+        if 2 * found > len(distinct):
             return (lambda cell, *_: self.exactly(folder, cell)), found
         paths = list(map(_parts, distinct))
         shared = shared_depth(path[:-1] for path in paths)
@@ -73,13 +81,17 @@ class Finder:
         return functools.partial(self._search, folder, skip), counts[skip]
 
     def _search(self, folder: Path, skip: int, cell: str, row: Row, split: str) -> str | None:
+        """Return the file whose path ends as the cell does after `skip` folders. Ties must be copies."""
         if exact := self.exactly(folder, cell):
             return exact
-        if len(found := self._ending_in(end := _parts(cell)[skip:])) > 1:  # another cell may name its folder
-            found = next(filter(None, (self._ending_in((_folded(x), *end)) for x in row.cells)), found)
-        ranks = {path: self._rank(folder, path, split) for path in found[: _MOST_COMPARED + 1]}
+        end = _parts(cell)[skip:]
+        found = self._ending_in(end)
+        if len(found) > 1:  # another cell may name its folder
+            narrowed = (self._ending_in((_folded(other), *end)) for other in row.cells)
+            found = next(filter(None, narrowed), found)
+        ranks = {path: self._rank(folder, path, split) for path in found[: _MAX_COMPARED + 1]}
         best = [path for path, rank in ranks.items() if rank == max(ranks.values()) and rank[0] >= 0]
-        if len(found) > _MOST_COMPARED:
+        if len(found) > _MAX_COMPARED:
             best = found
         for other in best[1:]:
             if not filecmp.cmp(self.root / best[0], self.root / other, shallow=False):
@@ -90,15 +102,22 @@ class Finder:
         return best[0] if best else None
 
     def _rank(self, folder: Path, path: str, split: str) -> tuple[int, bool]:
-        """A folder of the row's own split is best. A training row never means a test file."""
-        own = next(filter(None, map(split_in, path.split("/")[-2::-1])), None)
-        fit = -1 if (split, own) == ("train", "test") else int(own == (split or "train"))
+        """Return a sort key that prefers a folder of the row's split, then one below the table's folder."""
+        folders = path.split("/")[:-1]
+        path_split = next(filter(None, map(split_in, reversed(folders))), None)
+        if split == "train" and path_split == "test":
+            fit = -1  # a training row never means a test file
+        elif path_split == (split or "train"):
+            fit = 1
+        else:
+            fit = 0
         return fit, (self.root / path).is_relative_to(folder)
 
     def _ending_in(self, end: Parts) -> list[str]:
-        return self._endings(len(end)).get(end, []) if end else []
+        return self._by_suffix(len(end)).get(end, []) if end else []
 
     def _index(self, length: int) -> dict[Parts, list[str]]:
+        """Return the paths by their last `length` components, with and without the extension."""
         index = defaultdict(list)
         for path in self._media():
             *folders, name = _parts(path)[-length:]
@@ -116,6 +135,7 @@ def _parts(path: str) -> Parts:
 
 
 def _spellings(folder: Path) -> dict[str, list[str]]:
+    """Return the names in `folder`, grouped by their case-folded form."""
     found = defaultdict(list)
     for name in os.listdir(folder) if os.path.isdir(folder) else ():
         found[_folded(name)].append(name)
@@ -123,12 +143,13 @@ def _spellings(folder: Path) -> dict[str, list[str]]:
 
 
 def _media_below(root: Path, start: str) -> list[str]:
+    """Return the images and sounds below `start`, which is "." or "..", relative to `root`."""
     if (root / start).resolve() in (Path.home(), Path(root.resolve().anchor)) and start == "..":
         return []
     found = []
     for folder, subfolders, files in os.walk(root / start, followlinks=True):
         here = Path(folder).relative_to(root)
-        deep = len(here.relative_to(start).parts) == _LEVELS_NEARBY
-        subfolders[:] = [] if deep else [name for name in subfolders if not is_hidden(f"{name}/")]
+        at_limit = len(here.relative_to(start).parts) == _MAX_DEPTH
+        subfolders[:] = [] if at_limit else [name for name in subfolders if not is_hidden(f"{name}/")]
         found += [(here / name).as_posix() for name in files if kind_of(name) and not is_hidden(name)]
     return sorted(found)

@@ -14,16 +14,19 @@ def in_mask_folder(path: str) -> bool:
 
 
 def without_masks(paths: Sequence[str]) -> list[str]:
-    """A name alone is not enough, as masks can be a class. It must also have an image of its own."""
+    """Return the paths, less the masks. As masks can be a class, one counts only if its image is there."""
     images = [path for path in paths if not in_mask_folder(path) and not _NAME.search(path)]
     if len(images) == len(paths):
         return images
     stems = set(map(_stem, images))
-    stored = {_stem(path) for path in images if not CONTAINERS.isdisjoint(words(path.rpartition("/")[0]))}
+    stems_in_containers = {
+        _stem(path) for path in images if not CONTAINERS.isdisjoint(words(path.rpartition("/")[0]))
+    }
 
     def is_mask(path: str) -> bool:
-        named = _NAME.search(path)
-        return named[1] in stems if named else in_mask_folder(path) and _stem(path) in stored
+        if match := _NAME.search(path):
+            return match[1] in stems
+        return in_mask_folder(path) and _stem(path) in stems_in_containers
 
     return [path for path in paths if not is_mask(path)]
 
