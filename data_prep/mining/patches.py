@@ -8,13 +8,13 @@ Square = tuple[int, int, int]
 BACKGROUND, HARD_NEGATIVE = "background", "hard_negative"
 
 _CANDIDATES = 2000
-_MOST_OVERLAP = 0.5  # with an earlier patch of the same photo, as a share of the smaller one
-_LEAST_DEVIATION = 4.0  # in grey levels: below it a patch is a blank border or backdrop
+_MAX_OVERLAP = 0.5  # with an earlier patch of the same photo, as a share of the smaller one
+_MIN_DEVIATION = 4.0  # in grey levels: below it a patch is a blank border or backdrop
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The flags of the same names."""
+    """Holds the values of the command-line flags of the same names."""
 
     size: int
     min_side: int
@@ -25,9 +25,10 @@ class Settings:
 def background_squares(
     photo: np.ndarray, faces: np.ndarray, settings: Settings, rng: np.random.Generator
 ) -> list[Square]:
-    """Squares that touch no face. The sharpest come first: those that need the least enlarging."""
+    """Return squares that touch no face. Those that need the least enlarging, and so are sharpest, lead."""
     height, width = photo.shape[:2]
-    if (largest := min(height, width, max(2 * settings.size, settings.min_side))) < settings.min_side:
+    largest = min(height, width, max(2 * settings.size, settings.min_side))
+    if largest < settings.min_side:
         return []
     sides = rng.integers(settings.min_side, largest + 1, _CANDIDATES)
     # Drawing beyond the edges puts many squares flush against them, where narrow margins are.
@@ -38,20 +39,20 @@ def background_squares(
     boxes = np.stack([lefts, tops, lefts + sides, tops + sides], axis=1)
     free = np.ones(_CANDIDATES, bool)
     for face in faces:
-        free &= _shared_area(boxes, face) == 0
+        free &= _intersection_area(boxes, face) == 0
 
     squares: list[Square] = []
     while len(squares) < settings.per_photo and free.any():
-        best = np.argmax(np.minimum(sides, settings.size) * free)
+        best = np.argmax(np.where(free, np.minimum(sides, settings.size), 0))
         square = int(lefts[best]), int(tops[best]), int(sides[best])
-        free &= _shared_area(boxes, boxes[best]) <= _MOST_OVERLAP * np.minimum(sides, sides[best]) ** 2
-        if cut(photo, square).std(axis=(0, 1)).max() >= _LEAST_DEVIATION:
+        free &= _intersection_area(boxes, boxes[best]) <= _MAX_OVERLAP * np.minimum(sides, sides[best]) ** 2
+        if cut(photo, square).std(axis=(0, 1)).max() >= _MIN_DEVIATION:
             squares.append(square)
     return squares
 
 
 def detection_squares(photo: np.ndarray, detections: np.ndarray, settings: Settings) -> list[Square]:
-    """A square around each detection, moved inside the photo."""
+    """Return a square around each detection that is large enough, moved to lie inside the photo."""
     height, width = photo.shape[:2]
     squares = []
     for left, top, right, bottom in detections:
@@ -68,6 +69,6 @@ def cut(photo: np.ndarray, square: Square) -> np.ndarray:
     return photo[top : top + side, left : left + side]
 
 
-def _shared_area(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
+def _intersection_area(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
     extents = np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])
     return np.maximum(extents, 0).prod(axis=1)

@@ -1,4 +1,4 @@
-"""Noise made from labelled images, for users who have no other.
+"""Makes noise from labelled images, for users who have no other.
 
 It only moves pixels about, so it has the colours, sharpness and compression of the real images, and the
 detector has no shortcut to learn there.
@@ -16,18 +16,26 @@ _TILES = "cut into 2x2 to 4x4 tiles that are shuffled and turned"
 _TURNS = "turned on their side or upside down"
 HOW = {"tiles": _TILES, "turns": _TURNS, "both": f"{_TURNS}, or {_TILES}"}
 
-_VARIANTS = 8
+_TRAIN_VARIANTS = 8
+_HELD_OUT_VARIANTS = 2
 
 
 def derive_noise(train: Images, validation: Images | None, how: str, size: int | None) -> Noise:
-    """`size` is the model's, or None if it trains on crops and so needs the images at their own size."""
+    """Return noise made by rotating the images or shuffling their tiles.
+
+    Args:
+        how: A key of `HOW`.
+        size: The model's input size, or None if it trains on crops and so needs images at their own size.
+    """
     held_out = validation or train.select(np.zeros(0, int))
-    return Noise(_Scrambled(train, _VARIANTS, how, size), _Scrambled(held_out, 2, how, size))
+    return Noise(
+        _Scrambled(train, _TRAIN_VARIANTS, how, size), _Scrambled(held_out, _HELD_OUT_VARIANTS, how, size)
+    )
 
 
 @dataclass(frozen=True)
 class Variants(Computed):
-    """Several images from each of the `originals`."""
+    """A base for sets that compute `variants` images from each of the `originals`."""
 
     originals: Images
     variants: int
@@ -50,7 +58,8 @@ class _Scrambled(Variants):
             self.originals.load([original], self.size)[0] if self.size else self.originals.decode(original)
         )
         rng = np.random.default_rng([original, variant])
-        if self.how == "turns" or (self.how == "both" and variant % 2) or min(pixels.shape[:2]) < 4:
+        rotate_whole = self.how == "turns" or (self.how == "both" and variant % 2 == 1)
+        if rotate_whole or min(pixels.shape[:2]) < 4:
             return np.ascontiguousarray(np.rot90(pixels, int(rng.integers(1, 4))))
         return _shuffled_tiles(pixels, int(rng.integers(2, 5)), rng)
 
@@ -59,13 +68,14 @@ class _Scrambled(Variants):
 
 
 def _shuffled_tiles(pixels: np.ndarray, across: int, rng: np.random.Generator) -> np.ndarray:
-    """Square tiles, so that they can turn. A margin that they do not cover stays as it is."""
+    """Return the image with its square tiles shuffled and rotated. Any margin beyond them stays."""
     side = min(pixels.shape[:2]) // across
     corners = np.ndindex(pixels.shape[0] // side, pixels.shape[1] // side)
-    places = [
+    tiles = [
         np.s_[side * row : side * (row + 1), side * column : side * (column + 1)] for row, column in corners
     ]
-    order, shuffled = rng.permutation(len(places)), pixels.copy()
+    order = rng.permutation(len(tiles))
+    shuffled = pixels.copy()
     for source, target in zip(order, np.roll(order, 1), strict=True):  # one cycle, so every tile moves
-        shuffled[places[target]] = np.rot90(pixels[places[source]], int(rng.integers(4)))
+        shuffled[tiles[target]] = np.rot90(pixels[tiles[source]], int(rng.integers(4)))
     return shuffled

@@ -1,8 +1,8 @@
-"""Bandwidth and length: what tells two sets of sound apart without hearing what is in them."""
+"""Measures and matches bandwidth and length, which can tell sets of sounds apart whatever they hold."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,31 +11,33 @@ from scipy.signal import welch
 from dbt_tf.data.formats.audio import RATE, Sounds, resampled
 from dbt_tf.utils.fingerprints import digest
 
-_MEASURED = 64
-_SECONDS = 10
+_SOUNDS_MEASURED = 64
+_SECONDS_MEASURED = 10
 _LOW_RATES = (8000, 11_025)
 _CLIFF_DB = 20
-_UNLIKE_LENGTH = 1.5
-_LEAST_PIECE = RATE // 10
+_MAX_LENGTH_RATIO = 1.5
+_MIN_PIECE_SAMPLES = RATE // 10
 
 
 class Traits(NamedTuple):
-    """Of some of a set's sounds: the rates that bound their bandwidth, up to 16 kHz, and their lengths."""
+    """The effective sample rates, up to 16 kHz, and the lengths of a sample of a set's sounds."""
 
     rates: np.ndarray
     lengths: np.ndarray
 
     @classmethod
     def of(cls, sounds: Sounds) -> Traits:
-        """Sound that was stored at a higher rate than it was recorded at has a cliff in its spectrum."""
-        some = np.random.default_rng(0).permutation(len(sounds))[:_MEASURED]
-        drops = np.median([_drops(sounds.read(index, count=_SECONDS * RATE)) for index in some], axis=0)
-        most = _LOW_RATES[drops.argmax()] if drops.max() > _CLIFF_DB else RATE
-        return cls(np.array([min(sounds.rate(index), most) for index in some]), sounds.lengths[some])
+        """Measure a sample of the sounds. A cliff in the spectrum shows that they were upsampled."""
+        sample = np.random.default_rng(0).permutation(len(sounds))[:_SOUNDS_MEASURED]
+        drops = np.median(
+            [_drops(sounds.read(index, count=_SECONDS_MEASURED * RATE)) for index in sample], axis=0
+        )
+        max_rate = _LOW_RATES[drops.argmax()] if drops.max() > _CLIFF_DB else RATE
+        return cls(np.array([min(sounds.rate(index), max_rate) for index in sample]), sounds.lengths[sample])
 
     def exceed(self, other: Traits) -> bool:
-        """Whether these sounds are typically wider or much longer."""
-        longer = np.median(self.lengths) > _UNLIKE_LENGTH * np.median(other.lengths)
+        """Return whether these sounds typically have more bandwidth than the others, or are much longer."""
+        longer = np.median(self.lengths) > _MAX_LENGTH_RATIO * np.median(other.lengths)
         return bool(longer or np.median(self.rates) > np.median(other.rates))
 
     def __str__(self) -> str:
@@ -44,7 +46,7 @@ class Traits(NamedTuple):
 
 @dataclass(frozen=True)
 class Pieces(Sounds):
-    """Each is a stretch of one of `whole`'s sounds, which has passed through a sample rate."""
+    """Segments of the sounds in `whole`, each limited to the bandwidth of its sample rate in `rates`."""
 
     whole: Sounds
     sources: np.ndarray
@@ -55,7 +57,8 @@ class Pieces(Sounds):
     def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
         count = min(count or self.lengths[index], self.lengths[index] - start)
         samples = self.whole.read(self.sources[index], int(self.starts[index] + start), int(count))
-        if (rate := int(self.rates[index])) >= self.whole.rate(self.sources[index]):
+        rate = int(self.rates[index])
+        if rate >= self.whole.rate(self.sources[index]):
             return samples
         return resampled(resampled(samples, RATE, rate), rate, RATE)[: len(samples)]
 
@@ -66,41 +69,49 @@ class Pieces(Sounds):
         return min(int(self.rates[index]), self.whole.rate(self.sources[index]))
 
     def select(self, indices: np.ndarray) -> Pieces:
-        columns = ("sources", "starts", "lengths", "rates")
-        return replace(self, **{name: getattr(self, name)[indices] for name in columns})
+        return Pieces(
+            self.whole,
+            self.sources[indices],
+            self.starts[indices],
+            self.lengths[indices],
+            self.rates[indices],
+        )
 
     def fingerprint(self) -> str:
-        sources, places = np.unique(self.sources, return_inverse=True)
-        table = np.array([places, self.starts, self.lengths, self.rates], "<i8")
+        sources, renumbered = np.unique(self.sources, return_inverse=True)
+        table = np.array([renumbered, self.starts, self.lengths, self.rates], "<i8")
         return digest(self.whole.select(sources).fingerprint(), table)
 
 
 def cut_up_like(sounds: Sounds, traits: Traits, keep_lengths: bool = False) -> Pieces:
-    """All of each sound, in pieces that have the bandwidth and the lengths of `traits`."""
-    rng, rows = np.random.default_rng(0), []
+    """Return the sounds cut into pieces, with bandwidths and lengths drawn from `traits`."""
+    rng = np.random.default_rng(0)
+    rows = []
     for source, total in enumerate(sounds.lengths.tolist()):
         start = 0
         while start < total:
-            model = rng.integers(len(traits.rates))
-            length = total if keep_lengths else max(int(traits.lengths[model]), _LEAST_PIECE)
-            if not start or start + length <= total:
-                rows.append((source, start, min(length, total), traits.rates[model]))
+            target = rng.integers(len(traits.rates))
+            length = total if keep_lengths else max(int(traits.lengths[target]), _MIN_PIECE_SAMPLES)
+            if start == 0 or start + length <= total:
+                rows.append((source, start, min(length, total), traits.rates[target]))
             start += length
     return Pieces(sounds, *np.array(rows).T)
 
 
 def made_like(sounds: Sounds, traits: Traits) -> Pieces:
-    """Each sound around its loudest early moment, with the bandwidth and at most a length of `traits`."""
+    """Return a piece of each sound around its early peak, with a bandwidth and length from `traits`."""
     sources = np.arange(len(sounds))
-    models = sources % len(traits.rates)
-    lengths = np.minimum(traits.lengths[models], sounds.lengths)
-    loudest = [np.abs(sounds.read(index, count=_SECONDS * RATE)).argmax() for index in sources.tolist()]
+    targets = sources % len(traits.rates)
+    lengths = np.minimum(traits.lengths[targets], sounds.lengths)
+    loudest = [
+        np.abs(sounds.read(index, count=_SECONDS_MEASURED * RATE)).argmax() for index in sources.tolist()
+    ]
     starts = np.clip(loudest - lengths // 2, 0, sounds.lengths - lengths)
-    return Pieces(sounds, sources, starts, lengths, traits.rates[models])
+    return Pieces(sounds, sources, starts, lengths, traits.rates[targets])
 
 
 def _drops(samples: np.ndarray) -> list[float]:
-    """By how many decibels the spectrum falls across half of each low rate."""
+    """Return by how many decibels the spectrum falls across the Nyquist frequency of each low rate."""
     hertz, power = welch(np.resize(samples, max(len(samples), 512)), RATE, nperseg=512)
     level = 10 * np.log10(power + 1e-12)
 

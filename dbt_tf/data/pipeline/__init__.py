@@ -1,1 +1,1 @@
-"""From examples to `tf.data` batches."""
+"""Turns examples into `tf.data` batches."""

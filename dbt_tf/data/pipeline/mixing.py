@@ -1,15 +1,22 @@
 """Adds noise to labelled batches."""
 
 import math
-from typing import Any
+from typing import TypeAlias
 
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
 
+# A model's inputs and their specs are nested alike, as `tf.nest` takes them.
+Inputs: TypeAlias = tf.Tensor | tuple[tf.Tensor, ...] | dict[str, tf.Tensor]
+InputSpec: TypeAlias = tf.TensorSpec | tuple[tf.TensorSpec, ...] | dict[str, tf.TensorSpec]
+Batch: TypeAlias = tuple[Inputs, ...]
+NoiseExamples: TypeAlias = tf.data.Dataset | ArrayLike | dict[str, ArrayLike]
+
 
 def mix_noise(
-    labelled_batches: tf.data.Dataset, noise_examples: Any, ratio: float = 0.5, *, seed: int = 0
+    labelled_batches: tf.data.Dataset, noise_examples: NoiseExamples, ratio: float = 0.5, *, seed: int = 0
 ) -> tf.data.Dataset:
     """Adds noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
 
@@ -51,19 +58,20 @@ def mix_noise(
     if static_rows:
         return attach_noise(labelled_batches, noise_batches)
 
-    def in_proportion(batch: Any, noise_batch: Any) -> Any:
-        kept = -(-count * tf.shape(tf.nest.flatten(batch)[0])[0] // full_rows)  # rounded up
+    def in_proportion(batch: Batch, noise_batch: Inputs) -> Batch:
+        rows = tf.shape(tf.nest.flatten(batch)[0])[0]
+        kept = (count * rows + full_rows - 1) // full_rows  # rounded up
         return _attach(batch, tf.nest.map_structure(lambda x: x[:kept], noise_batch))
 
     return _zip(labelled_batches, noise_batches).map(in_proportion)
 
 
 def attach_noise(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> tf.data.Dataset:
-    """`mix_noise` for noise that is already batched, and lasts as long as the labelled batches."""
+    """Do as `mix_noise` does, with noise that is already batched and lasts as long as the labelled data."""
     return _zip(labelled_batches, noise_batches).map(_attach)
 
 
-def _attach(batch: Any, noise: Any) -> Any:
+def _attach(batch: Batch, noise: Inputs) -> Batch:
     x, *rest = batch
     return ({LABELLED: x, NOISE: noise}, *rest)
 
@@ -71,20 +79,22 @@ def _attach(batch: Any, noise: Any) -> Any:
 def _zip(labelled_batches: tf.data.Dataset, noise_batches: tf.data.Dataset) -> tf.data.Dataset:
     zipped = tf.data.Dataset.zip(labelled_batches, noise_batches)
     # Noise of unknown length would hide the length of an epoch from the progress bar.
-    if (batches := labelled_batches.cardinality()) >= 0 and zipped.cardinality() != batches:
+    batches = labelled_batches.cardinality()
+    if batches >= 0 and zipped.cardinality() != batches:
         zipped = zipped.apply(tf.data.experimental.assert_cardinality(batches))
     return zipped
 
 
-def _as_dataset(examples: Any, batch_spec: Any, seed: int) -> tf.data.Dataset:
+def _as_dataset(examples: NoiseExamples, batch_spec: InputSpec, seed: int) -> tf.data.Dataset:
     if not isinstance(examples, tf.data.Dataset):
         if isinstance(examples, list) and isinstance(batch_spec, tuple):
             examples = tuple(examples)  # one array for each input. tf.data would stack a list
-        if (
-            isinstance(examples, tuple | dict)
-            and len(set(rows := [len(x) for x in tf.nest.flatten(examples)])) > 1
-        ):
-            raise ValueError(f"The arrays in `noise_examples` must be equally long. Received: {rows} rows")
+        if isinstance(examples, tuple | dict):
+            rows = [len(array) for array in tf.nest.flatten(examples)]
+            if len(set(rows)) > 1:
+                raise ValueError(
+                    f"The arrays in `noise_examples` must be equally long. Received: {rows} rows"
+                )
         examples = tf.data.Dataset.from_tensor_slices(examples)
         examples = examples.shuffle(max(len(examples), 1), seed=seed)
     if examples.cardinality() <= 0 and not list(examples.take(1)):
@@ -92,7 +102,7 @@ def _as_dataset(examples: Any, batch_spec: Any, seed: int) -> tf.data.Dataset:
     return examples
 
 
-def _check_noise(noise: tf.data.Dataset, batch_spec: Any) -> None:
+def _check_noise(noise: tf.data.Dataset, batch_spec: InputSpec) -> None:
     wanted, found = tf.nest.flatten(batch_spec), tf.nest.flatten(noise.element_spec)
     if len(wanted) != len(found):
         raise ValueError(

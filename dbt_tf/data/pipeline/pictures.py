@@ -1,11 +1,10 @@
-"""Small pictures of inputs, for reports."""
+"""Draws thumbnails of inputs for reports."""
 
 import base64
-from typing import Any
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import RATE, Clips
+from dbt_tf.data.formats.audio import RATE, Clips, Sounds
 from dbt_tf.data.formats.images import Images, encode, resize
 from dbt_tf.data.pipeline.spectrograms import WINDOW, Spectrogram
 
@@ -14,7 +13,7 @@ _SECONDS = 10
 
 
 def picture_of_spectrogram(spectrogram: np.ndarray) -> np.ndarray:
-    """Dark for loud, with the first bin at the bottom."""
+    """Return an RGB thumbnail in which loud is dark and the lowest frequency is at the bottom."""
     grey = np.interp(spectrogram[::-1], [-1.5, 3], [255, 0]).astype(np.uint8)
     return resize(grey.repeat(3, axis=2), 128, _SIDE)
 
@@ -24,8 +23,8 @@ def picture_of_sound(samples: np.ndarray) -> np.ndarray:
     return picture_of_spectrogram(front(samples, front.moments(Clips([samples]), 0), WINDOW))
 
 
-def example(rows: Any, index: int, caption: str) -> dict[str, str]:
-    """One of `rows` as JSON, with a JPEG in base 64."""
+def example(rows: Images | Sounds, index: int, caption: str) -> dict[str, str]:
+    """Return one input's file name, caption and thumbnail (a JPEG in base 64), ready for JSON."""
     if isinstance(rows, Images):
         pixels = rows.load([index], _SIDE)[0]
     else:

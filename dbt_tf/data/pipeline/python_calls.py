@@ -1,29 +1,30 @@
-"""Python's readers inside a TensorFlow graph, and the way back for their errors.
+"""Calls Python readers inside a TensorFlow graph, and recovers the exceptions that they raise.
 
-TensorFlow keeps only an exception's text. So the exception waits here, and a ticket for it makes the journey.
+TensorFlow keeps only an exception's text. So the exception is stored here, under a ticket put in that text.
 """
 
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import tensorflow as tf
 
 from dbt_tf.utils.errors import InputError
 
-_waiting: dict[str, Exception] = {}
+_errors_by_ticket: dict[str, Exception] = {}
 
 
-def call_reader(read: Callable[..., Any], inputs: list[Any], types: Any) -> Any:
-    """As `tf.numpy_function`, for a pure function that may refuse a file."""
+def call_reader(
+    read: Callable[..., object], inputs: list[tf.Tensor], types: tf.DType | list[tf.DType]
+) -> tf.Tensor | list[tf.Tensor]:
+    """Do as `tf.numpy_function` does, for a pure function that may refuse a file."""
 
-    def ticketed(*values: Any) -> Any:
+    def ticketed(*values: object) -> object:
         try:
             return read(*values)
         except (InputError, OSError) as error:
             ticket = uuid.uuid4().hex
-            _waiting[ticket] = error
+            _errors_by_ticket[ticket] = error
             raise RuntimeError(f"{error!a} (ticket {ticket})") from None
 
     return tf.numpy_function(ticketed, inputs, types, stateful=False)
@@ -31,11 +32,11 @@ def call_reader(read: Callable[..., Any], inputs: list[Any], types: Any) -> Any:
 
 @contextmanager
 def reader_errors() -> Iterator[None]:
-    """Raises a reader's error as itself."""
+    """Replace a TensorFlow error that `call_reader` caused with the reader's own exception."""
     try:
         yield
     except tf.errors.OpError as error:
-        for ticket in list(_waiting):
+        for ticket in list(_errors_by_ticket):
             if ticket in error.message:
-                raise _waiting.pop(ticket) from None
+                raise _errors_by_ticket.pop(ticket) from None
         raise

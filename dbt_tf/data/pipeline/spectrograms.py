@@ -1,10 +1,9 @@
-"""`tf.data` pipelines from sounds to spectrograms or waveforms. Speech and noise go the same way."""
+"""Builds `tf.data` pipelines from sounds to spectrograms or waveforms, for speech and noise alike."""
 
 from __future__ import annotations
 
 import functools
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,7 +18,7 @@ from dbt_tf.recipes.recipe import SpeakerRecipe
 
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms
 POINTS = 512
-LEAST_FRAMES = 65  # what VGG-M's pools need
+_MIN_FRAMES = 65  # what VGG-M's pools need
 SECONDS_FOR_MOMENTS = 60
 LEAST_DEVIATION = 1e-3  # digital silence has none
 HAMMING = np.hamming(WINDOW).astype(np.float32)
@@ -27,7 +26,7 @@ HAMMING = np.hamming(WINDOW).astype(np.float32)
 
 @dataclass(frozen=True)
 class Spectrogram:
-    """The fields are the recipe's settings of the same names.
+    """Turns samples into a standardised spectrogram, by the recipe's settings of the same names.
 
     A crop is standardised by the moments of its whole utterance. By its own, it would look unlike the whole
     utterances of the test.
@@ -50,18 +49,19 @@ class Spectrogram:
 
     @property
     def least_samples(self) -> int:
-        return self.samples_for(LEAST_FRAMES)
+        return self.samples_for(_MIN_FRAMES)
 
     def moments(self, sounds: Sounds, index: int) -> np.ndarray:
-        """The mean and the deviation, over the first minute at most."""
+        """Return the mean and standard deviation of a sound's magnitudes, over its first minute at most."""
         samples = sounds.read(index, count=SECONDS_FOR_MOMENTS * RATE)
         values = self._magnitudes(np.resize(samples, max(len(samples), WINDOW)))
         axis = 0 if self.standardize == "bins" else None
         return np.array([values.mean(axis), values.std(axis) + LEAST_DEVIATION], np.float32)
 
-    def __call__(self, samples: np.ndarray, moments: np.ndarray, least: int) -> np.ndarray:
-        """An array of (bins, frames, 1). Fewer samples than `least` repeat."""
-        values = (self._magnitudes(np.resize(samples, max(len(samples), least))) - moments[0]) / moments[1]
+    def __call__(self, samples: np.ndarray, moments: np.ndarray, min_samples: int) -> np.ndarray:
+        """Return an array of (bins, frames, 1). A sound shorter than `min_samples` is repeated."""
+        mean, deviation = moments
+        values = (self._magnitudes(np.resize(samples, max(len(samples), min_samples))) - mean) / deviation
         if self.spectrum == "two_sided":
             values = np.concatenate([values, values[:, -2:0:-1]], axis=1)
         return values.T[..., None]
@@ -74,22 +74,23 @@ class Spectrogram:
 
 @dataclass(frozen=True)
 class Waveform:
-    """Samples from -1 to 1, for a network that has its own spectrogram. A short sound ends in silence."""
+    """Scales samples to [-1, 1], for a network with its own spectrogram. Silence pads a short sound."""
 
     least_samples: int
     longest_seconds: int
 
     def shape(self, frames: int | None = None) -> tuple[int | None, ...]:
-        return (frames and self.samples_for(frames),)
+        return (None if frames is None else self.samples_for(frames),)
 
     def samples_for(self, frames: int) -> int:
         return frames * HOP
 
-    def moments(self, sounds: Sounds, index: int) -> Any:
-        """It is not standardised."""
+    def moments(self, sounds: Sounds, index: int) -> np.ndarray:
+        """Return no moments, as a waveform is not standardised."""
+        return np.empty(0, np.float32)
 
-    def __call__(self, samples: np.ndarray, moments: Any, least: int) -> np.ndarray:
-        return np.pad(samples.astype(np.float32) / FULL_SCALE, (0, max(least - len(samples), 0)))
+    def __call__(self, samples: np.ndarray, moments: np.ndarray, min_samples: int) -> np.ndarray:
+        return np.pad(samples.astype(np.float32) / FULL_SCALE, (0, max(min_samples - len(samples), 0)))
 
 
 FrontEnd = Spectrogram | Waveform
@@ -104,19 +105,21 @@ def front_end(recipe: SpeakerRecipe) -> FrontEnd:
 def training_batches(
     sounds: Sounds, labels: np.ndarray | None, stream: Stream, frames: int, front: FrontEnd
 ) -> tf.data.Dataset:
-    """Random crops, with labels unless this is noise."""
-    length, own = front.samples_for(frames), stream.shard.of(stream.rows)
+    """Return batches of random crops, with their labels unless `labels` is None, as for noise."""
+    length = front.samples_for(frames)
+    own = stream.shard.of(stream.rows)
+    is_noise = int(labels is None)
     moments = functools.cache(functools.partial(front.moments, sounds))
 
     def crop(index: int, start: int) -> np.ndarray:
         return front(sounds.read(index, start, length), moments(index), length)
 
     def read(step: int, chosen: np.ndarray) -> np.ndarray:
-        room = np.maximum(sounds.lengths[chosen] - length, 0)
-        starts = np.random.default_rng([stream.seed, int(labels is None), step, 1]).integers(room + 1)
+        last_starts = np.maximum(sounds.lengths[chosen] - length, 0)
+        starts = np.random.default_rng([stream.seed, is_noise, step, 1]).integers(last_starts + 1)
         return np.array(list(map(crop, chosen[own].tolist(), starts[own].tolist())))
 
-    def load(step: Any, chosen: Any) -> Any:
+    def load(step: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
         crops = call_reader(read, [step, chosen], tf.float32)
         return tf.ensure_shape(crops, [stream.own_rows, *front.shape(frames)])
 
@@ -124,13 +127,13 @@ def training_batches(
 
 
 def whole_sounds(sounds: Sounds, front: FrontEnd) -> tf.data.Dataset:
-    """Every sound once, as a batch of one row."""
+    """Return every sound once, in order, each as a batch of one row."""
 
     def read(index: int) -> np.ndarray:
         samples = sounds.read(int(index), count=front.longest_seconds * RATE)
         return np.array([front(samples, front.moments(sounds, int(index)), front.least_samples)])
 
-    def batch(index: Any) -> Any:
+    def batch(index: tf.Tensor) -> tf.Tensor:
         return tf.ensure_shape(call_reader(read, [index], tf.float32), [1, *front.shape()])
 
     return parallel_map(tf.data.Dataset.range(len(sounds)), batch)

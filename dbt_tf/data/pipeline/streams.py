@@ -1,4 +1,4 @@
-"""`tf.data` pipelines over `Images`.
+"""Builds `tf.data` pipelines over `Images`.
 
 A training batch is a function of the seed and the step alone. So a run resumes without replaying batches,
 and methods that share a seed see the same labelled rows, whatever else they read.
@@ -8,7 +8,6 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -36,14 +35,16 @@ class Shuffle:
         self._permutation = permutation
 
     def take(self, start: int, length: int) -> np.ndarray:
-        epochs, places = np.divmod(np.arange(start, start + length), self.count)
+        epochs, positions = np.divmod(np.arange(start, start + length), self.count)
         with self._lock:
-            return np.concatenate([self._permutation(int(e))[places[epochs == e]] for e in np.unique(epochs)])
+            return np.concatenate(
+                [self._permutation(int(e))[positions[epochs == e]] for e in np.unique(epochs)]
+            )
 
 
 @dataclass(frozen=True)
 class Stream:
-    """Which rows make up each of `steps`: `rows` of them, of which this host reads its `shard`."""
+    """Chooses the `rows` examples of the batch for each of `steps`, of which this host reads its `shard`."""
 
     steps: range
     rows: int
@@ -55,16 +56,22 @@ class Stream:
         return self.rows // self.shard.hosts
 
     def batches(
-        self, count: int, labels: np.ndarray | None, load: Callable[[Any, Any], Any]
+        self, count: int, labels: np.ndarray | None, load: Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
     ) -> tf.data.Dataset:
-        """`load` gives the shard's inputs from the step and all its indices. Noise has no labels."""
+        """Return a batch for each step, drawn from `count` examples.
+
+        Args:
+            labels: Each example's class. Noise has None, and its batches hold only inputs.
+            load: Takes the step and the indices of the whole batch, and returns this shard's inputs.
+        """
         order = Shuffle(count, (self.seed, int(labels is None)))
 
         def choose(step: int) -> tuple[np.ndarray, np.ndarray]:
             chosen = order.take(int(step) * self.rows, self.rows)
-            return chosen, np.zeros(self.rows, np.int32) if labels is None else labels[chosen]
+            classes = np.zeros(self.rows, np.int32) if labels is None else labels[chosen]
+            return chosen, classes
 
-        def batch(step: Any) -> Any:
+        def batch(step: tf.Tensor) -> tf.Tensor | tuple[tf.Tensor, tf.Tensor]:
             chosen, classes = (
                 tf.ensure_shape(x, [self.rows]) for x in call_reader(choose, [step], [tf.int64, tf.int32])
             )
@@ -82,27 +89,28 @@ def training_batches(
     augmentation: Augmentation,
     crop: bool = False,
 ) -> tf.data.Dataset:
-    """RGB from 0 to 255, with labels unless this is noise."""
-    seed, shard, is_noise = stream.seed, stream.shard, int(labels is None)
-    decode, augmentation = decoder(images, size), replace(augmentation, shard=shard)
+    """Return augmented batches of RGB from 0 to 255, with labels unless `labels` is None, as for noise."""
+    is_noise = int(labels is None)
+    decode = decoder(images, size)
+    augmentation = replace(augmentation, shard=stream.shard)
 
     def load_crops(step: int, chosen: np.ndarray) -> np.ndarray:
-        rng = np.random.default_rng([seed, is_noise, step, 1 + shard.number])
+        rng = np.random.default_rng([stream.seed, is_noise, step, 1 + stream.shard.number])
         return images.load(chosen, size, functools.partial(random_crop, rng=rng))
 
-    def load(step: Any, chosen: Any) -> Any:
-        chosen = chosen[shard.of(stream.rows)]
+    def load(step: tf.Tensor, chosen: tf.Tensor) -> tf.Tensor:
+        chosen = chosen[stream.shard.of(stream.rows)]
         pixels = call_reader(load_crops, [step, chosen], tf.uint8) if crop else decode(chosen)
         pixels = tf.ensure_shape(pixels, [stream.own_rows, size, size, 3])
-        return augmentation(pixels, tf.stack([2 * seed + is_noise, step]))
+        return augmentation(pixels, tf.stack([2 * stream.seed + is_noise, step]))
 
     return stream.batches(len(images), labels, load)
 
 
 def batches_in_order(images: Images, *, rows: int, size: int, crop: bool = False) -> tf.data.Dataset:
-    """Every image once, without augmentation, on the scale of `training_batches`."""
+    """Return batches that hold every image once, without augmentation, as RGB from 0 to 255."""
 
-    def batch(indices: Any) -> Any:
+    def batch(indices: tf.Tensor) -> tf.Tensor:
         pixels = call_reader(
             lambda chosen: images.load(chosen, size, centre_crop if crop else None), [indices], tf.uint8
         )
