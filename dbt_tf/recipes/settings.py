@@ -1,4 +1,4 @@
-"""Typed settings that check themselves, and can be read from and shown as `key=value`."""
+"""Declares typed settings that check themselves, and can be read from and shown as `key=value`."""
 
 import dataclasses
 import difflib
@@ -6,20 +6,26 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Self
+from types import UnionType
+from typing import Any, NamedTuple, Self
 
 from dbt_tf.utils.errors import InputError
 
 Verbatim = str  # the type of a setting whose letter case matters
 
-_FLAGS = ("method", "seed")
+_FLAGS = ("method", "seed")  # settings that have a command-line flag of their own
 
 
 def setting(default: Any, expected: str, valid: Callable[[Any], bool] = lambda _: True) -> Any:
+    """Declare a field that `valid` checks. `expected` describes its values in error messages.
+
+    This and the functions below return `Any`, as they stand in for a default of the field's own type.
+    """
     return dataclasses.field(default=default, metadata={"expected": expected, "valid": valid})
 
 
 def choice(*choices: str) -> Any:
+    """Declare a field that takes one of `choices`. The first is the default."""
     return setting(choices[0], " or ".join(choices), lambda value: value in choices)
 
 
@@ -32,19 +38,21 @@ def whole(default: int, least: int) -> Any:
 
 
 def number(default: float, *, below: float = math.inf, zero: bool = True) -> Any:
-    expected = f"a number {'from' if zero else 'above'} 0" + (
-        f" and below {below:g}" if below < math.inf else ""
-    )
+    """Declare a field for a positive number under `below`. `zero` says whether 0 is allowed too."""
+    expected = "a number from 0" if zero else "a number above 0"
+    if below < math.inf:
+        expected += f" and below {below:g}"
     return setting(default, expected, lambda value: 0 <= value < below and (zero or value > 0))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """Subclasses declare their fields with the functions above."""
+    """A base for settings, whose subclasses declare their fields with the functions above."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            if not field.metadata["valid"](value := getattr(self, field.name)):
+            value = getattr(self, field.name)
+            if not field.metadata["valid"](value):
                 shown = " ".join(_show(value).split())
                 raise InputError(f"{field.name}={shown:.60}: expected {field.metadata['expected']}")
 
@@ -53,27 +61,27 @@ class Settings:
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
-        """Takes what `as_json` gave, or some of it."""
-        kinds = {field.name: _TYPES[str(field.type)][0] for field in dataclasses.fields(cls)}
+        """Return the settings that `as_json` gave. Missing ones take their defaults."""
+        json_types = {field.name: _TYPES[str(field.type)].json_type for field in dataclasses.fields(cls)}
         for key, value in values.items():
             items = value if isinstance(value, list) else ()
-            if not isinstance(value, kinds[key]) or not all(isinstance(item, int) for item in items):
+            if not isinstance(value, json_types[key]) or not all(isinstance(item, int) for item in items):
                 raise InputError(f"damaged (its {key} is {value!r:.40})")
         return cls(**{key: tuple(x) if isinstance(x, list) else x for key, x in values.items()})
 
     def settings(self) -> Iterator[str]:
-        """What `--set` can change, as it would be typed."""
+        """Yield each setting that `--set` can change, as `key=value`."""
         hidden = {*_FLAGS, *self.unused()}
         return (
             f"{key}={_show(value)}" for key, value in dataclasses.asdict(self).items() if key not in hidden
         )
 
     def unused(self) -> dict[str, str]:
-        """The settings that have no effect beside the others, each with the reason."""
+        """Return the settings that have no effect given the others, each with the reason."""
         return {}
 
     def parse(self, assignments: list[str]) -> dict[str, Any]:
-        """Turns `key=value` texts into values of the settings' types."""
+        """Return the values that `key=value` texts assign, converted to the settings' types."""
         fields = {field.name: field for field in dataclasses.fields(self) if field.name not in _FLAGS}
         changes: dict[str, Any] = {}
         for assignment in assignments:
@@ -92,7 +100,7 @@ class Settings:
             if key in changes:
                 raise InputError(f"--set {assignment}: {key} is set twice")
             try:
-                changes[key] = _TYPES[str(fields[key].type)][1](text)
+                changes[key] = _TYPES[str(fields[key].type)].parse(text)
             except (ValueError, KeyError, ZeroDivisionError) as error:
                 raise InputError(
                     f"--set {assignment}: expected {fields[key].metadata['expected']}"
@@ -101,23 +109,30 @@ class Settings:
 
 
 def _fraction(text: str) -> float:
-    above, slash, below = text.partition("/")
-    return float(above) / float(below) if slash else float(text)
+    numerator, slash, denominator = text.partition("/")
+    return float(numerator) / float(denominator) if slash else float(text)
 
 
-# For each type of setting: its types in JSON, and how it is read from a text.
-_TYPES: dict[str, tuple[Any, Callable[[str], Any]]] = {
-    "bool": (bool, lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()]),
-    "float": (float | int, _fraction),
-    "int": (int, int),
-    "int | str": (int | str, lambda text: int(text) if text.removeprefix("-").isdecimal() else text),
-    "str": (str, str.lower),
-    "Verbatim": (str, str),
-    "tuple[int, ...]": (list, lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split()))),
+class _Type(NamedTuple):
+    json_type: type | UnionType
+    parse: Callable[[str], object]
+
+
+# The keys are the fields' annotations, as text.
+_TYPES = {
+    "bool": _Type(bool, lambda text: {"true": True, "false": False, "1": True, "0": False}[text.lower()]),
+    "float": _Type(float | int, _fraction),
+    "int": _Type(int, int),
+    "int | str": _Type(int | str, lambda text: int(text) if text.removeprefix("-").isdecimal() else text),
+    "str": _Type(str, str.lower),
+    "Verbatim": _Type(str, str),
+    "tuple[int, ...]": _Type(
+        list, lambda text: tuple(map(int, text.strip("[]()").replace(",", " ").split()))
+    ),
 }
 
 
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     if isinstance(value, tuple):
         return ",".join(map(str, value))
     return str(value).lower() if isinstance(value, bool) else str(value)

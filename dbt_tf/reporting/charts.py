@@ -1,9 +1,9 @@
-"""The charts of `report.html`, as SVG."""
+"""Draws the charts of `report.html` as SVG."""
 
 import io
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
@@ -11,11 +11,11 @@ from sklearn.metrics import roc_curve
 from dbt_tf.evaluation.statistics import mean_of
 from dbt_tf.recipes.methods import METHODS
 
-_PROBE_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
+_INPUT_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
 
 
 def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
-    """One logged value over the steps, with a line of (step, value) rows for each method."""
+    """Draw one logged value over the steps. `lines` has rows of (step, value) for each method."""
     figure, axes = _chart(title, "step")
     figure.set_layout_engine(None)  # fitting the margins would take longer than the drawing
     figure.subplots_adjust(left=0.16, right=0.96, bottom=0.18, top=0.89)
@@ -31,13 +31,17 @@ def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
 
 
 def differences(gains: dict[str, np.ndarray]) -> bytes:
-    """Each method's paired differences from the baseline, with their mean and its interval."""
+    """Draw each method's paired differences from the baseline, with their mean and its interval."""
     figure, axes = _chart(
-        "Each seed, the mean and its 95% interval", "points above the baseline", 4.8, 1 + 0.45 * len(gains)
+        "Each seed, the mean and its 95% interval",
+        "points above the baseline",
+        width=4.8,
+        height=1 + 0.45 * len(gains),
     )
     axes.axvline(0, color="#444444", linewidth=1)
     for row, (method, seeds) in enumerate(gains.items()):
-        mean, colour = mean_of(seeds), METHODS[method].colour
+        mean = mean_of(seeds)
+        colour = METHODS[method].colour
         spread = np.linspace(0.17, 0.37, len(seeds))  # so that equal differences all show
         axes.plot(seeds, row + spread, "o", color=colour, alpha=0.55, markersize=4, markeredgewidth=0)
         axes.errorbar(
@@ -50,24 +54,31 @@ def differences(gains: dict[str, np.ndarray]) -> bytes:
 
 
 def roc(lines: dict[str, tuple[str, bool, np.ndarray, np.ndarray]]) -> bytes:
-    """By label: a colour, whether the score is a run's gate, and that score on real inputs and on others."""
+    """Draw an ROC curve for each score.
+
+    Args:
+        lines: For each label: a colour, whether the score is a run's gate, its values on real inputs, and its
+            values on other inputs.
+    """
     figure, axes = _chart("ROC", "share of the others let through", height=3)
     axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=1)
     for name, (colour, is_gate, real, others) in lines.items():
-        truth = np.arange(len(real) + len(others)) < len(real)
-        style = {"linewidth": 2} if is_gate else {"linewidth": 1.1, "linestyle": "--"}
-        axes.plot(*roc_curve(truth, np.concatenate([real, others]))[:2], color=colour, label=name, **style)
+        is_real = np.arange(len(real) + len(others)) < len(real)
+        fpr, tpr, _ = roc_curve(is_real, np.concatenate([real, others]))
+        width, style = (2, "-") if is_gate else (1.1, "--")
+        axes.plot(fpr, tpr, color=colour, label=name, linewidth=width, linestyle=style)
     axes.set_ylabel("share of real inputs kept", fontsize=8)
     axes.legend(fontsize=6.5, loc="lower right", edgecolor="none")
     return saved(figure, "svg")
 
 
 def histograms(scores: dict[str, np.ndarray], threshold: float, title: str) -> bytes:
-    """The gate's score on each kind of input, and where it cuts."""
+    """Draw a histogram of the gate's score for each kind of input, and mark the threshold."""
     figure, axes = _chart("In-domain score", title, height=3)
     edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), 24)
     for name, values in scores.items():
-        shares, colour = np.histogram(values, edges)[0] / len(values), _PROBE_COLOURS[name]
+        shares = np.histogram(values, edges)[0] / len(values)
+        colour = _INPUT_COLOURS[name]
         axes.stairs(shares, edges, color=colour, label=name, linewidth=1.3)
         axes.stairs(shares, edges, color=colour, fill=True, alpha=0.12)
     axes.axvline(threshold, color="black", linewidth=1, linestyle=":", label="keeps 95% of real")
@@ -77,9 +88,11 @@ def histograms(scores: dict[str, np.ndarray], threshold: float, title: str) -> b
 
 
 def saving(lost: np.ndarray, gained: np.ndarray, chosen: tuple[float, float]) -> bytes:
-    """Shares of real inputs and of time, as an early exit's threshold rises."""
-    figure, axes = _chart("Time saved against real inputs lost", "real inputs lost (%)", 4.8, 2.6)
-    axes.plot(100 * lost, 100 * gained, color=_PROBE_COLOURS["real"], linewidth=1.6)
+    """Draw the share of time saved against that of real inputs lost, as an early exit's threshold rises."""
+    figure, axes = _chart(
+        "Time saved against real inputs lost", "real inputs lost (%)", width=4.8, height=2.6
+    )
+    axes.plot(100 * lost, 100 * gained, color=_INPUT_COLOURS["real"], linewidth=1.6)
     axes.plot(*100 * np.array(chosen), "o", color="black", markersize=5, label="the default")
     axes.set(xlim=(0, None), ylim=(min(0, 100 * gained.min() - 5), 100))
     axes.set_ylabel("time saved (%)", fontsize=8)
@@ -88,16 +101,18 @@ def saving(lost: np.ndarray, gained: np.ndarray, chosen: tuple[float, float]) ->
 
 
 def saved(figure: Figure, kind: str) -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format=kind, dpi=130)
+    """Return the figure as the bytes of a file. `kind` is "svg" or "png"."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=130)
     return buffer.getvalue()
 
 
-def _chart(title: str, across: str, width: float = 3.6, height: float = 2.4) -> tuple[Figure, Any]:
+def _chart(title: str, xlabel: str, width: float = 3.6, height: float = 2.4) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(width, height), layout="constrained")
     axes = figure.subplots()
     axes.set_title(title, fontsize=10, loc="left", parse_math=False)
     axes.yaxis.set_major_formatter("{x:g}")  # a common factor above the axis would push the title out
-    axes.set_xlabel(across, fontsize=8)
+    axes.set_xlabel(xlabel, fontsize=8)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)

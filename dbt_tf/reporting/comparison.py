@@ -1,4 +1,4 @@
-"""Paired runs of several methods: their differences, and the verdict on DBT in plain words."""
+"""Compares paired runs of several methods, and gives the verdict on DBT in plain words."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ _HEADLINES = {
     NO_DIFFERENCE: f"DBT makes {NO_DIFFERENCE} on this data",
     TOO_FEW: "Too few seeds to tell whether DBT helps",
 }
-_CEILING = 99.0
+_CEILING = 99.0  # a baseline with this score, in percent, leaves nothing to gain
 
 
 class Table(NamedTuple):
@@ -32,7 +32,7 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """`runs` has each method's outcomes, for the same seeds in the same order.
+    """Compares methods by their outcomes in `runs`, which are for the same seeds in the same order.
 
     The verdict rests on one difference that is fixed in advance: DBT's from the baseline, on validation data.
     """
@@ -53,22 +53,25 @@ class Comparison:
         return [run.recipe.seed for run in self.runs[BASELINE]]
 
     def points(self, method: str, metric: str = "") -> np.ndarray:
+        """Return the method's score for each seed, in percent. The default metric is the verdict's."""
         return 100 * np.array([run.scores[metric or self.metric].value for run in self.runs[method]])
 
     def gains(self, method: str, over: str = BASELINE, metric: str = "") -> np.ndarray:
+        """Return by how many percentage points `method` beats `over`, for each seed."""
         return self.points(method, metric) - self.points(over, metric)
 
     def seconds(self, method: str) -> float:
         return float(np.mean([run.seconds for run in self.runs[method]]))
 
     def cost(self, method: str) -> float:
-        """Training time as a multiple of the baseline's."""
+        """Return the method's training time as a multiple of the baseline's."""
         return self.seconds(method) / max(self.seconds(BASELINE), 0.1)
 
     def verdict(self) -> Verdict:
-        gain, found = mean_of(self.gains(DBT)), finding(self.gains(DBT))
-        scores = (f"{self.points(method).mean():.1f}%" for method in (DBT, BASELINE))
-        sentences = ["On validation data, DBT scores {} and the baseline {}.".format(*scores)]
+        gain = mean_of(self.gains(DBT))
+        found = finding(self.gains(DBT))
+        dbt, baseline = self.points(DBT).mean(), self.points(BASELINE).mean()
+        sentences = [f"On validation data, DBT scores {dbt:.1f}% and the baseline {baseline:.1f}%."]
         if found == TOO_FEW or gain.interval is None:
             why = "One seed" if gain.interval is None else "The same difference in every seed"
             sentences.append(f"{why} gives no interval. Use dbt-tf compare with more seeds.")
@@ -78,24 +81,23 @@ class Comparison:
                 f"Over {len(self.seeds)} paired seeds the difference is {gain.value:+.1f} points, with a 95% "
                 f"interval from {low:+.1f} to {high:+.1f}."
             )
-            if self.points(BASELINE).mean() >= _CEILING:
+            if baseline >= _CEILING:
                 sentences.append("The baseline makes almost no mistakes here, so there is nothing to gain.")
             elif found == NO_DIFFERENCE and high > low:
                 sentences.append("Any gain or loss in that range remains possible; more seeds narrow it.")
         sentences.append(f"DBT took {self.cost(DBT):.2f} times as long to train.")
-        return Verdict(_HEADLINES[found], sentences + self._on_the_others(found))
+        return Verdict(_HEADLINES[found], sentences + self._remarks_on_other_methods(found))
 
     def tables(self) -> list[Table]:
+        """Return a table against the baseline for each metric, and one of DBT against any other methods."""
         tables = [self._against_baseline(metric) for metric in self.metrics]
-        if others := [method for method in self.runs if method not in (BASELINE, DBT)]:
-            rows = [[x, plus_minus(self.gains(DBT, x), "+"), finding(self.gains(DBT, x))] for x in others]
-            tables.append(
-                Table(
-                    f"DBT against the other methods, on {self.metric}",
-                    ["Against", "Difference", "DBT is"],
-                    rows,
-                )
-            )
+        rows = []
+        for method in self._other_methods():
+            gains = self.gains(DBT, over=method)
+            rows.append([method, plus_minus(gains, "+"), finding(gains)])
+        if rows:
+            caption = f"DBT against the other methods, on {self.metric}"
+            tables.append(Table(caption, ["Against", "Difference", "DBT is"], rows))
         return tables
 
     def by_seed(self) -> Table:
@@ -103,20 +105,21 @@ class Comparison:
         return Table(f"{self.metric} (%) by seed", ["Method", *map(str, self.seeds)], rows)
 
     def as_json(self) -> dict[str, Any]:
-        """Scores and differences as fractions."""
+        """Return the verdict, scores and differences for JSON, as fractions instead of percentages."""
 
-        def summary(points: np.ndarray) -> dict[str, Any]:
+        def summary(points: np.ndarray) -> dict[str, object]:
             mean = mean_of(points / 100)
             return {"mean": mean.value, "interval": mean.interval, "by_seed": (points / 100).tolist()}
 
-        def difference(method: str, over: str, metric: str) -> dict[str, Any]:
+        def difference(method: str, over: str, metric: str) -> dict[str, object]:
             gains = self.gains(method, over, metric)
             return {**summary(gains), "finding": finding(gains)}
 
-        pairs = [(x, BASELINE) for x in self.runs if x != BASELINE]
-        pairs += [(DBT, x) for x in self.runs if x not in (BASELINE, DBT)]
+        pairs = [(method, BASELINE) for method in self.runs if method != BASELINE]
+        pairs += [(DBT, method) for method in self._other_methods()]
+        verdict = self.verdict()
         return {
-            "verdict": "{}. {}".format(self.verdict().headline, " ".join(self.verdict().sentences)),
+            "verdict": f"{verdict.headline}. {' '.join(verdict.sentences)}",
             "finding": finding(self.gains(DBT)),
             "metric": self.metric,
             "seeds": self.seeds,
@@ -125,25 +128,33 @@ class Comparison:
             "training_seconds": {x: [run.seconds for run in runs] for x, runs in self.runs.items()},
         }
 
+    def _other_methods(self) -> list[str]:
+        return [method for method in self.runs if method not in (BASELINE, DBT)]
+
     def _against_baseline(self, metric: str) -> Table:
-        timed, rows = metric == self.metric, []
+        show_time = metric == self.metric
+        header = ["Method", "Mean (%)", "Difference", "Against the baseline"]
+        if show_time:
+            header.append("Time per run")
+        rows = []
         for method in self.runs:
             gains = self.gains(method, metric=metric)
             row = [method, plus_minus(self.points(method, metric))]
             row += ["", ""] if method == BASELINE else [plus_minus(gains, "+"), finding(gains)]
-            rows.append(row + [f"{duration(self.seconds(method))} ({self.cost(method):.2f}x)"] * timed)
-        header = ["Method", "Mean (%)", "Difference", "Against the baseline", *["Time per run"] * timed]
+            if show_time:
+                row.append(f"{duration(self.seconds(method))} ({self.cost(method):.2f}x)")
+            rows.append(row)
         return Table(metric, header, rows)
 
-    def _on_the_others(self, found: str) -> list[str]:
+    def _remarks_on_other_methods(self, found: str) -> list[str]:
         sentences = []
         if found == BETTER and CONTROL in self.runs and finding(self.gains(DBT, CONTROL)) != BETTER:
             sentences.append(
                 "It does not measurably beat the control without a detection loss, so the gain may come from "
                 "the noise's effect on batch statistics alone."
             )
-        others = [method for method in self.runs if method not in (BASELINE, DBT)]
-        if winners := [method for method in others if finding(self.gains(method)) == BETTER]:
+        winners = [method for method in self._other_methods() if finding(self.gains(method)) == BETTER]
+        if winners:
             sentences.append(
                 f"Also measured, and better than the baseline: {', '.join(winners)}. Among several methods "
                 "one can win by luck, so confirm that on test data."

@@ -1,4 +1,4 @@
-"""A classifier's mistakes, ready to show: as a matrix if its classes are few, or else the commonest."""
+"""Prepares a classifier's mistakes for display: as a matrix if classes are few, or else the commonest."""
 
 from __future__ import annotations
 
@@ -7,48 +7,61 @@ from dataclasses import dataclass
 
 from dbt_tf.evaluation.classification import recalls
 
-MOST_CLASSES = 30
+_MAX_MATRIX_CLASSES = 30
 _MISTAKES_SHOWN = 15
 
 
 @dataclass(frozen=True)
 class Confusion:
-    """`counts` is by (class, class given)."""
+    """A sparse confusion matrix, whose `counts` are keyed by (true class, predicted class)."""
 
     names: list[str]
     counts: Counter[tuple[int, int]]
 
     @classmethod
     def summed(cls, names: list[str], runs: list[list[list[int]]]) -> Confusion:
+        """Return the sum of several runs' matrices, each given as rows of (true, predicted, count)."""
         counts: Counter[tuple[int, int]] = Counter()
         for rows in runs:
-            counts.update({(true, given): count for true, given, count in rows})
+            counts.update({(true, predicted): count for true, predicted, count in rows})
         return cls(names, counts)
 
-    def sizes(self) -> Counter[int]:
-        sizes: Counter[int] = Counter()
+    def support(self) -> Counter[int]:
+        """Return how many examples each true class has."""
+        support: Counter[int] = Counter()
         for (true, _), count in self.counts.items():
-            sizes[true] += count
-        return sizes
+            support[true] += count
+        return support
 
     def largest_share(self) -> float:
-        """The accuracy of always answering with the largest class."""
-        return max(self.sizes().values()) / self.counts.total()
+        """Return the accuracy of always predicting the largest class."""
+        return max(self.support().values()) / self.counts.total()
 
     def matrix(self) -> list[list[tuple[int, float]]] | None:
-        """Each cell's count, and its share of its row."""
-        if len(self.names) > MOST_CLASSES:
+        """Return each cell's count and its share of its row, or None if there are too many classes."""
+        if len(self.names) > _MAX_MATRIX_CLASSES:
             return None
-        sizes, classes = self.sizes(), range(len(self.names))
-        return [[(self.counts[a, b], self.counts[a, b] / max(sizes[a], 1)) for b in classes] for a in classes]
+        support = self.support()
+        classes = range(len(self.names))
+        return [
+            [(self.counts[a, b], self.counts[a, b] / max(support[a], 1)) for b in classes] for a in classes
+        ]
 
     def recalls(self) -> list[list[str]]:
-        cells = [[true, given, count] for (true, given), count in self.counts.items()]
-        return [[self.names[x], f"{a / b:.1%}", f"{a:,} of {b:,}"] for x, (a, b) in recalls(cells).items()]
+        """Return table rows of a class, its recall and its counts, with the worst class first."""
+        cells = [[true, predicted, count] for (true, predicted), count in self.counts.items()]
+        return [
+            [self.names[true], f"{hits / size:.1%}", f"{hits:,} of {size:,}"]
+            for true, (hits, size) in recalls(cells).items()
+        ]
 
     def commonest(self) -> list[list[str]]:
-        sizes = self.sizes()
-        mistakes = [(true, given, n) for (true, given), n in self.counts.most_common() if true != given]
+        """Return table rows of the commonest mistakes: the true class, the predicted one, and how often."""
+        support = self.support()
+        mistakes = [
+            (true, predicted, n) for (true, predicted), n in self.counts.most_common() if true != predicted
+        ]
         return [
-            [self.names[a], self.names[b], f"{n:,} of {sizes[a]:,}"] for a, b, n in mistakes[:_MISTAKES_SHOWN]
+            [self.names[true], self.names[predicted], f"{n:,} of {support[true]:,}"]
+            for true, predicted, n in mistakes[:_MISTAKES_SHOWN]
         ]

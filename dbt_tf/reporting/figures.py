@@ -1,4 +1,4 @@
-"""The pictures of the paper's experiments."""
+"""Draws the figures of the paper's experiments as PNG."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -13,7 +13,7 @@ from dbt_tf.reporting.charts import saved
 
 
 def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
-    """A PNG of each seed's gain over its baseline, and their mean with its interval, by a setting's value."""
+    """Draw each seed's gain over its baseline, with their mean and its interval, by a setting's value."""
     figure = Figure(figsize=(5.5, 3.4), layout="constrained")
     axes = figure.subplots()
     axes.axhline(0, color=METHODS[BASELINE].colour, linewidth=1)
@@ -31,7 +31,7 @@ def effects(metric: str, setting: str, gains: dict[int, np.ndarray]) -> bytes:
 def circles(
     panels: dict[str, tuple[np.ndarray, np.ndarray | None]], labels: np.ndarray, names: list[str]
 ) -> bytes:
-    """A PNG of 2-d features on the unit circle. Each panel has labelled rows, and may have noise."""
+    """Draw 2-d features on the unit circle. Each panel has those of labelled rows, and of any noise."""
     figure = Figure(figsize=(4.2 * len(panels), 5), layout="constrained")
     for axes, (title, (rows, noise)) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         axes.add_patch(Circle((0, 0), 1, fill=False, color="#cccccc", zorder=0))
@@ -41,7 +41,8 @@ def circles(
             groups["noise"] = 0.92 * unit(noise)  # just inside, so that it hides nothing
         for (name, points), colour in zip(groups.items(), [*colours, "black"], strict=False):
             axes.scatter(*points.T, s=14, color=colour, alpha=0.25, linewidths=0)
-            x, y = (0.7 if name == "noise" else 1.2) * unit(points.mean(axis=0, keepdims=True))[0]
+            label_radius = 0.7 if name == "noise" else 1.2
+            x, y = label_radius * unit(points.mean(axis=0, keepdims=True))[0]
             axes.text(x, y, name, color=colour, ha="center", va="center", fontweight="bold")
         axes.set(title=title, aspect="equal", xlim=(-1.4, 1.4), ylim=(-1.35, 1.35))
         axes.set_axis_off()
@@ -49,11 +50,12 @@ def circles(
 
 
 def picture_rows(title: str, rows: dict[str, np.ndarray]) -> bytes:
-    """A PNG of square RGB pictures, in labelled rows."""
+    """Draw square RGB pictures in labelled rows."""
     columns = max(6, *map(len, rows.values()))
     figure = Figure(figsize=(1.2 + 1.05 * columns, 0.4 + 1.15 * len(rows)), layout="constrained")
     figure.suptitle(title, fontsize=11, parse_math=False)
-    for (axes,), (label, images) in zip(figure.subplots(len(rows), squeeze=False), rows.items(), strict=True):
+    all_axes = figure.subplots(len(rows), squeeze=False)[:, 0]
+    for axes, (label, images) in zip(all_axes, rows.items(), strict=True):
         axes.imshow(grid(images, columns))
         axes.set_ylabel(label, rotation=0, ha="right", va="center", parse_math=False)
         axes.set(xticks=[], yticks=[], frame_on=False)
