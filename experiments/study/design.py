@@ -1,23 +1,22 @@
-"""What a study is made of: stages, in which arms are tried on problems, with paired seeds."""
+"""The parts of a study: stages, in which arms are tried on problems, with paired seeds."""
+
+from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
-from pathlib import Path
-from typing import Any
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.training.jobs import Job
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.utils.errors import InputError
-from experiments.study.ideas.changes import Change
 
 
 @dataclass(frozen=True)
-class Mined:
-    """A set of patches, from the folders of the samples that match `sources`."""
+class PatchSet:
+    """A set of `count` background patches, mined from the folders of the samples that match `sources`."""
 
     name: str
     sources: tuple[str, ...]
@@ -29,10 +28,15 @@ class Problem:
     """An experiment's preset on one folder of the samples. All paths lie within the samples.
 
     Args:
-        metrics: For `validation` and for `test`, the run's name for its accuracy.
-        inside: The test inputs, for the gate.
-        outside: For each split, inputs from another source, which the gate should refuse.
-        kin: Inputs of its classes from another source, which an early exit should keep.
+        name: Its part of a run's name.
+        title: Its label in tables and plots.
+        data: The folder of labelled data.
+        settings: Changes to the preset for every arm, as `key=value`.
+        metrics: For `validation` and for `test`, the name under which a run reports its accuracy.
+        inside: The test inputs, which a gate or an early exit should accept.
+        outside: For each split, inputs from another source, which a gate should refuse.
+        kin: Inputs of the problem's classes from another source, which an early exit should accept.
+        takes_noise: False if the experiment makes its own noise, and has no use for the stage's patches.
     """
 
     name: str
@@ -47,38 +51,37 @@ class Problem:
     takes_noise: bool = True
     preset: str = "small"
 
+    @property
+    def preset_recipe(self) -> Recipe:
+        """Return the experiment's preset, without the problem's settings."""
+        return self.experiment.presets[self.preset]
+
 
 @dataclass(frozen=True)
 class Arm:
-    """A method of the product with its settings, and any ideas that the product lacks.
+    """A training method with its settings.
 
     Args:
-        changes: What is done to each labelled batch, in order.
-        noise: Noise to use in place of the background: a name in `ideas.noises`.
-        model: A subclass of `DBTModel` in `ideas.models`.
-        after: The arm whose finished backbone it takes and freezes.
+        settings: Changes to the problem's recipe, as `key=value`.
+        backbone_from: The name of another arm. This arm then freezes the backbone that the other trained with
+            the same seed, and trains only the detection head.
     """
 
     name: str
     method: str
     settings: tuple[str, ...] = ()
-    changes: tuple[Change, ...] = ()
-    noise: str = ""
-    model: str = ""
-    after: str = ""
+    backbone_from: str | None = None
 
     @property
     def gate(self) -> str:
-        """Its own way to refuse an input."""
+        """Return the name of the score by which this arm refuses an input."""
         return "detector" if METHODS[self.method].detects else "softmax"
-
-    @property
-    def ideas(self) -> list[str]:
-        return [*map(repr, self.changes), *filter(None, (self.noise, self.model, self.after))]
 
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of a stage: an arm on a problem, with one seed."""
+
     stage: str
     problem: Problem
     arm: Arm
@@ -86,56 +89,79 @@ class Trial:
 
     @property
     def name(self) -> str:
+        """Return the run's name in the ledger, which is also its folder within `--out`."""
         return f"{self.stage}/{self.problem.name}/{self.arm.name}/seed-{self.seed}"
 
-    def job(self, samples: Path, noise: Path, out: Path | None) -> Job:
-        problem, arm = self.problem, self.arm
-        folders = (noise,) if problem.takes_noise and (METHODS[arm.method].uses_noise or arm.ideas) else ()
-        settings = tuple({text.partition("=")[0]: text for text in problem.settings + arm.settings}.values())
-        return Job(samples / problem.data, folders, out, arm.method, problem.preset, self.seed, settings)
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """Return the problem's settings and the arm's. Where both set a key, the arm's value wins."""
+        by_key = {}
+        for setting in self.problem.settings + self.arm.settings:
+            key, _, _ = setting.partition("=")
+            by_key[key] = setting
+        return tuple(by_key.values())
 
-    def recipe(self) -> Any:
-        preset = self.problem.experiment.presets[self.problem.preset]
-        return preset.resolve(self.job(Path(), Path(), None).changes(preset))
+    def recipe(self) -> Recipe:
+        """Return the preset with this run's settings, method and seed."""
+        preset = self.problem.preset_recipe
+        changes = preset.parse(list(self.settings))
+        return preset.resolve({**changes, "method": self.arm.method, "seed": self.seed})
 
     def fingerprint(self) -> str:
-        """Of the settings that differ from their defaults, so that a setting added later leaves it alone."""
+        """Return a short hash of the run's settings, by which the ledger notices a changed plan.
+
+        Settings at their defaults are left out, so that adding a setting to the library changes no hash.
+        """
         recipe = self.recipe()
         defaults = type(recipe)().as_json()
         changed = {key: value for key, value in recipe.as_json().items() if value != defaults[key]}
-        changed |= {"ideas": self.arm.ideas} if self.arm.ideas else {}
+        if self.arm.backbone_from:
+            changed["ideas"] = [self.arm.backbone_from]  # the stored hashes depend on this key
         return hashlib.sha256(json.dumps(changed, sort_keys=True).encode()).hexdigest()[:8]
 
 
 @dataclass(frozen=True)
 class Block:
-    """Every arm is measured against the first. `contrasts` names more pairs: an arm, and its reference."""
+    """The arms that are compared on one problem, each with the same seeds.
+
+    Args:
+        arms: The first is the baseline, against which all others are measured.
+        contrasts: More pairs to compare, each as the names of an arm and of its reference.
+    """
 
     problem: Problem
     arms: Sequence[Arm]
     seeds: range
     contrasts: Sequence[tuple[str, str]] = ()
 
+    def arm(self, name: str) -> Arm:
+        """Return the arm with this name."""
+        return {arm.name: arm for arm in self.arms}[name]
+
 
 @dataclass(frozen=True)
 class Stage:
-    """Only the scores of its `splits` are kept, and its tables show those of the last.
+    """The runs that answer one question, and that one command makes.
 
-    A stage that `screens` has too many arms and too few seeds for findings, so its tables give none. One that
-    has `background` also scores each head as an early exit. One that has a `tuning` makes that stage first,
-    and adds the settings of its best arm to every arm.
+    Args:
+        splits: The splits whose scores are stored. Tables show the last. Without `test` among them, no run
+            scores a test set.
+        ranks_only: The stage has too few seeds for intervals, so its table lists each seed and no finding.
+        noise: The patches that its runs train on.
+        background: Patches that no run trains on. With them, each head is also scored as an early exit.
+        tuning: A stage that is made first. The settings of its most accurate arm go to every arm here.
     """
 
     name: str
     splits: tuple[str, ...]
     blocks: Sequence[Block]
-    screens: bool = False
-    noise: Mined = Mined("noise", ("lfw_photos/images", "caltech101"), 3000)
-    background: Mined | None = None
-    tuning: "Stage | None" = None
+    ranks_only: bool = False
+    noise: PatchSet = PatchSet("noise", ("lfw_photos/images", "caltech101"), 3000)
+    background: PatchSet | None = None
+    tuning: Stage | None = None
 
     def trials(self) -> list[Trial]:
-        """Seed by seed, so that an interrupted stage has whole pairs."""
+        """Return all runs, seed by seed, so that an interrupted stage has whole pairs."""
         return [
             Trial(self.name, block.problem, arm, seed)
             for block in self.blocks
@@ -144,6 +170,8 @@ class Stage:
         ]
 
     def named(self, pattern: str) -> list[Trial]:
-        if not (trials := [trial for trial in self.trials() if fnmatch(trial.name, pattern)]):
+        """Return the runs whose names match a shell pattern. Raise `InputError` if none does."""
+        trials = [trial for trial in self.trials() if fnmatch(trial.name, pattern)]
+        if not trials:
             raise InputError(f"--only {pattern}: matches no run. The first is {self.trials()[0].name}")
         return trials

@@ -1,8 +1,8 @@
-"""Our effects with their intervals, beside the gains that the paper reports."""
+"""Plots our gains in accuracy with their intervals, beside the gains that the paper reports."""
 
 import io
 from collections.abc import Mapping
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 from matplotlib import rc_context
@@ -18,69 +18,88 @@ from experiments.study.effects import Effect, effects
 from experiments.study.ledger import Ledger
 from experiments.tables.paper import TABLES
 
-# The table, row and column of the paper's nearest experiment with DBT.
-_CLAIMS = {
+# For each problem, the table, row and column of the paper's nearest experiment with DBT.
+_PAPER_CELLS = {
     "cifar10": (8, "ResNet-110, 1/5, dbt", "CIFAR-10"),
     "cifar100": (8, "ResNet-110, 1/5, dbt", "CIFAR-100"),
     "faces": (3, "ResNet-50, dbt", "LFW"),
     "speakers": (9, "VGG-M, dbt", "LibriSpeech"),
 }
-_OURS: dict[str, Any] = {"color": "#0072b2", "marker": "D", "markersize": 5}
-_SEEDS: dict[str, Any] = {
-    "color": "#0072b2",
-    "marker": "o",
-    "markersize": 3.5,
-    "alpha": 0.4,
-    "markeredgewidth": 0,
-}
-_PAPER: dict[str, Any] = {"color": "#d55e00", "marker": "*", "markersize": 11}
 
 
-def claim(problem: str) -> float:
-    """The paper's gain in accuracy, in points."""
-    number, row, column = _CLAIMS[problem]
-    cells = {cell.row: cell for cell in TABLES[number].cells if cell.column == column}
-    dbt, baseline = cells[row].paper, cells[cells[row].against].paper
-    assert dbt is not None
-    assert baseline is not None
-    return float(np.sign(TABLES[number].factor) * (dbt - baseline))
+class _MarkerStyle(TypedDict, total=False):
+    color: str
+    marker: str
+    markersize: float
+    markeredgewidth: float
+    alpha: float
 
 
-def forest(panels: Mapping[str, Stage], ledger: Ledger) -> bytes:
-    """An SVG with a panel for each title, which is the same for the same scores."""
-    shown = {
-        title: rows
-        for title, stage in panels.items()
-        if (rows := [x for x in effects(stage, ledger) if not x.is_first and len(x.gains)])
-    }
-    if not shown:
+_MEAN = _MarkerStyle(color="#0072b2", marker="D", markersize=5)
+_SEED = _MarkerStyle(color="#0072b2", marker="o", markersize=3.5, markeredgewidth=0, alpha=0.4)
+_PAPER = _MarkerStyle(color="#d55e00", marker="*", markersize=11)
+_LEGEND = {"our mean, 95% interval": _MEAN, "one seed": _SEED, "the paper's, at its own scale": _PAPER}
+
+
+def paper_gain(problem: str) -> float:
+    """Return the gain in accuracy, in points, that the paper reports for DBT on the problem of this name."""
+    number, row, column = _PAPER_CELLS[problem]
+    table = TABLES[number]
+    cells = {cell.row: cell for cell in table.cells if cell.column == column}
+    dbt = cells[row]
+    baseline = cells[dbt.against]
+    assert dbt.paper is not None
+    assert baseline.paper is not None
+    if table.factor < 0:  # the table prints error rates
+        return baseline.paper - dbt.paper
+    return dbt.paper - baseline.paper
+
+
+def forest_plot(panels: Mapping[str, Stage], ledger: Ledger) -> bytes:
+    """Return an SVG with a panel for each stage that has a pair of runs. Equal scores give equal bytes.
+
+    Args:
+        panels: The stages, by the titles of their panels.
+    """
+    rows_by_title = {}
+    for title, stage in panels.items():
+        rows = [effect for effect in effects(stage, ledger) if effect.has_runs and not effect.is_baseline]
+        if rows:
+            rows_by_title[title] = rows
+    if not rows_by_title:
         raise InputError(f"{ledger.path}: has no pair of runs with test scores to plot")
-    heights = [len(rows) for rows in shown.values()]
-    figure = Figure(figsize=(7.5, 0.9 + 0.4 * len(shown) + 0.42 * sum(heights)), layout="constrained")
-    column = figure.subplots(len(shown), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
-    for axes, (title, rows) in zip(column, shown.items(), strict=True):
-        _draw(axes, rows)
+
+    row_counts = [len(rows) for rows in rows_by_title.values()]
+    height = 0.9 + 0.4 * len(row_counts) + 0.42 * sum(row_counts)
+    figure = Figure(figsize=(7.5, height), layout="constrained")
+    column = figure.subplots(len(row_counts), sharex=True, squeeze=False, height_ratios=row_counts)[:, 0]
+    for axes, (title, rows) in zip(column, rows_by_title.items(), strict=True):
+        _draw_panel(axes, rows)
         axes.set_title(title, loc="left", fontsize=10, fontweight="bold")
     column[-1].set_xlabel("test accuracy, in points above the baseline")
-    marks = {"our mean, 95% interval": _OURS, "one seed": _SEEDS, "the paper's, at its own scale": _PAPER}
-    keys = [Line2D([], [], linestyle="", label=label, **style) for label, style in marks.items()]
-    figure.legend(handles=keys, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
+    handles = [Line2D([], [], linestyle="", label=label, **style) for label, style in _LEGEND.items()]
+    figure.legend(handles=handles, loc="outside upper right", ncols=3, frameon=False, fontsize=9)
+
+    svg = io.BytesIO()
     with rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):
-        figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
-    return buffer.getvalue()
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return svg.getvalue()
 
 
-def _draw(axes: Axes, shown: list[Effect]) -> None:
+def _draw_panel(axes: Axes, rows: list[Effect]) -> None:
+    """Draw each effect as a row: its mean and interval, its seeds below, and the paper's gain above."""
     axes.axvline(0, color="#444444", linewidth=1)
-    for row, effect in enumerate(shown):
+    labels = []
+    for y, effect in enumerate(rows):
+        problem = effect.block.problem
         mean = mean_of(effect.gains)
-        axes.errorbar(mean.value, row, xerr=mean.margin, capsize=3, **_OURS)
-        axes.plot(effect.gains, row + np.linspace(0.2, 0.36, len(effect.gains)), linestyle="", **_SEEDS)
+        axes.errorbar(mean.value, y, xerr=mean.margin, capsize=3, **_MEAN)
+        axes.plot(effect.gains, y + np.linspace(0.2, 0.36, len(effect.gains)), linestyle="", **_SEED)
         if effect.arm.name == DBT:
-            axes.plot(claim(effect.block.problem.name), row - 0.25, **_PAPER)
-    labels = [f"{x.block.problem.title}\n{x.arm.name}, {x.seeds} seeds" for x in shown]
-    axes.set_yticks(range(len(shown)), labels, fontsize=9)
-    axes.set_ylim(len(shown) - 0.4, -0.6)
+            axes.plot(paper_gain(problem.name), y - 0.25, **_PAPER)
+        labels.append(f"{problem.title}\n{effect.arm.name}, {effect.seeds} seeds")
+    axes.set_yticks(range(len(rows)), labels, fontsize=9)
+    axes.set_ylim(len(rows) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
     axes.tick_params(axis="x", labelbottom=True)
     axes.grid(axis="x", alpha=0.25)

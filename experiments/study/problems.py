@@ -59,16 +59,3 @@ PAPER_CIFAR100 = replace(
     settings=("steps=12800", "precision=mixed_bfloat16", *_ONLY_AT_THE_END),
 )
 PAPER_CIFAR10 = replace(PAPER_CIFAR100, name="cifar10", title="CIFAR-10, ResNet-110", data="cifar10")
-
-# For the search. A tenth of the people would give too rough a score to rank by.
-FEWER_FACES = replace(
-    FACES, title="Faces, a quarter held out", settings=(*FACES.settings, "validation_share=0.25")
-)
-
-# For screening, at about a quarter of the work.
-TINY_CIFAR10 = replace(
-    CIFAR10, title="CIFAR-10 at 16 pixels", settings=(*CIFAR10.settings, "image_size=16", "shift=2")
-)
-TINY_FACES = replace(
-    FEWER_FACES, title="Faces at 24 pixels", settings=(*FEWER_FACES.settings, "image_size=24", "steps=1000")
-)

@@ -11,8 +11,8 @@ from scipy import stats
 
 from dbt_tf.utils.errors import InputError
 from experiments.study import __main__ as study
-from experiments.study import confirmation, effects, ledger, page, plan, plot, schedule
-from experiments.study.design import Arm, Block, Mined, Stage
+from experiments.study import ledger, page, plan, plot, schedule, tables
+from experiments.study.design import Arm, Block, PatchSet, Stage
 from experiments.study.ledger import Ledger
 
 PAGE = Path(__file__).parents[2] / "docs" / "results.md"
@@ -33,25 +33,21 @@ def test_the_page_shows_the_committed_scores():
     assert page.with_tables(PAGE, Ledger.read(PAGE.with_suffix(".jsonl"))) == PAGE.read_bytes()
 
 
-def test_the_command_prints_a_screens_accuracies_and_gates(capsys):
-    study.main(["screen", "--scores", str(PAGE.with_suffix(".jsonl"))])
-    scores, (accuracies, gates) = (
-        Ledger.read(PAGE.with_suffix(".jsonl")),
-        capsys.readouterr().out.split("Gates:"),
-    )
-    runs = [scores.lines[f"screen/cifar10/baseline/seed-{seed}"]["scores"] for seed in (100, 101)]
-    for table, name in ((accuracies, "accuracy"), (gates, "softmax_auroc")):
-        assert "({:.1f}, {:.1f})".format(*(100 * run[f"validation/{name}"] for run in runs)) in table
+def test_every_committed_run_has_the_fingerprint_of_its_trial_or_a_finished_stage():
+    lines = Ledger.read(PAGE.with_suffix(".jsonl")).lines
+    trials = {trial.name: trial for stage in plan.STAGES.values() for trial in stage.trials()}
+    for name in lines.keys() & trials.keys():
+        assert lines[name]["recipe"] == trials[name].fingerprint(), name
+    assert {name.partition("/")[0] for name in lines.keys() - trials.keys()} == set(plan.FINISHED_STAGES)
 
 
-def test_what_is_confirmed_is_what_the_searchs_rules_choose():
-    means = {}
-    for effect in effects.effects(plan.REFINE, Ledger.read(PAGE.with_suffix(".jsonl"))):
-        means.setdefault(effect.arm.name, []).append(effect.scores.mean())
-    baselines = {name: means.pop(name) for name in list(means) if name.startswith("baseline")}
-    for number, block in enumerate(plan.CONFIRM.blocks):
-        assert baselines[block.arms[0].name][number] == max(x[number] for x in baselines.values())
-    assert max(means, key=lambda name: sum(means[name])) == confirmation.RECIPE
+def test_the_command_prints_a_stage_from_a_file_that_also_holds_finished_ones(capsys):
+    study.main(["replicate", "--scores", str(PAGE.with_suffix(".jsonl"))])
+    lines = Ledger.read(PAGE.with_suffix(".jsonl")).lines
+    runs = [lines[f"replicate/cifar10/baseline/seed-{seed}"]["scores"] for seed in range(10)]
+    accuracies, gates = capsys.readouterr().out.split("Gates:")
+    for table, name in ((accuracies, "test/accuracy"), (gates, "test/softmax_auroc")):
+        assert f"| {100 * np.mean([run[name] for run in runs]):.2f} ±" in table
 
 
 def test_the_exit_that_is_confirmed_is_the_one_that_gained_most():
@@ -66,9 +62,7 @@ def test_the_exit_that_is_confirmed_is_the_one_that_gained_most():
     assert max(gains, key=gains.get) == (block.problem.name, *block.contrasts)
 
 
-@pytest.mark.parametrize(
-    "again", [plan.CONFIRM, plan.EXITS_AGAIN, plan.FACES_AGAIN], ids=lambda stage: stage.name
-)
+@pytest.mark.parametrize("again", [plan.EXITS_AGAIN, plan.FACES_AGAIN], ids=lambda stage: stage.name)
 def test_a_confirmation_has_seeds_of_its_own(again):
     fresh = {trial.seed for trial in again.trials()}
     for stage in plan.STAGES.values():
@@ -77,30 +71,30 @@ def test_a_confirmation_has_seeds_of_its_own(again):
 
 def test_the_plot_has_a_panel_for_each_stage_with_a_pair(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.63]))
-    picture = plot.forest({"Begun": STAGE, "Not begun": plan.CONFIRM}, scores)
+    picture = plot.forest_plot({"Begun": STAGE, "Not begun": plan.RESNET110}, scores)
     words = set(ElementTree.fromstring(picture).itertext())
     assert {"Begun", "dbt, 2 of 4 seeds"} <= words
     assert "Not begun" not in words
     with pytest.raises(InputError, match="no pair of runs"):
-        plot.forest({"Not begun": plan.CONFIRM}, scores)
+        plot.forest_plot({"Not begun": plan.RESNET110}, scores)
 
 
 def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.63, 0.7, 0.725, 0.9]))
     low, high = stats.ttest_rel([52, 63, 72.5], [50, 60, 70]).confidence_interval()
-    *_, row = effects.accuracy_table(STAGE, scores).splitlines()
+    *_, row = tables.accuracy_table(STAGE, scores).splitlines()
     cells = [cell.strip() for cell in row.split("|")]
     assert [cells[3], *cells[5:7]] == ["3 of 4", f"+2.50 ± {(high - low) / 2:.2f}", "unfinished"]
     shorter = replace(STAGE, blocks=[replace(STAGE.blocks[0], seeds=range(3))])
-    assert "| better " in effects.accuracy_table(shorter, scores)
-    assert "`dbt`, detector" in (gate := effects.gate_table(STAGE, scores).splitlines()[-1])
+    assert "| better " in tables.accuracy_table(shorter, scores)
+    assert "`dbt`, detector" in (gate := tables.gate_table(STAGE, scores).splitlines()[-1])
     assert "+12.50 ±" in gate
 
 
 def test_a_contrast_sets_each_arms_own_gate_against_the_others(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.6, 0.62, 0.7, 0.74]))
     turned = replace(STAGE, blocks=[replace(STAGE.blocks[0], contrasts=[("baseline", "dbt")])])
-    cells = [cell.strip() for cell in effects.contrast_table(turned, scores).splitlines()[-1].split("|")]
+    cells = [cell.strip() for cell in tables.contrast_table(turned, scores).splitlines()[-1].split("|")]
     assert cells[2:5] == ["`baseline`", "`dbt`", "2 of 4"]
     assert [cell.split()[0] for cell in cells[5:7]] == ["-3.00", "-18.00"]
 
@@ -113,7 +107,7 @@ def test_an_exits_table_sets_each_head_against_the_one_fitted_afterwards(tmp_pat
     ):
         scores = {"test/accuracy": accuracy, "test/stopped": stopped, "test/refiltered": stopped / 2}
         ledger.append(tmp_path / "s.jsonl", trial, scores)
-    rows = effects.exit_table(plan.EXITS, Ledger.read(tmp_path / "s.jsonl")).splitlines()[2:]
+    rows = tables.exit_table(plan.EXITS, Ledger.read(tmp_path / "s.jsonl")).splitlines()[2:]
     assert [[cell.split()[0] for cell in row.split("|")[5:9]] for row in rows[:3]] == [
         ["85.00", "65.00", "+20.00", "unfinished"],
         ["42.50", "32.50", "+10.00", "unfinished"],
@@ -125,26 +119,26 @@ def test_an_exits_table_sets_each_head_against_the_one_fitted_afterwards(tmp_pat
 
 def test_a_tuned_stage_waits_for_its_tuning_and_gives_every_arm_the_best_settings(tmp_path):
     scores, made = tmp_path / "s.jsonl", []
-    for stage, trial in schedule.claims(plan.RESNET110, "*/cifar100/*", tmp_path, scores):
+    for stage, trial in schedule.claim_trials(plan.RESNET110, "*/cifar100/*", tmp_path, scores):
         best = trial.recipe().weight_decay == 2e-3
         ledger.append(scores, trial, {f"{stage.splits[0]}/accuracy": 0.6 if best else 0.5})
         made.append(trial)
     assert made[:4] == plan.TUNING.trials()
     assert {trial.recipe().weight_decay for trial in made[4:]} == {2e-3}
     assert [trial.arm.name for trial in made[4:]] == ["baseline", "dbt", "detection-off"] * 5
-    assert not list(schedule.claims(plan.RESNET110, "*/cifar100/*", tmp_path, scores))
+    assert not list(schedule.claim_trials(plan.RESNET110, "*/cifar100/*", tmp_path, scores))
 
 
-def test_a_screen_shows_each_seed_and_no_finding(tmp_path):
+def test_a_stage_that_only_ranks_shows_each_seed_and_no_finding(tmp_path):
     scores = Ledger.read(entered(tmp_path / "s.jsonl", [0.5, 0.52, 0.6, 0.59, 0.7]))
-    *_, first, second = effects.accuracy_table(replace(STAGE, screens=True), scores).splitlines()
+    *_, first, second = tables.accuracy_table(replace(STAGE, ranks_only=True), scores).splitlines()
     cells = [row.split("|")[2].strip() for row in (first, second)]
     assert cells == ["60.0 (50.0, 60.0, 70.0)", "+0.5 (+2.0, -1.0)"]
 
 
-def test_the_claims_are_gains_in_accuracy_whether_the_paper_prints_that_or_the_error():
-    assert plot.claim("cifar10") == pytest.approx(8.20 - 6.86)
-    assert plot.claim("faces") == pytest.approx(99.12 - 98.46)
+def test_the_papers_gains_are_in_accuracy_whether_it_prints_that_or_the_error():
+    assert plot.paper_gain("cifar10") == pytest.approx(8.20 - 6.86)
+    assert plot.paper_gain("faces") == pytest.approx(99.12 - 98.46)
 
 
 @pytest.mark.parametrize(
@@ -162,12 +156,14 @@ def test_a_wrong_ledger_is_refused(tmp_path, change, said):
     path = entered(tmp_path / "s.jsonl", [0.25])
     path.write_text(change(path.read_text()))
     with pytest.raises(InputError, match=f"s.jsonl.*{said}"):
-        effects.accuracy_table(STAGE, Ledger.read(path))
+        tables.accuracy_table(STAGE, Ledger.read(path))
 
 
-def test_the_page_leaves_no_run_out(tmp_path):
-    with pytest.raises(InputError, match="trial/cifar10/baseline/seed-0, which the plan lacks"):
-        page.with_tables(PAGE, Ledger.read(entered(tmp_path / "s.jsonl", [0.25])))
+@pytest.mark.parametrize("stage", ["trial", "screening", "exits"])
+def test_the_page_leaves_no_run_out(tmp_path, stage):
+    ledger.append(tmp_path / "s.jsonl", replace(STAGE.trials()[0], stage=stage), {"test/accuracy": 0.25})
+    with pytest.raises(InputError, match=f"{stage}/cifar10/baseline/seed-0, which the plan lacks"):
+        page.with_tables(PAGE, Ledger.read(tmp_path / "s.jsonl"))
 
 
 @pytest.mark.slow
@@ -181,7 +177,7 @@ def test_a_stage_makes_the_runs_that_nobody_has_and_keeps_only_its_splits(tmp_pa
         plan.FACES, data="faces", settings=settings, inside="", outside={"validation": ["photos"]}
     )
     stage = Stage(
-        "trial", ("validation",), [Block(problem, ARMS, range(2))], noise=Mined("noise", ("photos",), 4)
+        "trial", ("validation",), [Block(problem, ARMS, range(2))], noise=PatchSet("noise", ("photos",), 4)
     )
     monkeypatch.setitem(plan.STAGES, "trial", stage)
     done, wanted, *_ = stage.trials()

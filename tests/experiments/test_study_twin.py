@@ -1,5 +1,9 @@
 import platform
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import keras
 import made_up
@@ -15,12 +19,25 @@ from experiments.study.twin import __main__ as twin
 from experiments.study.twin import running
 from experiments.study.twin.training import Momentum, batches
 
+ROOT = Path(__file__).parents[2]
 BASELINE, DBT = (
     replace(trial.recipe(), batch_size=4, shift=1, warmup_steps=1, decay_at=(2, 3), weight_decay=0.1)
     for trial in plan.PAPER_SIZE.named("*/seed-0")
 )
 IMAGES, NOISE = (np.stack([made_up.texture([kind, n], 8, 8) for n in range(6)]) for kind in (6, 7))
 LABELS = np.arange(6)
+
+
+def test_it_starts_without_tensorflow(tmp_path):
+    # Keras is left out too: this environment may have no other backend for it.
+    script = (
+        "import sys; sys.modules.update(tensorflow=None, keras=None); "
+        "from experiments.study.twin.__main__ import main; main()"
+    )
+    flags = [f"--samples={tmp_path}", f"--noise={tmp_path}", f"--out={tmp_path}", "--only=*/seed-[01]"]
+    scores = shutil.copy(ROOT / "docs" / "results.jsonl", tmp_path)
+    command = [sys.executable, "-c", script, "paper-size", f"--scores={scores}", *flags]
+    assert b"CIFAR-100, ResNet-110" in subprocess.check_output(command, cwd=ROOT)
 
 
 def test_its_optimiser_is_the_products_through_the_whole_schedule():
@@ -69,7 +86,7 @@ def test_the_command_tunes_then_tests_and_resumes_within_a_run(tmp_path, monkeyp
     made_up.write_classes(tmp_path / "cifar100")
     noise, tuning = made_up.write_noise(tmp_path / "noise"), small(plan.TUNING, 1, "validation_share=0.2")
     monkeypatch.setitem(plan.STAGES, "resnet110", replace(small(plan.RESNET110, 2), tuning=tuning))
-    monkeypatch.setattr(running, "_PARTS", 2)
+    monkeypatch.setattr(running, "_CHECKPOINTS", 2)
     monkeypatch.setattr(running, "batches", cut_short)
     with pytest.raises(SystemExit):
         command()

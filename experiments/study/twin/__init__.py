@@ -1,5 +1,5 @@
-"""He's CIFAR recipe on any Keras backend, for a GPU on which TensorFlow cannot be had.
+"""He's CIFAR recipe on any Keras backend, for a GPU on which TensorFlow is not available.
 
-It trains the product's `DBTModel`, from its readers and backbone. The optimiser and the augmentation are
-written a second time, and the tests hold them to the product's.
+It uses the library's `DBTModel`, readers and backbone. The library's optimiser and augmentation need
+TensorFlow, so they are written a second time here, and the tests check that both versions agree.
 """

@@ -1,19 +1,26 @@
-"""A compiled `DBTModel` and its NumPy batches."""
+"""The twin's optimiser, its compiled `DBTModel`, and its augmented NumPy batches."""
 
+import math
 from collections.abc import Iterator
-from typing import Any
 
 import keras
 import numpy as np
+from numpy.typing import NDArray
 
 from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.keras_internals import slot_index
 
+Pixels = NDArray[np.float32]
+Integers = NDArray[np.integer]
+
 
 class Momentum(keras.optimizers.Optimizer):
-    """v = momentum * v + g + l2 * w; w -= rate * v. The rate starts at a tenth, and falls twice."""
+    """SGD with momentum and L2 decay: v = momentum * v + g + l2 * w, then w -= rate * v.
+
+    The rate is a tenth of the recipe's during the warm-up, then the recipe's, and then falls tenfold twice.
+    """
 
     def __init__(self, recipe: ClassificationRecipe) -> None:
         last_steps = [step - 1 for step in (recipe.warmup_steps, *recipe.decay_at)]
@@ -25,17 +32,21 @@ class Momentum(keras.optimizers.Optimizer):
         super().build(variables)
         self.velocities = self.add_optimizer_variables(variables, "velocity")
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+    def update_step(
+        self, gradient: keras.KerasTensor, variable: keras.Variable, learning_rate: keras.KerasTensor
+    ) -> None:
         velocity = self.velocities[slot_index(self, variable)]
-        self.assign(
-            velocity, self.recipe.momentum * velocity + gradient + self.recipe.weight_decay * variable
-        )
+        decay = self.recipe.weight_decay * variable
+        self.assign(velocity, self.recipe.momentum * velocity + gradient + decay)
         self.assign_sub(variable, learning_rate * velocity)
 
 
-def compiled(backbone: keras.Model, recipe: ClassificationRecipe) -> DBTModel:
-    head: Any = {"head_width": recipe.head_width} if recipe.detects else {"detection_loss": None}
-    model = DBTModel(backbone, recipe.split, noise_label=None, **head)
+def compile_model(backbone: keras.Model, recipe: ClassificationRecipe) -> DBTModel:
+    """Return the recipe's `DBTModel`, with its optimiser built so that a checkpoint can be loaded."""
+    if recipe.detects:
+        model = DBTModel(backbone, recipe.split, noise_label=None, head_width=recipe.head_width)
+    else:
+        model = DBTModel(backbone, recipe.split, noise_label=None, detection_loss=None)
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(Momentum(recipe), loss, auto_scale_loss=False)
     model.optimizer.build(model.trainable_weights)
@@ -43,30 +54,51 @@ def compiled(backbone: keras.Model, recipe: ClassificationRecipe) -> DBTModel:
 
 
 def batches(
-    images: np.ndarray, labels: np.ndarray, noise: np.ndarray, recipe: ClassificationRecipe, steps: range
-) -> Iterator[tuple[Any, np.ndarray]]:
-    """Centred on the mean image. With one seed, every method gets the same labelled rows."""
-    mean, size = images.mean(axis=0, dtype=np.float32), recipe.batch_size
-    fill, extra = mean.mean(axis=(0, 1)), noise_rows(size, recipe.noise_ratio)
-    noises = _moved(noise, extra, recipe.shift, fill, [recipe.seed, 1], steps)
-    for pixels, rows in _moved(images, size, recipe.shift, fill, [recipe.seed, 0], steps):
-        x = pixels - mean
-        yield ({LABELLED: x, NOISE: next(noises)[0] - mean} if recipe.uses_noise else x), labels[rows]
+    images: NDArray[np.uint8],
+    labels: Integers,
+    noise: NDArray[np.uint8],
+    recipe: ClassificationRecipe,
+    steps: range,
+) -> Iterator[tuple[Pixels | dict[str, Pixels], Integers]]:
+    """Yield the augmented inputs and the labels of each step, with the mean image subtracted.
+
+    With one seed, every method gets the same labelled rows.
+    """
+    mean_image = images.mean(axis=0, dtype=np.float32)
+    mean_colour = mean_image.mean(axis=(0, 1))
+    noise_size = noise_rows(recipe.batch_size, recipe.noise_ratio)
+    labelled_batches = _augmented(
+        images, recipe.batch_size, recipe.shift, mean_colour, [recipe.seed, 0], steps
+    )
+    noise_batches = _augmented(noise, noise_size, recipe.shift, mean_colour, [recipe.seed, 1], steps)
+    for pixels, indices in labelled_batches:
+        if recipe.uses_noise:
+            noise_pixels, _ = next(noise_batches)
+            yield {LABELLED: pixels - mean_image, NOISE: noise_pixels - mean_image}, labels[indices]
+        else:
+            yield pixels - mean_image, labels[indices]
 
 
-def _moved(
-    images: np.ndarray, size: int, shift: int, fill: np.ndarray, seed: list[int], steps: range
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Batches of flipped and shifted images with their numbers, which depend on the seed and step alone."""
+def _augmented(
+    images: NDArray[np.uint8], batch_size: int, shift: int, fill: Pixels, seed: list[int], steps: range
+) -> Iterator[tuple[Pixels, Integers]]:
+    """Yield a batch of randomly shifted and flipped images for each step, with their indices.
+
+    A batch depends on the seed and the step alone, so a resumed run sees what an unbroken one would.
+    """
     count, side = images.shape[:2]
     padded = np.full((count, side + 2 * shift, side + 2 * shift, 3), fill, np.float32)
     padded[:, shift : shift + side, shift : shift + side] = images
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (side, side, 3), axis=(1, 2, 3))
-    epochs = range(-(-steps.stop * size // count))
-    order = np.concatenate([np.random.default_rng([*seed, 0, n]).permutation(count) for n in epochs])
+    crops = np.lib.stride_tricks.sliding_window_view(padded, (side, side, 3), axis=(1, 2, 3))
+
+    epochs = math.ceil(steps.stop * batch_size / count)
+    shuffles = [np.random.default_rng([*seed, 0, epoch]).permutation(count) for epoch in range(epochs)]
+    order = np.concatenate(shuffles)
     for step in steps:
-        rows, rng = order[step * size : (step + 1) * size], np.random.default_rng([*seed, 1, step])
-        pixels = windows[rows, *rng.integers(2 * shift + 1, size=(2, size)), 0]
-        flipped = rng.random(size) < 0.5
+        indices = order[step * batch_size : (step + 1) * batch_size]
+        rng = np.random.default_rng([*seed, 1, step])
+        tops, lefts = rng.integers(2 * shift + 1, size=(2, batch_size))
+        pixels = crops[indices, tops, lefts, 0]
+        flipped = rng.random(batch_size) < 0.5
         pixels[flipped] = pixels[flipped, :, ::-1]
-        yield pixels, rows
+        yield pixels, indices

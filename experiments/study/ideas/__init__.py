@@ -1,1 +1,0 @@
-"""Uses of background data that the study tries, and that the library therefore does not offer."""

@@ -1,0 +1,116 @@
+"""Trains a run of the study with the library's loop. No other module here uses a `Trainer`, `Job` or `Task`.
+
+The study adds two things to an ordinary run: it can hide the test set, and freeze another run's backbone.
+"""
+
+import functools
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dbt_tf.cli.experiment import Experiment
+from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.runs.finished import Run
+from dbt_tf.training.jobs import Job, Trainer
+from dbt_tf.training.tasks.faces import FaceTask
+from dbt_tf.training.tasks.images import ImageTask
+from dbt_tf.training.tasks.task import Network
+from dbt_tf.utils.fingerprints import digest
+from experiments.study.design import Stage, Trial
+from experiments.study.schedule import lock
+
+
+def train(stage: Stage, trial: Trial, samples: Path, out: Path) -> Run:
+    """Train a trial in its folder within `out`, unless it has finished there, and return the run.
+
+    The stage's noise must already be in `out`. A run whose backbone this one freezes is trained first.
+    """
+    problem, arm = trial.problem, trial.arm
+
+    frozen = None
+    if arm.backbone_from:
+        (source,) = stage.named(f"{stage.name}/{problem.name}/{arm.backbone_from}/seed-{trial.seed}")
+        with lock(out, source):
+            frozen = _FrozenBackbone(arm.backbone_from, train(stage, source, samples, out))
+
+    trainer: Trainer = problem.experiment
+    hides_test_set = "test" not in stage.splits
+    if frozen or hides_test_set:
+        trainer = _StudyTrainer(problem.experiment, frozen, hides_test_set)
+
+    noise: tuple[Path, ...] = ()
+    if problem.takes_noise and METHODS[arm.method].uses_noise:
+        noise = (out / stage.noise.name,)
+    job = Job(
+        data=samples / problem.data,
+        noise=noise,
+        out=out / trial.name,
+        method=arm.method,
+        preset=problem.preset,
+        seed=trial.seed,
+        settings=trial.settings,
+    )
+    trainer.finish(job)
+    return Run(out / trial.name)
+
+
+@dataclass(frozen=True)
+class _FrozenBackbone:
+    """The finished run whose backbone is frozen, and the name of its arm."""
+
+    arm: str
+    run: Run
+
+
+class StudyImageTask(ImageTask):
+    """An `ImageTask` that can hide its test set, and freeze another run's backbone."""
+
+    frozen: _FrozenBackbone | None = None
+
+    def hide_test_set(self) -> None:
+        """Leave only the validation split to be scored."""
+        self.scored = {"validation": self.scored["validation"]}
+
+    def network(self, classes: int) -> Network:
+        network = super().network(classes)
+        if self.frozen:
+            network.backbone.load_weights(self.frozen.run.folder.inference_model)
+            network.backbone.trainable = False
+        return network
+
+    @functools.cached_property
+    def fingerprints(self) -> dict[str, str]:
+        """Return the data's fingerprints, changed so that a frozen run never resumes as an ordinary one."""
+        fingerprints = dict(super().fingerprints)
+        if self.frozen:
+            fingerprints["noise"] = digest(fingerprints["noise"], self.frozen.arm)
+        return fingerprints
+
+
+class StudyFaceTask(StudyImageTask, FaceTask):
+    """A `FaceTask` with the same two additions. Its test sets are verification benchmarks."""
+
+    def hide_test_set(self) -> None:
+        self.data = replace(self.data, benchmarks={"validation": self.data.benchmarks["validation"]})
+
+
+@dataclass(frozen=True)
+class _StudyTrainer(Trainer):
+    """Trains as `experiment` does, but with the study's subclass of its task."""
+
+    experiment: Experiment
+    frozen: _FrozenBackbone | None
+    hides_test_set: bool
+    name = "study"
+
+    def check(self, job: Job) -> Recipe:
+        return self.experiment.check(job)
+
+    def open(self, job: Job) -> StudyImageTask:
+        _, _, task_class = self.experiment.task.partition(":")
+        subclass = {"ImageTask": StudyImageTask, "FaceTask": StudyFaceTask}[task_class]
+        task: StudyImageTask = replace(self.experiment, task=f"{__name__}:{subclass.__name__}").open(job)
+        task.frozen = self.frozen
+        if self.hides_test_set:
+            task.hide_test_set()
+        return task
