@@ -13,29 +13,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
-from dbt_tf.utils.editions import edition_in, reading_as
+from dbt_tf.data.names import ALIGNED
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, write_bytes
+from dbt_tf.utils.files import is_within, locked, require_folder, write_bytes
+from dbt_tf.utils.storage import claim_folder
 
 
 @user_errors()
 def main(argv: list[str] | None = None) -> None:
     _check(args := _parser().parse_args(argv))
     start_tensorflow()
-    with reading_as(edition_in(args.out / ALIGNED, ALIGNED_FORMAT)):
-        _align(args)
-
-
-def _align(args: argparse.Namespace) -> None:
-    from data_prep.aligning.crops import Crops
+    from data_prep.aligning.crops import Crops, source_fingerprint
     from data_prep.aligning.reference import comparison, read_landmarks
     from dbt_tf.data.faces.pair_lists import read_pair_list
     from dbt_tf.data.faces.pairs import bin_bytes
     from dbt_tf.data.faces.ytf import open_frames
+    from dbt_tf.runs.migrate import inputs_as_begun
 
-    photos = open_frames(args.source)
+    photos = inputs_as_begun(open_frames(args.source), args.out / ALIGNED, source_fingerprint)
     pairs = args.pairs and read_pair_list(args.pairs, photos)
     reference = args.compare and read_landmarks(args.compare, photos)
     with locked(args.out):
@@ -92,7 +88,7 @@ def _check(args: argparse.Namespace) -> None:
     in_a_folder = args.bin and (args.bin.parent.is_dir() or args.bin.parent.resolve() == args.out.resolve())
     if args.bin and (args.bin.suffix.lower() != ".bin" or not in_a_folder):
         raise InputError(f"--bin {args.bin}: expected the name of a .bin file, in a folder that exists")
-    claim_folder(args.out, ALIGNED)
+    claim_folder(args.out, ALIGNED, "source", "photos")
 
 
 if __name__ == "__main__":

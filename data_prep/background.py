@@ -10,10 +10,10 @@ import argparse
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.utils.editions import edition_in, reading_as
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import claim_folder, is_within, locked, require_folder, require_unlocked
+from dbt_tf.utils.files import is_within, locked, require_folder, require_unlocked
+from dbt_tf.utils.storage import claim_folder
 
 _LIMITS = {
     "count": (1, 10**8),
@@ -32,12 +32,13 @@ def main(argv: list[str] | None = None) -> None:
     from data_prep.mining.miner import mine
     from data_prep.mining.patches import Settings
     from data_prep.mining.sources import Sources
-    from dbt_tf.data.noise.sets import FORMAT, INDEX
+    from dbt_tf.data.noise.sets import INDEX
+    from dbt_tf.runs.migrate import inputs_as_begun
 
-    with reading_as(edition_in(args.out / INDEX, FORMAT)):
-        sources = Sources(args.sources, args.no_people, args.exclude)
-        with locked(args.out):
-            mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
+    sources = Sources(args.sources, args.no_people, args.exclude)
+    sources = inputs_as_begun(sources, args.out / INDEX, Sources.fingerprint_with_people)
+    with locked(args.out):
+        mine(sources, Settings(args.size, args.min_side, args.per_photo, args.seed), args.count, args.out)
 
 
 def _parser() -> Parser:
@@ -70,7 +71,7 @@ def _check(args: argparse.Namespace) -> None:
         require_folder(source)
         if is_within(args.out, source) and not (source / "train.rec").exists():
             raise InputError(f"--out {args.out}: lies within the source {source}. Choose a folder outside it")
-    claim_folder(args.out, "noise.json")
+    claim_folder(args.out, "noise.json", "kind", "settings", "finished")
     require_unlocked(args.out)
 
 

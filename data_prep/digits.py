@@ -9,8 +9,7 @@ are UCI's "Optical Recognition of Handwritten Digits" (Alpaydin and Kaynak).
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.utils.files import claim_folder
-from dbt_tf.utils.storage import write_json
+from dbt_tf.utils.storage import claim_folder, write_json
 
 FORMAT = 1
 SIZE = 16
@@ -32,13 +31,13 @@ def main(argv: list[str] | None = None) -> None:
 
 
 def write_digits(out: Path) -> None:
-    """Always writes the same files. Test digits lie on the photos' right third, which training never sees."""
+    """Write the same files each time. Test digits lie on the photos' right third, unseen in training."""
     import numpy as np
     from sklearn.datasets import load_digits, load_sample_images
 
     from dbt_tf.data.formats.images import encode, resize
 
-    claim_folder(out, _MARKER)
+    claim_folder(out, _MARKER, "train_digits")
     out.mkdir(parents=True, exist_ok=True)
     write_json(out / _MARKER, FORMAT, {"train_digits": _TRAIN_DIGITS, "noise_patches": _NOISE_PATCHES})
     rng = np.random.default_rng(0)

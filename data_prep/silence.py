@@ -10,10 +10,9 @@ import math
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.utils.editions import edition_in, reading_as, stamp
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import claim_folder, is_within, locked, writing_csv
-from dbt_tf.utils.storage import read_json, write_json
+from dbt_tf.utils.files import is_within, locked, writing_csv
+from dbt_tf.utils.storage import claim_folder, read_json, write_json
 
 
 @user_errors()
@@ -31,7 +30,7 @@ def main(argv: list[str] | None = None) -> None:
             raise InputError(f"--{flag} {value}: expected {least} or more")
     if is_within(args.out, args.source):
         raise InputError(f"--out {args.out}: lies within the source. Choose a folder outside it")
-    claim_folder(args.out, "noise.json")
+    claim_folder(args.out, "noise.json", "kind", "settings", "finished")
     with locked(args.out):
         write_silence(args.source, args.out, args.count, args.variance, args.seed)
 
@@ -39,15 +38,17 @@ def main(argv: list[str] | None = None) -> None:
 def write_silence(source: Path, out: Path, count: int | None, variance: float, seed: int) -> None:
     import soundfile
 
-    from dbt_tf.data.datasets.speech.speakers import open_corpus
     from dbt_tf.data.formats.audio import FULL_SCALE, RATE
     from dbt_tf.data.noise.sets import FORMAT, INDEX
     from dbt_tf.data.noise.silence import CLIP_SECONDS, clip_path, mine_silence
+    from dbt_tf.data.reading import read_examples
+    from dbt_tf.recipes.recipe import SpeakerRecipe
+    from dbt_tf.runs.migrate import inputs_as_begun
 
-    speech = open_corpus(source).train.rows
-    with reading_as(edition_in(out / INDEX, FORMAT)):
-        settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
-        state = {"kind": "audio", "settings": settings, **stamp()}
+    speech = read_examples(source, SpeakerRecipe()).train.rows
+    speech = inputs_as_begun(speech, out / INDEX, lambda sounds: sounds.fingerprint())
+    settings = {"variance": variance, "seed": seed, "count": count, "sources": speech.fingerprint()}
+    state = {"kind": "audio", "settings": settings}
     if (out / INDEX).exists():
         earlier = read_json(out / INDEX, FORMAT, kind=str, settings=dict, finished=bool)
         if earlier["kind"] != "audio" or (earlier["finished"] and earlier["settings"] != settings):

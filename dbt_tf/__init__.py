@@ -20,8 +20,8 @@ import wrapt
 
 if TYPE_CHECKING:
     from dbt_tf import backbones, heads, losses
-    from dbt_tf.data.pipeline.mixing import mix_noise
     from dbt_tf.api import compare, gate, load, read_noise, train
+    from dbt_tf.data.pipeline.mixing import mix_noise
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.modeling.batch import NOISE_LABEL
     from dbt_tf.modeling.model import DBTModel

@@ -6,19 +6,17 @@ A keyword has the name of its command's flag. Importing this module does not imp
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbt_tf.data.layouts import Choices
-from dbt_tf.deploy.options import LabelledArrays, PathLike, as_path, as_paths
+from dbt_tf.deploy.options import LabelledArrays, PathLike, as_paths
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
-from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.methods import COMPARED
 from dbt_tf.runs.finished import Run
 from dbt_tf.training import cluster
-from dbt_tf.training.comparing import Series
-from dbt_tf.training.jobs import Job
-from dbt_tf.training.own_data import OwnTrainer
+from dbt_tf.training.comparing import Series, default_folder
+from dbt_tf.training.own_data import OwnTrainer, Settings
 from dbt_tf.utils.environment import start_tensorflow
 
 if TYPE_CHECKING:
@@ -27,10 +25,6 @@ if TYPE_CHECKING:
 
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.reporting.summary import ComparisonSummary
-
-COMPARED = tuple(name for name, method in METHODS.items() if method.compared)
-
-Settings = Mapping[str, object] | Sequence[str]
 
 
 def train(
@@ -78,16 +72,16 @@ def train(
         print(model.scores)
         model.predict("new.jpg")
     """
-    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
-    shared = job_for(data, out, preset, noise, backbone, gate_score, choices, settings)
-    trainer = OwnTrainer(shared, as_path(outside), preset_for_hub=PRETRAINED)
+    layout = label_column, path_column, label_pattern, ignore_tables, group
+    trainer = OwnTrainer.of(
+        PRETRAINED, data, out, preset, noise, outside, backbone, gate_score, settings, *layout
+    )
     run = trainer.run(trainer.single_job(method, seed))
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.runs.trained import Trained
 
     trained = Trained.read(run)
-    is_chief = cluster.place().number == 0
-    return GatedModel(trained, trainer.score_outside(trained) if is_chief else [])
+    return GatedModel(trained, trainer.score_outside(trained) if cluster.is_chief() else [])
 
 
 def compare(
@@ -124,9 +118,11 @@ def compare(
         summary = dbt_tf.compare("photos", out="comparison", preset="finetune", methods="dbt")
         print(summary.verdict)
     """
-    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
-    shared = job_for(data, out or comparison_folder(data), preset, noise, backbone, gate_score, choices, settings)
-    trainer = OwnTrainer(shared, as_path(outside), preset_for_hub=FINETUNE)
+    out = out or default_folder(Path(data))
+    layout = label_column, path_column, label_pattern, ignore_tables, group
+    trainer = OwnTrainer.of(
+        FINETUNE, data, out, preset, noise, outside, backbone, gate_score, settings, *layout
+    )
     return Series(trainer, [methods] if isinstance(methods, str) else methods, seeds).finish()
 
 
@@ -209,25 +205,3 @@ def read_noise(
     from dbt_tf.data.pipeline.noise import noise_dataset
 
     return noise_dataset(as_paths(folders), image_size, seconds, seed)
-
-
-def job_for(
-    data: PathLike,
-    out: PathLike | None,
-    preset: str | None,
-    noise: PathLike | Iterable[PathLike],
-    backbone: PathLike | None,
-    gate_score: str | None,
-    choices: Choices,
-    settings: Settings,
-) -> Job:
-    """Return what all the runs of a call to `train` or `compare` share. This is not public."""
-    texts = [f"{key}={x}" for key, x in settings.items()] if isinstance(settings, Mapping) else [*settings]
-    texts += [f"{key}={x}" for key, x in {"backbone": backbone, "gate_score": gate_score}.items() if x]
-    return Job(
-        Path(data), as_paths(noise), as_path(out), preset=preset or "", settings=tuple(texts), choices=choices
-    )
-
-
-def comparison_folder(data: PathLike) -> Path:
-    return Path("runs", f"compare-{Path(data).resolve().stem.replace(':', '-')}")

@@ -8,12 +8,17 @@ baseline first, and judge DBT against a second baseline of another seed.
 """
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from dbt_tf.cli.startup import Existing, Parser, user_errors
+from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import say
 from experiments.face_runs import HELD_OUT_HELP, open_runs, runs_parser
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from dbt_tf.deploy.scoring.distractors import Distractors
 
 _MISTAKES_SHOWN = 10
 
@@ -59,8 +64,8 @@ def main(argv: list[str] | None = None) -> None:
         say("warning: the hard subset favours every run but the first. Add a second seed of that one")
 
 
-def _picture(protocol: Any, rivals: Any, title: str) -> bytes | None:
-    """A PNG of probes over the distractors that they lost to, with as many different ones as possible."""
+def _picture(protocol: "Distractors", rivals: "np.ndarray", title: str) -> bytes | None:
+    """Draw probes over the distractors that they lost to, with as many different ones as possible."""
     import numpy as np
 
     from dbt_tf.data.faces.alignment import SIDE
@@ -80,11 +85,17 @@ def _picture(protocol: Any, rivals: Any, title: str) -> bytes | None:
 def _parser() -> Parser:
     parser = runs_parser("distractors", __doc__)
     add, one_of = parser.add_argument, parser.add_mutually_exclusive_group(required=True).add_argument
-    add("--distractors", action=Existing, required=True, help="crops that were not in the runs' noise")
-    one_of("--ijb", action=Existing, help="IJBB or IJBC, with its 1N files")
-    one_of("--held-out", action=Existing, help=HELD_OUT_HELP)
-    one_of("--gallery", action=Existing, help="aligned faces, in a folder per person")
-    add("--probes", action=Existing, help="other images of people in --gallery, laid out alike")
+    add(
+        "--distractors",
+        type=existing,
+        metavar="DIR",
+        required=True,
+        help="crops that were not in the runs' noise",
+    )
+    one_of("--ijb", type=existing, metavar="DIR", help="IJBB or IJBC, with its 1N files")
+    one_of("--held-out", type=existing, metavar="DIR", help=HELD_OUT_HELP)
+    one_of("--gallery", type=existing, metavar="DIR", help="aligned faces, in a folder per person")
+    add("--probes", type=existing, metavar="DIR", help="other images of people in --gallery, laid out alike")
     add("--out", type=Path, default="mistakes.png", metavar="FILE", help="default: %(default)s")
     return parser
 

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from dbt_tf.cli.commands import evaluate
 from dbt_tf.cli.startup import Parser
 from dbt_tf.runs.finished import FaceRun
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import require_replaceable
 
 HELD_OUT_HELP = "the runs' training data, to use the people that they set aside"
 
@@ -18,16 +18,11 @@ def runs_parser(name: str, description: str) -> Parser:
     return parser
 
 
-def evaluate_runs(args: argparse.Namespace) -> None:
-    """Runs `dbt-tf evaluate`. The flags' destinations are named after its flags."""
-    evaluate.add_flags(parser := Parser())
-    evaluate.main(argparse.Namespace(**vars(parser.parse_args(["."])) | vars(args)))
-
-
 def open_runs(args: argparse.Namespace) -> list[FaceRun]:
-    """For a command that draws `--out`. Checks that and the runs, and only then starts TensorFlow."""
+    """Check the runs and the picture that `--out` names, and only then start TensorFlow."""
     runs = [FaceRun(path) for path in args.models]
     if args.out.suffix.lower() != ".png" or not args.out.parent.is_dir():
         raise InputError(f"--out {args.out}: expected the name of a .png file, in a folder that exists")
+    require_replaceable(args.out)
     start_tensorflow()
     return runs

@@ -6,15 +6,18 @@
 rates from 1e-6 to 1e-1, each with the rate that was really reached.
 """
 
-from dbt_tf.cli.startup import Existing, user_errors
-from experiments.face_runs import evaluate_runs, runs_parser
+from dbt_tf.cli.commands.evaluate import print_scores
+from dbt_tf.cli.startup import existing, user_errors
+from dbt_tf.deploy.options import Tests
+from experiments.face_runs import runs_parser
 
 
 @user_errors()
 def main(argv: list[str] | None = None) -> None:
     parser = runs_parser("ijb", __doc__)
-    parser.add_argument("--data", dest="ijb", action=Existing, required=True, help="IJBB or IJBC")
-    evaluate_runs(parser.parse_args(argv))
+    parser.add_argument("--data", type=existing, metavar="DIR", required=True, help="IJBB or IJBC")
+    args = parser.parse_args(argv)
+    print_scores(args.models, Tests(ijb=args.data))
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from data_prep import digits
-from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
+from dbt_tf.cli.experiment import Experiment
+from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.cluster import require_one_host
 from dbt_tf.training.jobs import Job
-from dbt_tf.utils.files import claim_folder
 from dbt_tf.utils.progress import say
+from dbt_tf.utils.storage import claim_folder
 
 RECIPE = ClassificationRecipe(
     backbone="resnet8",
@@ -46,18 +47,22 @@ def main(argv: list[str] | None = None) -> None:
     add_recipe_flags(parser)
     args = parser.parse_args(argv)
     require_one_host()
-    claim_folder(args.out, "data/digits.json")
+    claim_folder(args.out, "data/digits.json", "train_digits")
     data, methods = args.out / "data", ("baseline", "dbt")
-    job = Job(data, (data / "noise",), None, preset="quickstart", seed=args.seed, settings=tuple(args.set))
+    job = Job(
+        data, (data / "noise",), None, preset="quickstart", seed=args.seed, settings=tuple(args.settings)
+    )
     jobs = [replace(job, out=args.out / method, method=method) for method in methods]
     for job in jobs:
         EXPERIMENT.settings(job)  # a wrong setting is refused before anything is written
     digits.write_digits(data)
     runs = [EXPERIMENT.run(job) for job in jobs]
+    from dbt_tf.reporting.outcome import Outcome
     from dbt_tf.reporting.report import write_report
 
-    write_report(report := args.out / "report.html", "quickstart", runs)
-    for outcome in runs:
+    outcomes = [Outcome(run.path) for run in runs]
+    write_report(report := args.out / "report.html", "quickstart", outcomes)
+    for outcome in outcomes:
         print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")
     say("One seed cannot show whether DBT helps. Repeat with --seed and another --out.")
     print(f"report: {report}")

@@ -7,7 +7,7 @@ The paper shows layer 15 of Inception-ResNet-v1, which experiments.face_inceptio
 
 from pathlib import Path
 
-from dbt_tf.cli.startup import Existing, Parser, at_least, user_errors
+from dbt_tf.cli.startup import Parser, at_least, existing, user_errors
 from dbt_tf.utils.files import write_bytes
 from experiments.face_runs import open_runs, runs_parser
 
@@ -37,7 +37,7 @@ def main(argv: list[str] | None = None) -> None:
 def _parser() -> Parser:
     parser = runs_parser("receptive_fields", __doc__)
     add = parser.add_argument
-    add("--data", action=Existing, required=True, help="aligned faces: any folder, or a pack")
+    add("--data", type=existing, metavar="DIR", required=True, help="aligned faces: any folder, or a pack")
     add(
         "--layer",
         type=lambda text: int(text) if text.isdecimal() else text,

@@ -9,11 +9,11 @@ prints what --out already holds. Tables share the runs that they have in common.
 
 from pathlib import Path
 
-from dbt_tf.cli.experiment import add_recipe_flags
+from dbt_tf.cli.flags import add_recipe_flags
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.data.names import TFDS
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.files import require_replaceable, write_bytes
 from dbt_tf.utils.progress import say
 from experiments.tables.cells import DATA
 from experiments.tables.paper import TABLES
@@ -31,7 +31,7 @@ def main(argv: list[str] | None = None) -> None:
             say(f"--{name}: Table {args.table} does not use it")
         elif not (path.exists() or str(path).startswith(TFDS)):
             raise InputError(f"--{name} {path}: no such folder")
-    plan = Plan(table, data, args.out, args.preset, args.seeds, tuple(args.set), args.only)
+    plan = Plan(table, data, args.out, args.preset, args.seeds, tuple(args.settings), args.only)
     plan.check()
     if args.dry_run:
         print(f"# Table {args.table}. {table.title}")
@@ -39,12 +39,14 @@ def main(argv: list[str] | None = None) -> None:
             print(f"#   --{name} {data.get(name, '(not given)')}: {DATA[name]}")
         print(*plan.listing(), sep="\n")
         return
+    path = args.out / args.preset / f"table-{args.table}.md"
+    require_replaceable(path, b"The paper's figures are single runs.")
     plan.carry_out()
     from experiments.tables.printing import render
 
     print(text := render(args.table, plan))
-    if (folder := args.out / args.preset).exists():
-        write_bytes(path := folder / f"table-{args.table}.md", f"{text}\n".encode())
+    if path.parent.exists():
+        write_bytes(path, f"{text}\n".encode())
         say(f"saved as {path}")
 
 

@@ -12,11 +12,12 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from dbt_tf.cli.experiment import add_data_flags, add_recipe_flags
+from dbt_tf.cli.experiment import add_data_flags
+from dbt_tf.cli.flags import add_recipe_flags
 from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.training.jobs import Job
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.files import require_replaceable, write_bytes
 
 _EXPERIMENTS = (
     "cifar",
@@ -35,8 +36,9 @@ def main(argv: list[str] | None = None) -> None:
     experiment = import_module(f"experiments.{args.experiment}").EXPERIMENT
     if args.preset not in experiment.presets:
         raise InputError(f"--preset {args.preset}: expected {' or '.join(experiment.presets)}")
-    if "split" in experiment.presets[args.preset].parse(args.set):
+    if "split" in experiment.presets[args.preset].parse(args.settings):
         raise InputError("--set split: use --splits")
+    require_replaceable(picture := args.out / "split_depth.png")
     baselines, sweep = _jobs(args), {split: _jobs(args, split) for split in sorted(set(args.splits))}
     for jobs in (baselines, *sweep.values()):
         experiment.check(jobs[0])
@@ -44,11 +46,11 @@ def main(argv: list[str] | None = None) -> None:
         if not experiment.dry_run(jobs[0])["validation_examples"]:
             raise InputError("the sweep needs a validation split. Add --set validation_share=0.1")
     experiment.finish_all([*baselines, *(job for jobs in sweep.values() for job in jobs)])
-    _report(baselines, sweep, args.out / "split_depth.png")
+    _report(baselines, sweep, picture)
 
 
 def _jobs(args: argparse.Namespace, split: int | None = None) -> list[Job]:
-    job = Job(args.data, tuple(args.noise), None, "baseline", args.preset, settings=tuple(args.set))
+    job = Job(args.data, tuple(args.noise), None, "baseline", args.preset, settings=tuple(args.settings))
     if split:
         job = replace(job, method="dbt", settings=(*job.settings, f"split={split}"))
     return job.seeded(args.out / (f"dbt-k{split}" if split else "baseline"), args.seeds)

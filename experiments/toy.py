@@ -9,12 +9,13 @@ seed 0, and measures the angle from each class to its nearest over all seeds.
 from dataclasses import replace
 from pathlib import Path
 
-from dbt_tf.cli.experiment import Experiment, add_recipe_flags, list_settings
+from dbt_tf.cli.experiment import Experiment
+from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ToyRecipe
 from dbt_tf.runs.finished import Run
 from dbt_tf.training.jobs import Job
-from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.files import require_replaceable, write_bytes
 
 RECIPE = ToyRecipe(
     split=1,
@@ -40,10 +41,11 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default="runs/toy", metavar="DIR", help="default: %(default)s")
     add_recipe_flags(parser, seeds=5)
     args = parser.parse_args(argv)
-    job = Job(Path(), (), None, settings=tuple(args.set))
+    job = Job(Path(), (), None, settings=tuple(args.settings))
     runs = {method: replace(job, method=method).seeded(args.out / method, args.seeds) for method in _METHODS}
+    require_replaceable(picture := args.out / "figure-7.png")
     EXPERIMENT.finish_all([job for jobs in runs.values() for job in jobs])
-    _report(runs, args.out / "figure-7.png")
+    _report(runs, picture)
 
 
 def _report(runs: dict[str, list[Job]], picture: Path) -> None:
@@ -55,14 +57,14 @@ def _report(runs: dict[str, list[Job]], picture: Path) -> None:
     from dbt_tf.reporting.tables import markdown
 
     task, panels, measured = EXPERIMENT.open(runs["baseline"][0]), {}, {}
-    probes, labels = task.probes(), task.scored["validation"].labels
+    inputs, labels = task.gate_inputs(), task.scored["validation"].labels
     for method, jobs in runs.items():
         models = [Run(job.folder.path).load() for job in jobs]
-        features = [np.asarray(model(probes["real"])) for model in models]
+        features = [np.asarray(model(inputs["real"])) for model in models]
         angles = [class_angles(rows, labels)["min_inter"] for rows in features]
         accuracies = [100 * job.folder.metrics()["validation/top1_accuracy"] for job in jobs]
         measured[method] = np.array([angles, accuracies])
-        noise = None if method == "baseline" else np.asarray(models[0](probes["noise"]))
+        noise = None if method == "baseline" else np.asarray(models[0](inputs["noise"]))
         panels[f"{_METHODS[method]}\nnearest class at {angles[0]:.1f}° on average"] = features[0], noise
     write_bytes(picture, circles(panels, labels, [f"{word:03b}" for word in range(task.classes)]))
 

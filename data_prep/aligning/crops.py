@@ -6,17 +6,16 @@ import numpy as np
 
 from dbt_tf.data.faces.alignment import SIDE, smooth_warp
 from dbt_tf.data.faces.ytf import labelled_centres
-from dbt_tf.data.folders import ImageFiles, ImageFolder
-from dbt_tf.data.formats.images import encode, resize
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.formats.images import ImageFiles, encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.deploy.faces.finder import Face, FaceFinder
 from dbt_tf.deploy.faces.photos import Photo, read_photos
-from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv
 from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.progress import progress_bar, say
 from dbt_tf.utils.storage import read_json, write_json
 
 _MISSED_SHARE = 0.5  # of the shorter side: about what a face takes of an LFW photo
@@ -36,7 +35,7 @@ class Crops(ImageFiles):
             if (twin := first.setdefault(path, index)) != index:
                 raise InputError(f"{photos.name(twin)} and {photos.name(index)}: would both become {path}")
         self._centres = labelled_centres(photos)
-        self._source = digest(photos.fingerprint(), "" if self._centres is None else self._centres)
+        self._source = source_fingerprint(photos)
         self._done = 0
         if (out / ALIGNED).exists():
             state = read_json(out / ALIGNED, ALIGNED_FORMAT, source=str, photos=int)
@@ -46,7 +45,7 @@ class Crops(ImageFiles):
         out.mkdir(parents=True, exist_ok=True)
         self._save_state()
         self.landmarks = _array(out / "landmarks.npy", bool(self._done), "<f4", (len(self), 5, 2))
-        resumes = bool(self._done) and (out / "outsized.npy").exists()  # the first release wrote none
+        resumes = bool(self._done) and (out / "outsized.npy").exists()
         self.outsized = _array(out / "outsized.npy", resumes, "?", (len(self),))
 
     @property
@@ -54,24 +53,22 @@ class Crops(ImageFiles):
         return np.isnan(self.landmarks[:, 0, 0])
 
     def align(self) -> None:
-        """Goes on from the last photo that was done."""
+        """Align the photos that are not done yet."""
         if self._done:
             say(f"resuming after {self._done:,} of {len(self):,} photos")
             self._restore_deleted()
         if self._centres is not None:
             say(f"{self.photos.root}: has YTF's labelled boxes, which choose the face in each frame")
         if self._done < len(self):
-            finder, pace = FaceFinder(), Pace(self._done)
-            with reader_errors():
+            finder = FaceFinder()
+            with reader_errors(), progress_bar("aligning", len(self), self._done, "photo") as bar:
                 for chunk in read_photos(self.photos, np.arange(self._done, len(self))):
                     self._align_chunk(chunk, finder)
-                    if pace.line_due(seconds=5):
-                        left = pace.time_left(self._done, len(self))
-                        say(f"{self._done:,}/{len(self):,} photos  {left} left")
+                    bar.update(len(chunk))
         self._write_manifest()
 
     def keep_missed(self) -> None:
-        """Gives each photo without a face its middle as its crop, or the place that YTF labels."""
+        """Give each photo without a face its middle as its crop, or the place that YTF labels."""
         for index in np.flatnonzero(self.missed).tolist():
             pixels = self.photos.decode(index)
             side = max(1, round(_MISSED_SHARE * min(pixels.shape[:2])))
@@ -115,7 +112,7 @@ class Crops(ImageFiles):
 
     def _save_state(self) -> None:
         state = {"source": self._source, "photos": self._done, "total": len(self)}
-        write_json(self.root / ALIGNED, ALIGNED_FORMAT, state | stamp())
+        write_json(self.root / ALIGNED, ALIGNED_FORMAT, state)
 
     def _write_manifest(self) -> None:
         root = self.photos.root.resolve()  # an absolute path never starts like a spreadsheet's formula
@@ -129,6 +126,11 @@ class Crops(ImageFiles):
             )
 
 
+def source_fingerprint(photos: ImageFolder) -> str:
+    centres = labelled_centres(photos)
+    return digest(photos.fingerprint(), "" if centres is None else centres)
+
+
 def _array(path: Path, resumes: bool, dtype: str, shape: tuple[int, ...]) -> np.memmap:
     try:
         return np.lib.format.open_memmap(path, "r+" if resumes else "w+", dtype, shape)
@@ -137,7 +139,7 @@ def _array(path: Path, resumes: bool, dtype: str, shape: tuple[int, ...]) -> np.
 
 
 def _subject(faces: list[Face], photo: Photo, centre: np.ndarray | None) -> Face | None:
-    """The face nearest the photo's middle or, if a `centre` is labelled, the one on it."""
+    """Return the face nearest the photo's middle or, if a `centre` is labelled, the one on it."""
     point = np.array(photo.pixels.shape[1::-1]) / 2 if centre is None else centre
     among = [face for face in faces if centre is None or face.holds(centre)]
     return min(among, key=lambda face: face.distance(point), default=None)

@@ -1,6 +1,6 @@
 """The mining loop: photos from a `tf.data` pipeline, through MTCNN, into shards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -21,8 +21,7 @@ from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.deploy.faces.finder import FaceFinder, Faces
 from dbt_tf.deploy.faces.photos import Photo, read_photos
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.progress import Pace, say
+from dbt_tf.utils.progress import progress_bar, say
 
 _SHARD_PATCHES = 1000
 
@@ -32,8 +31,8 @@ FindFaces = Callable[[list[np.ndarray]], list[Faces]]
 def mine(
     sources: Sources, settings: Settings, count: int, out: Path, find_faces: FindFaces | None = None
 ) -> None:
-    """Fills `out` with `count` patches, going on from what it holds."""
-    store = Store(out, {**asdict(settings), "sources": digest(sources.fingerprint(), *sources.people)})
+    """Fill `out` with `count` patches, going on from what it holds."""
+    store = Store(out, {**asdict(settings), "sources": sources.fingerprint_with_people()})
     if len(store) > count:
         raise InputError(f"--count {count}: {out} already holds {len(store):,} patches. Choose a new folder")
     if store.photos:
@@ -42,8 +41,10 @@ def mine(
         say(f"{len(sources):,} photos give at most {most:,} background patches, fewer than --count {count:,}")
     if len(store) < count:
         say(f"mining {count - len(store):,} patches from up to {len(sources) - store.photos:,} photos")
-        with reader_errors():
-            _fill(store, sources, settings, count, find_faces or FaceFinder())
+        with reader_errors(), progress_bar("mining", count, len(store), "patch") as bar:
+            for _ in _fill(store, sources, settings, count, find_faces or FaceFinder()):
+                bar.set_postfix_str(f"{store.photos:,}/{len(sources):,} photos", refresh=False)
+                bar.update(len(store) - bar.n)
     store.commit(finished=True)
 
     for reason, photos in store.left_out.items():
@@ -58,8 +59,10 @@ def mine(
         )
 
 
-def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces) -> None:
-    photo_pace, patch_pace = Pace(store.photos), Pace(len(store))
+def _fill(
+    store: Store, sources: Sources, settings: Settings, count: int, find_faces: FindFaces
+) -> Iterator[None]:
+    """Add patches to the store until it has `count`. Yields after each chunk of photos."""
     for chunk in read_photos(sources, sources.order(settings.seed)[store.photos :]):
         found = iter(find_faces([photo.pixels for photo in chunk if photo.pixels.size]))
         for photo in chunk:
@@ -79,13 +82,7 @@ def _fill(store: Store, sources: Sources, settings: Settings, count: int, find_f
                 return
         if len(store.pending) >= _SHARD_PATCHES:
             store.commit()
-        if not photo_pace.line_due(seconds=5):
-            continue
-        say(
-            f"{len(store):,}/{count:,} patches from {store.photos:,}/{len(sources):,} photos  "
-            f"{photo_pace.per_second(store.photos):.0f} photos/s  "
-            f"{patch_pace.time_left(len(store), count)} left"
-        )
+        yield
 
 
 def _patches(photo: Photo, faces: Faces, sources: Sources, settings: Settings) -> list[Patch]:

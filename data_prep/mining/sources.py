@@ -13,6 +13,7 @@ from dbt_tf.data.formats.images import Chain, Images
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
+from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
 
 
@@ -44,11 +45,14 @@ class Sources(Chain):
                 raise InputError(f"--exclude {pattern}: matches nothing in the source folders")
             say(f"--exclude {pattern}: left out {self._excluded[pattern]:,} file(s)")
 
+    def fingerprint_with_people(self) -> str:
+        return digest(self.fingerprint(), *self.people)
+
     def people_in(self, index: int) -> People:
         return self.people[self.locate(index)[0]]
 
     def order(self, seed: int) -> np.ndarray:
-        """Each source shuffled, then all taking turns, so that a small one is not lost beside a large one."""
+        """Return the photos' order. Sources take turns, so a small one is not lost beside a large one."""
         rng = np.random.default_rng(seed)
         turns = np.concatenate([rng.permutation(len(part)) for part in self.parts])
         return np.argsort(turns, kind="stable")

@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from data_prep.mining.sheets import write_contact_sheets
 from dbt_tf.data.formats.images import Chain
 from dbt_tf.data.formats.recordio import Pack, write_pack
 from dbt_tf.data.noise.sets import FORMAT, INDEX, shard_path
-from dbt_tf.utils.editions import stamp
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing, writing_csv
 from dbt_tf.utils.storage import read_json, write_json
@@ -35,7 +33,7 @@ class Patch:
 class Store:
     """A noise set that may already be partly made. `settings` must then be those that it was begun with."""
 
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, settings: dict[str, int | str]) -> None:
         self.folder, self.settings = folder, settings
         self.pending: list[Patch] = []
         self.shards = self.photos = 0
@@ -59,10 +57,10 @@ class Store:
         state = {
             name: getattr(self, name) for name in ("settings", "shards", "photos", "patches", "left_out")
         }
-        write_json(self.folder / INDEX, FORMAT, {"kind": "image", "finished": finished, **state, **stamp()})
+        write_json(self.folder / INDEX, FORMAT, {"kind": "image", "finished": finished, **state})
 
     def sides(self) -> np.ndarray:
-        """Each patch's side in its photo."""
+        """Return each patch's side in its photo."""
         return np.concatenate([pack.labels for pack in self._packs()])
 
     def _resume(self) -> None:
@@ -87,7 +85,15 @@ class Store:
         with writing_csv(path.with_suffix(".csv")) as manifest:
             # Sources are absolute paths, so no cell starts like a spreadsheet's formula.
             manifest.writerows(
-                (number, p.kind, p.source, p.left, p.top, p.side, f"{self.settings['size'] / p.side:.3f}")
+                (
+                    number,
+                    p.kind,
+                    p.source,
+                    p.left,
+                    p.top,
+                    p.side,
+                    f"{int(self.settings['size']) / p.side:.3f}",
+                )
                 for number, p in enumerate(self.pending, start=self.patches.total())
             )
         self.patches.update(patch.kind for patch in self.pending)

@@ -1,23 +1,28 @@
 """The command line that every experiment shares."""
 
+from __future__ import annotations
+
 import argparse
 import json
 import pkgutil
-import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from dbt_tf.cli.startup import Parser, at_least, user_errors
+from dbt_tf.cli.flags import add_recipe_flags, list_settings
+from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, ImageRecipe, Recipe
-from dbt_tf.training.jobs import Job, Trainer, check_noise, resolve_recipe
-from dbt_tf.utils import editions
-from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.training import cluster
+from dbt_tf.training.jobs import Changes, Job, Trainer
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
+
+if TYPE_CHECKING:
+    from dbt_tf.data.examples import Examples
+    from dbt_tf.training.tasks.task import Task
 
 
 @dataclass(frozen=True)
@@ -41,44 +46,50 @@ class Experiment(Trainer):
     def main(self, argv: list[str] | None = None) -> None:
         args = self._parser().parse_args(argv)
         job = Job(
-            args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.set)
+            args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.settings)
         )
         if args.dry_run:
             print(json.dumps(self.dry_run(job), indent=2))
-        elif outcome := self.run(job):
-            print_scores(outcome)
-            print(f"report: {job.folder.report}")
+            return
+        run = self.run(job)
+        if cluster.is_chief():
+            from dbt_tf.reporting.outcome import Outcome
+            from dbt_tf.reporting.scores import Scores
 
-    def settings(self, job: Job) -> Recipe:
-        """The preset with the job's changes, checked against any run in its folder."""
-        settings = (preset := self.presets[job.preset]).changed(job.changes(preset))
+            print(f"{Scores([Outcome(run.path).final])}\nreport: {job.folder.report}")
+
+    def check(self, job: Job) -> None:
+        """Refuse wrong settings or paths. This needs neither TensorFlow nor the data's content."""
+        _check_paths(job, self.settings(job))
+
+    def settings(self, job: Job, listed: Examples | None = None) -> Recipe:
+        """Return the preset with the job's changes, checked against any run in its folder."""
+        preset = self.presets[job.preset]
+        settings = preset.changed(job.changes(preset))
         if job.out is not None:
             job.folder.check_recipe(settings, ignoring=SCHEDULE)
         return settings
 
-    def check(self, job: Job) -> Recipe:
-        """Needs neither TensorFlow nor the data's content. Returns the settings."""
-        _check_paths(job, settings := self.settings(job))
-        return settings
+    def examples(self, job: Job) -> Examples:
+        self.check(job)
+        return super().examples(job)
+
+    def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
+        preset = self.adapt(self.presets[job.preset], examples.layout)
+        return preset, job.changes(preset)
+
+    def task_type(self, recipe: Recipe) -> type[Task]:
+        return pkgutil.resolve_name(self.task)
 
     def require_same_run(self, job: Job) -> None:
-        """Refuses wrong settings, and a stored run that differs, even in length, from a new one of `job`."""
-        earlier = job.folder.earlier() or {}
-        preset = self.adapt(self.presets[job.preset], earlier.get("layout", ""))
-        wanted = preset.resolve(job.changes(preset), earlier.get("examples", 0))
-        is_first = editions.edition_of(earlier) == editions.FIRST  # whose sphere64 had no warm-up
-        job.folder.check_recipe(wanted, same_length=True, ignoring=["warmup_steps"] * is_first)
+        """Refuse wrong settings, and a stored run that differs, even in length, from a new one of `job`."""
+        earlier = job.folder.earlier()
+        preset = self.adapt(self.presets[job.preset], earlier.layout if earlier else "")
+        wanted = preset.resolve(job.changes(preset), earlier.counts["examples"] if earlier else 0)
+        if earlier:
+            from dbt_tf.runs.migrate import former_defaults
 
-    def open(self, job: Job) -> Any:
-        settings = self.check(job)
-        start_tensorflow()
-        task_type = pkgutil.resolve_name(self.task)
-        data = task_type.read_data(settings, job.data)
-        preset = self.adapt(self.presets[job.preset], data.layout)
-        recipe = resolve_recipe(preset, job.changes(preset), len(data.train.labels), job.out)
-        return task_type(
-            recipe, data, task_type.read_noise(recipe, data, job.noise) if recipe.uses_noise else None
-        )
+            job.folder.check_recipe(wanted, same_length=True, ignoring=former_defaults(earlier.recipe))
 
     def _parser(self) -> Parser:
         parser = Parser(
@@ -94,37 +105,11 @@ class Experiment(Trainer):
         return parser
 
 
-def print_scores(outcome: Any) -> None:
-    for name, score in outcome.scores.items():
-        print(f"{name} {score}")
-    for line in outcome.recall_lines():
-        print(line)
-
-
 def add_data_flags(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     add, about = parser.add_argument, "the training data" + (f" (default: {default})" if default else "")
     add("--data", type=Path, required=not default, default=default, metavar="DIR", help=about)
     about = "a set made by data_prep, or any folder of such data; may be repeated"
     add("--noise", type=Path, action="append", default=[], metavar="DIR", help=about)
-
-
-def add_recipe_flags(parser: argparse.ArgumentParser, seeds: int | None = None) -> None:
-    """With `seeds`, which is then its default, the command takes `--seeds` and not `--seed`."""
-    add = parser.add_argument
-    if seeds:
-        about = f"run seeds 0 to N-1; 2 or more give intervals (default: {seeds})"
-        add("--seeds", type=at_least(1), default=seeds, metavar="N", help=about)
-    else:
-        about = "methods that share a seed are paired (default: 0)"
-        add("--seed", type=int, default=0, metavar="N", help=about)
-    add("--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change the recipe")
-
-
-def list_settings(presets: Mapping[str, Recipe]) -> str:
-    return "\n\n".join(
-        f"settings of {name}:\n" + textwrap.indent(textwrap.fill("  ".join(recipe.settings()), 76), "  ")
-        for name, recipe in presets.items()
-    )
 
 
 def _check_paths(job: Job, recipe: Recipe) -> None:
@@ -137,7 +122,7 @@ def _check_paths(job: Job, recipe: Recipe) -> None:
         raise InputError(
             f"--method {recipe.method} needs --noise. Make a set with python -m data_prep.background"
         )
-    check_noise(job)
+    job.check_noise()
     for noise in job.noise:
         # Beside a pack or splits, a noise folder is harmless. Among a folder per class, it would be one more.
         beside = noise.resolve().parent == job.data.resolve() and has_splits

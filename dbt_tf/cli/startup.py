@@ -30,21 +30,15 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see --help)")
 
 
-class Existing(argparse.Action):
-    """For a flag that names a path which must exist. One that may be repeated has a list as its default."""
-
-    def __init__(self, metavar: str = "DIR", **options: Any) -> None:
-        super().__init__(type=Path, metavar=metavar, **options)
-
-    def __call__(self, parser: Any, namespace: Any, path: Any, flag: str | None = None) -> None:
-        if not path.exists():
-            raise InputError(f"{flag} {path}: does not exist")
-        before = getattr(namespace, self.dest)
-        setattr(namespace, self.dest, [*before, path] if isinstance(before, list) else path)
+def existing(text: str) -> Path:
+    """Parse an argument that names a file or folder which must exist."""
+    if not Path(text).exists():
+        raise argparse.ArgumentTypeError(f"{text} does not exist")
+    return Path(text)
 
 
 def at_least(least: int) -> Callable[[str], int]:
-    """An argument's type."""
+    """Return a parser for an argument that is a whole number."""
 
     def parse(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
@@ -56,7 +50,7 @@ def at_least(least: int) -> Callable[[str], int]:
 
 @contextmanager
 def user_errors() -> Iterator[None]:
-    """Ends with one line and a non-zero status for what the user can mend. A bug keeps its traceback."""
+    """End with one line and a non-zero status for what the user can mend. A bug keeps its traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names may be in any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:

@@ -71,7 +71,9 @@ def split(examples: Examples, validation_share: float) -> Examples:
     if lost:
         warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
     if both := _groups_in_both(examples, TRAIN, TEST):  # a given test split is only reported
-        warnings.append(f"{len(both):,} group(s) are in both the training and the test split, such as {both[0]}.")
+        warnings.append(
+            f"{len(both):,} group(s) are in both the training and the test split, such as {both[0]}."
+        )
     lacking = sorted(set(examples.class_names) - _classes_in(examples, VALIDATION))
     if lacking and examples.count(VALIDATION):
         warnings.append(f"{len(lacking):,} class(es) have no validation file, such as {lacking[0]}.")
@@ -117,7 +119,10 @@ def _with_validation(examples: Examples, share: float) -> Examples:
         )
     else:
         chosen, problem = splits.by_group(examples, share), "each --group holds all the files of some class"
-        names, total = sorted(set(examples.groups[chosen])), len(set(examples.groups[examples.splits == TRAIN]))
+        names, total = (
+            sorted(set(examples.groups[chosen])),
+            len(set(examples.groups[examples.splits == TRAIN])),
+        )
         how = f"{len(names):,} of {total:,} groups ({some(names)})"
     if not chosen.any():
         raise InputError(f"{examples.source}: {problem}, so none is left to validate on")
@@ -133,7 +138,9 @@ def _classes_in(examples: Examples, *wanted: int) -> set[str]:
 def _groups_in_both(examples: Examples, one: int, other: int) -> list[str]:
     if examples.groups is None:
         return []
-    return sorted(set(examples.groups[examples.splits == one]) & set(examples.groups[examples.splits == other]))
+    return sorted(
+        set(examples.groups[examples.splits == one]) & set(examples.groups[examples.splits == other])
+    )
 
 
 def _class_sizes(examples: Examples) -> str:
@@ -171,7 +178,10 @@ def _copies(examples: Examples) -> list[str]:
     used = np.flatnonzero(examples.splits != UNUSED).tolist()
     twins = [(first.setdefault(int(examples.decoded_hashes[row]), row), row) for row in used]
     warnings = []
-    for column, problem in ((examples.splits, "split, which flatters the scores"), (examples.labels, "class")):
+    for column, problem in (
+        (examples.splits, "split, which flatters the scores"),
+        (examples.labels, "class"),
+    ):
         if pairs := [(one, other) for one, other in twins if column[one] != column[other]]:
             one, other = map(examples.inputs.name, pairs[0])
             warnings.append(f"{len(pairs):,} file(s) have a copy in another {problem}: {one} is {other}.")

@@ -75,7 +75,7 @@ def by_person(examples: Examples, share: float) -> Mask:
     sizes = np.bincount(examples.labels[train])
     people, eligible = np.count_nonzero(sizes), np.flatnonzero(sizes >= 2)
     count = max(FOLDS, round(share * people))
-    if count > min(len(eligible), people - 2):
+    if count > min(len(eligible), int(people) - 2):
         raise InputError(
             f"validation_share={share}: needs {count} people with two images or more, and two more to "
             f"train on. {examples.source} has {len(eligible)} such people. Lower it, or set it to 0"
@@ -95,7 +95,7 @@ def by_session(examples: Examples, share: float) -> Mask:
         names = examples.groups[rows].tolist()
         if len(set(names)) == 1:
             names = [utterance_name(examples.paths[row], examples.layout) for row in rows]
-        units = defaultdict(list)
+        units: dict[str, list[int]] = defaultdict(list)
         for name, row in zip(names, rows, strict=True):
             units[name].append(row)
         # A hash orders them at random, and alike on every machine and at any depth of --data.

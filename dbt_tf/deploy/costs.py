@@ -23,9 +23,12 @@ def costs_by_split(backbone: keras.Model, batch: np.ndarray) -> Callable[[int | 
     return costs_at
 
 
-def detector_costs(backbone: keras.Model, detector: keras.Model, split: int | str, batch: np.ndarray) -> Costs:
+def detector_costs(
+    backbone: keras.Model, detector: keras.Model, split: int | str, batch: np.ndarray
+) -> Costs:
     """Return the costs of a detector whose head has layers of its own."""
     early, whole = (
-        sum(multiplications(flatten(functional_graph(model)), batch).values()) for model in (detector, backbone)
+        sum(multiplications(flatten(functional_graph(model)), batch).values())
+        for model in (detector, backbone)
     )
     return Costs(early / whole, costs_by_split(backbone, batch)(split).late)

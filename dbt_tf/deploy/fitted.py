@@ -8,13 +8,13 @@ import numpy as np
 from keras import activations, layers
 
 from dbt_tf.data.examples import Labelled
+from dbt_tf.deploy.costs import detector_costs
 from dbt_tf.deploy.inputs import open_labelled
 from dbt_tf.deploy.network import Network
 from dbt_tf.deploy.options import LabelledArrays
 from dbt_tf.deploy.sample import validation_sample
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.modeling.copies import copy_weights
-from dbt_tf.deploy.costs import detector_costs
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
@@ -129,11 +129,10 @@ def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
     squashing = next((call.operation for call in calls[-1:] if _squashes(call.operation)), None)
 
     def clone(layer: keras.Layer) -> keras.Layer:
-        if layer is squashing and not layer.weights:
-            return layers.Activation("linear", name=layer.name)
+        is_last = layer is squashing
         if not layer.weights:
-            return layer
-        config = layer.get_config() | ({"activation": None} if layer is squashing else {})
+            return layers.Activation("linear", name=layer.name) if is_last else layer
+        config = layer.get_config() | ({"activation": None} if is_last else {})
         return type(layer).from_config(config)
 
     try:

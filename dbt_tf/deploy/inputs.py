@@ -1,7 +1,5 @@
 """Unlabelled inputs for a trained model: files, folders, packs, verification files, arrays and datasets."""
 
-from dbt_tf.data.own import places_among
-from dbt_tf.modeling.batch import LABELLED, NOISE_LABEL, is_mixed
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,8 +15,10 @@ from dbt_tf.data.formats.images import ImageFiles, Images, Pixels
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.names import FORMATS, IMAGE, MAX_PIXELS, SOUND, kind_of
 from dbt_tf.data.noise.sets import INDEX, open_noise
+from dbt_tf.data.own import places_among
 from dbt_tf.data.screening import Screened, screen_images, screen_in_memory, screen_sounds
 from dbt_tf.deploy.options import Inputs, LabelledArrays
+from dbt_tf.modeling.batch import LABELLED, NOISE_LABEL, is_mixed
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.utils.errors import InputError
@@ -72,7 +72,7 @@ def as_items(inputs: Inputs) -> Sequence | np.ndarray:
     if isinstance(inputs, str | os.PathLike):
         return [inputs]
     if hasattr(inputs, "__array__"):
-        return np.atleast_1d(inputs)
+        return np.atleast_1d(np.asarray(inputs))
     if not isinstance(inputs, Iterable):
         raise InputError(f"expected paths, arrays or a tf.data.Dataset. Received: {inputs!r:.60}")
     return list(inputs)
@@ -82,7 +82,9 @@ def gathered(dataset: tf.data.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
     """Return the inputs of a batched dataset as one array, and its labels if it has any."""
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the dataset repeats for ever. Give it without repeat(), or with take()")
-    inputs, labels, size = [], [], 0
+    inputs: list[np.ndarray] = []
+    labels: list[np.ndarray] = []
+    size = 0
     for batch in dataset.as_numpy_iterator():
         x, *rest = batch if isinstance(batch, tuple) else (batch,)
         x = x[LABELLED] if is_mixed(x) else x

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from dbt_tf.data.examples import Rows
-from dbt_tf.data.layouts import Choices
 from dbt_tf.deploy import thresholds
 from dbt_tf.deploy.exporting.export import Exported, destination, export_model
 from dbt_tf.deploy.faces.gallery import Gallery
@@ -24,17 +23,16 @@ from dbt_tf.deploy.options import (
     PathLike,
     Tests,
     as_path,
-    as_paths,
     require_existing,
     require_share,
 )
 from dbt_tf.deploy.rows import Row, rows_by_face, rows_of, warn_if_unaligned
 from dbt_tf.deploy.scoring.evaluate import evaluate_trained
-from dbt_tf.reporting.scores import Scores, final_evaluation
-from dbt_tf.runs.finished import Evaluation
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.reporting.report import refresh_report
+from dbt_tf.reporting.scores import Scores, final_evaluation
+from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import place_of
 from dbt_tf.runs.trained import Trained
@@ -170,17 +168,8 @@ class GatedModel:
             scores = model.evaluate(labelled="new_photos", outside="other_things")
             scores["labelled/top1_accuracy"], scores["outside/gate_auroc"]
         """
-        folders = map(as_path, (images, ijb, ytf, splits, angles, distractors, gallery, probes))
-        tests = Tests(
-            labelled,
-            Choices.of(label_column, path_column, label_pattern, ignore_tables),
-            outside,
-            inside,
-            GateOptions(keep, calibration, gate_score),
-            as_paths(pairs),
-            *folders,
-        )
-        return evaluate_trained(self._trained, tests)
+        keywords = {name: value for name, value in locals().items() if name != "self"}
+        return evaluate_trained(self._trained, Tests.of(**keywords))
 
     def export(
         self,

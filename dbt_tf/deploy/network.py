@@ -107,7 +107,8 @@ class Network:
 
     def fit_scores(self, train: Labelled) -> None:
         """Fit the gate scores that need it. The classes take turns, so that a rare one is not lost."""
-        labels = np.zeros_like(train.labels) if self.recipe.embeds else train.labels  # new people are no class
+        # To a face run, new people are of no class, so it fits one cloud to all.
+        labels = np.zeros_like(train.labels) if self.recipe.embeds else train.labels
         order = np.lexsort((np.random.default_rng(self.recipe.seed).random(len(labels)), labels))
         turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
         most = max(2, min(MOST_GATE_ROWS, MOST_GATE_VALUES // self.feature_size))

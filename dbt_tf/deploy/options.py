@@ -6,10 +6,12 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from dbt_tf.data.layouts import Choices, find_layout
 from dbt_tf.recipes.gate_scores import GATE_SCORES
+from dbt_tf.runs.finished import FaceRun, Run
+from dbt_tf.utils.environment import require_extra
 from dbt_tf.utils.errors import InputError
 
 if TYPE_CHECKING:
@@ -72,6 +74,18 @@ class Tests:
     probes: Path | None = None
     held_out: Path | None = None
 
+    @classmethod
+    def of(cls, **keywords: Any) -> Tests:
+        """Return the tests from the keywords of `GatedModel.evaluate`, which are also the command's flags."""
+        layout = {
+            x: keywords.pop(x) for x in ("label_column", "path_column", "label_pattern", "ignore_tables")
+        }
+        gate = {x: keywords.pop(x) for x in ("keep", "calibration", "gate_score")}
+        inputs = {x: keywords.pop(x) for x in ("labelled", "outside", "inside")}
+        pairs = as_paths(keywords.pop("pairs"))
+        folders = {name: as_path(path) for name, path in keywords.items()}
+        return cls(choices=Choices.of(**layout), gate=GateOptions(**gate), pairs=pairs, **inputs, **folders)
+
     def __post_init__(self) -> None:
         for name, needed in _NEEDS.items():
             if self._has(name) and not self._has(needed):
@@ -103,9 +117,19 @@ class Tests:
         return bool(self.pairs) if name == "pairs" else getattr(self, name) is not None
 
 
-def is_model_file(path: Path) -> bool:
-    """Whether a model to evaluate is someone's face network in a file, and not a run's folder."""
-    return path.suffix.lower() in (".keras", ".onnx")
+def open_model(path: Path, tests: Tests) -> Run | Path:
+    """Return the run at `path`, or the path itself if it is someone's face network in a file."""
+    if path.suffix.lower() not in (".keras", ".onnx"):
+        return FaceRun(path) if tests.on_faces else Run(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if tests.labelled or tests.outside or tests.held_out:
+        raise InputError(
+            f"{path}: --labelled, --outside and --held-out need a run's folder, not a model's file"
+        )
+    if path.suffix.lower() == ".onnx":
+        require_extra("onnx", "onnxruntime")
+    return path
 
 
 def require_share(flag: str, share: float | None) -> None:

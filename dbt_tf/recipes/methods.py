@@ -36,3 +36,4 @@ METHODS = {
     "outlier-exposure": Method(exposes=True, compared=True, colour="#cc79a7"),
     CONTROL: Method(compared=True, colour="#56b4e9"),
 }
+COMPARED = tuple(name for name, method in METHODS.items() if method.compared)  # by default

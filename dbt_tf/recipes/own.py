@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
 import dataclasses
 from dataclasses import dataclass
+from typing import Any
 
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.recipes.settings import Verbatim, choice, setting, switch
@@ -46,7 +46,9 @@ class OwnRecipe(Recipe):
         else:
             unused["choose_split"] = "only a probe's head can move"
         if self.frozen:
-            for_training = (field.name for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE)
+            for_training = (
+                field.name for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE
+            )
             unused |= dict.fromkeys(for_training, "the backbone is frozen. --preset finetune trains it")
         if self.frozen and not self.detects:
             unused |= dict.fromkeys(("split", "choose_split"), "there is no head without --noise")

@@ -10,6 +10,7 @@ from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation.statistics import mean_of
 from dbt_tf.recipes.methods import METHODS
+from dbt_tf.utils.files import SIGNATURE
 
 _INPUT_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}
 
@@ -103,7 +104,12 @@ def saving(lost: np.ndarray, gained: np.ndarray, chosen: tuple[float, float]) ->
 def saved(figure: Figure, kind: str) -> bytes:
     """Return the figure as the bytes of a file. `kind` is "svg" or "png"."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130)
+    figure.savefig(
+        buffer,
+        format=kind,
+        dpi=130,
+        metadata={"Software": f"Drawn {SIGNATURE.decode()}"} if kind == "png" else None,
+    )
     return buffer.getvalue()
 
 

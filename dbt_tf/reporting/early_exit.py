@@ -24,7 +24,9 @@ def exit_section(run: Outcome) -> ExitSection | None:
     """Return the section, or None if the run has no head, or no unseen inputs of both kinds."""
     if (head := read_head(run.folder)) is None:
         return None
-    held_out = {kind: run.gate_scores[kind][DETECTOR] for kind in ("real", "noise") if kind in run.gate_scores}
+    held_out = {
+        kind: run.gate_scores[kind][DETECTOR] for kind in ("real", "noise") if kind in run.gate_scores
+    }
     if len(scores := head.unseen or (held_out if run.counts["validation_examples"] else {})) < 2:
         return None
     real, noise = scores["real"], scores["noise"]
@@ -49,5 +51,7 @@ def exit_section(run: Outcome) -> ExitSection | None:
         ]
         for x in head.tried
     ]
-    table = Table("The places that were tried", ["Head at", "Noise stopped", "Time"], rows if len(rows) > 1 else [])
+    table = Table(
+        "The places that were tried", ["Head at", "Noise stopped", "Time"], rows if len(rows) > 1 else []
+    )
     return ExitSection(sentences, charts.saving(lost, saved, (chosen, 1 - time)), table)

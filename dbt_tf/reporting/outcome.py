@@ -1,11 +1,11 @@
 """What a finished run has to show, read from its folder alone. Imports no TensorFlow."""
 
-from dbt_tf.reporting.scores import final_evaluation
 import functools
 from pathlib import Path
 
 from dbt_tf.evaluation.classification import recalls
 from dbt_tf.evaluation.statistics import Score
+from dbt_tf.reporting.scores import final_evaluation
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
 from dbt_tf.runs.measurements import missing, read_gate, read_report_data
 

@@ -1,7 +1,7 @@
 """`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
-import re
 import base64
+import re
 from collections.abc import Sequence
 from pathlib import Path
 

@@ -24,7 +24,9 @@ def final_evaluation(results: Results, data: ReportData | None, class_names: lis
     """Return what a run scored as it finished, with each class's recall."""
     metrics, confusions = results["metrics"], data.confusions if data else {}
     notes = {name: Score(metrics[name], ends).interval_text() for name, ends in results["intervals"].items()}
-    recalls = [line for split, cells in confusions.items() for line in recall_lines(split, class_names, cells)]
+    recalls = [
+        line for split, cells in confusions.items() for line in recall_lines(split, class_names, cells)
+    ]
     return Evaluation(metrics, notes, {"recalls": recalls})
 
 

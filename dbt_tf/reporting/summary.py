@@ -60,4 +60,6 @@ def summarise_comparison(folder: ComparisonFolder) -> ComparisonSummary:
     headline, sentences = comparison.verdict()
     parts.append("± gives the 95% interval over seeds.")
     parts.append(textwrap.fill(" ".join([*unfinished, f"Verdict: {headline}.", *sentences]), 100))
-    return ComparisonSummary(results["verdict"], results["finding"], folder.report, results, "\n\n".join(parts))
+    return ComparisonSummary(
+        results["verdict"], results["finding"], folder.report, results, "\n\n".join(parts)
+    )

@@ -1,6 +1,5 @@
 """Checkpoints: one `.npz` of plain arrays for each saved step, so that loading one runs no code."""
 
-from dbt_tf.modeling.copies import refresh_normalization
 import json
 import zipfile
 from dataclasses import asdict, dataclass, field
@@ -9,6 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
+from dbt_tf.modeling.copies import refresh_normalization
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import DRAFT, replacing

@@ -4,12 +4,11 @@ The table holds while the user's files stand as they stood. So a later release m
 no run that has begun notices.
 """
 
-from dbt_tf.runs import migrate
-from dbt_tf.data.noise.sets import Noise
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +17,8 @@ from dbt_tf.data.formats.tables import ENDINGS
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.entries import files_at
 from dbt_tf.data.layouts.folder import files_in
+from dbt_tf.data.noise.sets import Noise
+from dbt_tf.runs import migrate
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.files import is_hidden
 from dbt_tf.utils.fingerprints import digest, file_digest
@@ -53,7 +54,7 @@ def stored_examples(
     if not folder.examples.exists():
         return migrate.examples_as_begun(folder, source, noise, choices)
     with reading_arrays(folder.examples, FORMAT, "Delete it, and run the command again") as arrays:
-        stored = {name: arrays[name] for name in _COLUMNS if name in arrays}
+        stored: dict[str, Any] = {name: arrays[name] for name in _COLUMNS if name in arrays}
         about = json.loads(arrays["about"].tobytes())
         stored |= {name: about[name] for name in _IN_JSON}
     paths, (data_then, noise_then) = about["paths"], about["inventory"] or ("", "")

@@ -102,7 +102,9 @@ def write_gate(folder: RunFolder, scores: GateScores, gate: str) -> None:
         "keep": KEEP,
         "threshold": threshold(scores.by_kind["real"][gate], KEEP) if scores.validated else None,
         "validated": scores.validated,
-        "probes": {kind: {name: x.tolist() for name, x in own.items()} for kind, own in scores.by_kind.items()},
+        "probes": {
+            kind: {name: x.tolist() for name, x in own.items()} for kind, own in scores.by_kind.items()
+        },
     }
     write_json(folder.gate, FORMAT, content)
 

@@ -148,11 +148,13 @@ def _reading_of(folder: RunFolder) -> int | None:
 
 
 def _own_examples(source: Path, choices: Choices, share: float, is_first: bool) -> Examples:
-    listed = _first_listing(source, choices) if is_first and not is_tfds(source) else list_data(source, choices)
+    listed = (
+        _first_listing(source, choices) if is_first and not is_tfds(source) else list_data(source, choices)
+    )
     examples = own.with_training_classes(own.decoded(listed, None))
     if is_first and isinstance(examples.inputs, SoundFiles):
         assert examples.file_hashes is not None
-        for row in np.flatnonzero(examples.splits != UNUSED):
+        for row in np.flatnonzero(examples.splits != UNUSED).tolist():
             examples.file_hashes[row] = content_hash(_first_samples(examples.inputs.name(row)))
     if share and examples.groups is not None:
         examples = own.split(examples.moved(_groups_aside(examples, share), VALIDATION), 0)
@@ -181,7 +183,7 @@ def _groups_aside(examples: Examples, share: float) -> np.ndarray:
 
 
 def _class_folders(source: Path, recipe: ImageRecipe, is_first: bool) -> Examples:
-    """List an experiment's images by path. The top folders are the classes, or for a classifier the splits."""
+    """List an experiment's images by path. The top folders are the classes, or a classifier's splits."""
     folders = {"": TRAIN}
     if isinstance(recipe, ClassificationRecipe):
         wanted = {"train": TRAIN, recipe.test_split: TEST if recipe.test_split == "test" else VALIDATION}
@@ -194,7 +196,9 @@ def _class_folders(source: Path, recipe: ImageRecipe, is_first: bool) -> Example
         names += [path.partition("/")[0] for path in found]
         numbers += [split] * len(found)
     labels, class_names = numbered_names(names)
-    return Examples(source, ImageFiles(source, paths), labels, np.uint8(numbers), class_names, paths=paths)
+    return Examples(
+        source, ImageFiles(source, paths), labels, np.array(numbers, np.uint8), class_names, paths=paths
+    )
 
 
 def _training_rows(examples: Examples, recipe: Recipe, is_first: bool) -> Rows:
@@ -207,7 +211,8 @@ def _training_rows(examples: Examples, recipe: Recipe, is_first: bool) -> Rows:
         return examples.train.rows
     if isinstance(rows, Chain):  # a set of tensorflow-datasets, with a part for each split
         part, _ = rows.locate(int(np.argmax(splits == TRAIN)))
-        rows, splits = rows.parts[part], splits[rows.starts[part] : rows.starts[part + 1]]
+        splits = splits[rows.starts[part] : rows.starts[part + 1]]
+        rows = rows.parts[part]
     elif isinstance(rows, ImageFiles) and isinstance(recipe, ClassificationRecipe):
         paths = [path.partition("/") for path in rows.select(np.flatnonzero(splits != TEST)).paths]
         rows, splits = ImageFiles(rows.root / paths[0][0], [x[2] for x in paths]), splits[splits != TEST]

@@ -1,10 +1,8 @@
 """Builds the model and the batches that a recipe describes, for any method."""
 
-from dbt_tf.modeling.copies import copy_weights
-from pkgutil import resolve_name
-from dbt_tf.recipes.recipe import FaceRecipe
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pkgutil import resolve_name
 
 import keras
 import tensorflow as tf
@@ -12,8 +10,10 @@ import tensorflow as tf
 from dbt_tf.data.pipeline.mixing import attach_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.modeling.batch import noise_rows
+from dbt_tf.modeling.copies import copy_weights
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.training.head import linear_head
 from dbt_tf.training.optimizer import build_optimizer
 from dbt_tf.training.partial_fc import sampling, with_samples

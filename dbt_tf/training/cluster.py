@@ -39,3 +39,8 @@ def place() -> Shard:
 def require_one_host() -> None:
     if place().hosts > 1:
         raise InputError("TF_CONFIG: names several hosts, which can make single runs but not a series")
+
+
+def is_chief() -> bool:
+    """Whether this is the host that writes the files and prints the results."""
+    return place().number == 0

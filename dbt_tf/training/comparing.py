@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
@@ -25,10 +26,12 @@ class Series:
     def __init__(self, trainer: OwnTrainer, methods: Sequence[str], seeds: int) -> None:
         if seeds < 2:
             raise InputError(
-                f"--seeds {seeds}: one seed gives no interval. Use 2 or more, and 5 or more to see a small gain"
+                f"--seeds {seeds}: one seed gives no interval. Use 2 or more; a small gain takes 5 or more"
             )
         if trainer.job.preset == PRETRAINED:
-            raise InputError(f"--preset {PRETRAINED}: its backbone is frozen, so all methods tie. Use {FINETUNE}")
+            raise InputError(
+                f"--preset {PRETRAINED}: its backbone is frozen, so all methods tie. Use {FINETUNE}"
+            )
         require_methods(methods)
         self._trainer, self._folder = trainer, ComparisonFolder(trainer.job.folder.path)
         self._plan = Plan(trainer.name, list(dict.fromkeys([BASELINE, DBT, *methods])), seeds)
@@ -67,3 +70,7 @@ class Series:
             for job in self._jobs if self._trainer.tests_outside else ():
                 self._trainer.score_outside(Trained.read(Run(job.folder.path)))
             return summarise_comparison(self._folder)
+
+
+def default_folder(data: Path) -> Path:
+    return Path("runs", f"compare-{data.resolve().stem.replace(':', '-')}")

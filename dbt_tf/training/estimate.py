@@ -2,10 +2,10 @@
 
 import time
 
+from dbt_tf.deploy.network import MOST_GATE_ROWS
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
-from dbt_tf.deploy.network import MOST_GATE_ROWS
 from dbt_tf.training.step import step_function
 from dbt_tf.training.tasks.task import Task
 

@@ -1,18 +1,14 @@
 """DBT's head as an early exit: what it costs, and after a probe, the block at which it pays best."""
 
-from dbt_tf.deploy.costs import costs_by_split, detector_costs
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
 from keras import layers
 
-from dbt_tf.evaluation.early_exit import Costs, stopped, time_share
-from dbt_tf.modeling.cost import multiplications
-from dbt_tf.modeling.graph import flatten
-from dbt_tf.modeling.split import cut_at, functional_graph, split_model
+from dbt_tf.deploy.costs import costs_by_split, detector_costs
+from dbt_tf.evaluation.early_exit import stopped, time_share
+from dbt_tf.modeling.split import functional_graph, split_model
 from dbt_tf.runs.measurements import Head, Place
 from dbt_tf.training.regression import regression
 from dbt_tf.training.tasks.task import Task

@@ -105,7 +105,9 @@ class Trainer(ABC):
         def list_anew() -> Examples:
             return list_examples(job.data, self.settings(job, None), choices)
 
-        stored = stored_examples(job.folder, job.data, job.noise, choices, list_anew) if job.has_begun else None
+        stored = (
+            stored_examples(job.folder, job.data, job.noise, choices, list_anew) if job.has_begun else None
+        )
         listed = with_inventory(stored or list_anew(), job.noise, choices)
         return checked_and_split(listed, self.settings(job, listed))
 
@@ -206,11 +208,11 @@ class Trainer(ABC):
 
         if job.preset.startswith(("paper", "large")) and not gpus():
             warn(
-                f"no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try --preset small. "
-                "If there is a GPU, dbt-tf doctor looks for the cause"
+                f"no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try --preset "
+                "small. If there is a GPU, dbt-tf doctor looks for the cause"
             )
         run = loop.run(self.name, task, job.folder.path, devices)
-        if cluster.place().number == 0:
+        if cluster.is_chief():
             for warning in run.results["warnings"]:
                 warn(warning)
             refresh_report(run.path)

@@ -1,8 +1,5 @@
 """Linear heads on a frozen backbone: the whole of the preset `pretrained`, and the start of `finetune`."""
 
-import tensorflow as tf
-from dbt_tf.data.examples import Rows
-from dbt_tf.recipes.own import OwnRecipe
 import functools
 import math
 from collections.abc import Collection, Iterator
@@ -10,14 +7,17 @@ from dataclasses import replace
 
 import keras
 import numpy as np
+import tensorflow as tf
 
+from dbt_tf.data.examples import Rows
 from dbt_tf.deploy.network import Arrays, Network
 from dbt_tf.deploy.runners import joined, runner
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.modeling.split import cut_at, early_splits, functional_graph
-from dbt_tf.runs.folder import RunFolder
+from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.runs.finished import kept_features
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training.head import LinearHead, cheapest_head
 from dbt_tf.training.regression import regression
 from dbt_tf.training.tasks.task import Task
@@ -61,7 +61,9 @@ class LinearProbe(Network):
         """Set the weights of the classifier, and of any detector that is to train on. Return the logs."""
         task, train, early = self._task, self._task.data.train, f"at {self.recipe.split}"
         detector = None if self.recipe.frozen else self._model.detector
-        real = self._gathered(train.rows, "training", ["features"] if detector is None else ["features", early])
+        real = self._gathered(
+            train.rows, "training", ["features"] if detector is None else ["features", early]
+        )
         weights, accuracy = regression(real["features"], train.labels, self.recipe.balance)
         _set(self._classifier, weights * [-0.5, 0.5] if weights.shape[1] == 1 else weights)
         if detector is None:

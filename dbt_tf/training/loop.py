@@ -1,7 +1,5 @@
 """The one run loop. Experiments differ in their task and recipe, never in a trainer of their own."""
 
-from dbt_tf.runs.checkpoints import Progress
-from dbt_tf.runs.examples import check_data
 import time
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,14 +8,16 @@ from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.evaluation.statistics import Score
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.runs import checkpoints
+from dbt_tf.runs.checkpoints import Progress
+from dbt_tf.runs.examples import check_data
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.finishing import describe, finish, store_examples
 from dbt_tf.training.health import collapse_warnings, require_finite
-from dbt_tf.training.log import Log
 from dbt_tf.training.linear_probe import LinearProbe
+from dbt_tf.training.log import Log
 from dbt_tf.training.step import step_function
 from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
@@ -50,7 +50,9 @@ def run(title: str, task: Task, out: Path, devices: Devices | None = None) -> Ru
     with locked(out) if devices.is_chief else nullcontext(), devices.failures(), reader_errors():
         check_folder(task, folder)  # again, as another process may have used it until it was locked
         progress = checkpoints.restore(folder.checkpoints, model)
-        devices.require_same("checkpoints", (progress.step, progress.seconds), "They must share one --out folder")
+        devices.require_same(
+            "checkpoints", (progress.step, progress.seconds), "They must share one --out folder"
+        )
         if _is_final(task, folder, progress):
             return Run(out)
         log = _begin(title, task, devices, folder, progress)

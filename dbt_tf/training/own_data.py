@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbt_tf.data.layouts import find_layout
+from dbt_tf.data.layouts import Choices, find_layout
 from dbt_tf.data.names import TFDS
+from dbt_tf.deploy.options import PathLike, as_path, as_paths
 from dbt_tf.recipes import defaults
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from dbt_tf.runs.trained import Trained
     from dbt_tf.training.tasks.task import Task
 
+Settings = Mapping[str, object] | Sequence[str]  # by name, or as `key=value` texts
+
 
 class OwnTrainer(Trainer):
     """Reads the data once, for any number of jobs that differ only in their method, seed and folder.
@@ -47,7 +51,9 @@ class OwnTrainer(Trainer):
             backbone = next((x.partition("=")[2] for x in job.settings if x.startswith("backbone=")), "")
             job = replace(job, preset=preset_for_hub if defaults.is_hub(backbone) else "small")
             if job.preset == "small":
-                self._hint = f"--preset small is the default. --preset {preset_for_hub} is usually far more accurate"
+                self._hint = (
+                    f"--preset small is the default. --preset {preset_for_hub} is usually far more accurate"
+                )
         if job.preset not in defaults.PRESETS:
             raise InputError(f"--preset {job.preset}: expected one of {', '.join(defaults.PRESETS)}")
         passed_over = tuple(filter(None, [job.out, outside]))
@@ -60,6 +66,33 @@ class OwnTrainer(Trainer):
         self._outside: Screened | None = None
         self._fitted: tuple[OwnRecipe, Changes] | None = None
         self._export_tried = False
+
+    @classmethod
+    def of(
+        cls,
+        preset_for_hub: str,
+        data: PathLike,
+        out: PathLike | None,
+        preset: str | None,
+        noise: PathLike | Iterable[PathLike],
+        outside: PathLike | None,
+        backbone: PathLike | None,
+        gate_score: str | None,
+        settings: Settings,
+        label_column: str | int | None,
+        path_column: str | int | None,
+        label_pattern: str | re.Pattern[str] | None,
+        ignore_tables: bool,
+        group: str | None,
+    ) -> OwnTrainer:
+        """Return the trainer for the keywords that `dbt_tf.train` and `dbt_tf.compare` share."""
+        texts = (
+            [f"{key}={x}" for key, x in settings.items()] if isinstance(settings, Mapping) else [*settings]
+        )
+        texts += [f"{key}={x}" for key, x in {"backbone": backbone, "gate_score": gate_score}.items() if x]
+        choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
+        job = Job(Path(data), as_paths(noise), as_path(out), DBT, preset or "", 0, tuple(texts), choices)
+        return cls(job, as_path(outside), preset_for_hub)
 
     def single_job(self, method: str | None, seed: int) -> Job:
         """Return the job of `train`. Its method is DBT, unless a frozen backbone has no noise."""

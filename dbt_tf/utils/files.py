@@ -1,7 +1,7 @@
 """Checks of files and folders, and writes that leave the old file or the new one, never half of either."""
 
-import mmap
 import csv
+import mmap
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -91,7 +91,9 @@ def require_replaceable(path: Path, signature: bytes = SIGNATURE) -> None:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
             if content.find(signature) >= 0:
                 return
-    raise InputError(f"{path}: exists, and does not show that dbt-tf wrote it. Remove it, or choose another --out")
+    raise InputError(
+        f"{path}: exists, and does not show that dbt-tf wrote it. Remove it, or choose another --out"
+    )
 
 
 def is_within(path: Path, folder: Path) -> bool:

@@ -68,6 +68,16 @@ def interrupting() -> Iterator[None]:
         sys.unraisablehook = report
 
 
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back any signal until the block has ended, and then hand it to its usual handler."""
+    received: list[int] = []
+    with on_signals(received.append):
+        yield
+    if received:
+        signal.raise_signal(received[0])
+
+
 class StopRequest:
     """Remembers a signal, so that a loop can stop at a safe point. `number` is 0 until one arrives."""
 

@@ -63,9 +63,13 @@ def standardize_inputs(model: keras.Model, inputs: NestedTensors) -> list[Tensor
     return _get(functional_of(model), "_standardize_inputs")(inputs)
 
 
+def layers_within(layer: keras.Layer) -> list[keras.Layer]:
+    """Return `layer` and those within it, at any depth. Only a model lists its layers publicly."""
+    return _get(layer, "_flatten_layers")()
+
+
 def batch_norms(layer: keras.Layer) -> list[keras.layers.BatchNormalization]:
-    """Return the batch-norm layers within `layer`, at any depth. Only a model lists its layers publicly."""
-    return [x for x in _get(layer, "_flatten_layers")() if isinstance(x, keras.layers.BatchNormalization)]
+    return [x for x in layers_within(layer) if isinstance(x, keras.layers.BatchNormalization)]
 
 
 def compiled_loss(model: keras.Model) -> keras.Loss | None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
-from types import UnionType
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import UnionType
 from typing import TYPE_CHECKING, Any
 
 from dbt_tf.utils.errors import InputError
@@ -65,7 +65,9 @@ def claim_folder(folder: Path, marker: str, *keys: str) -> None:
         raise InputError(f"--out {folder}: holds other files and no {marker}. {advice}")
 
 
-def write_arrays(path: Path, version: int, arrays: Mapping[str, np.ndarray], compressed: bool = False) -> None:
+def write_arrays(
+    path: Path, version: int, arrays: Mapping[str, np.ndarray], compressed: bool = False
+) -> None:
     import numpy as np
 
     save = np.savez_compressed if compressed else np.savez

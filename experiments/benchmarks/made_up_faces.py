@@ -1,11 +1,11 @@
 """A face task of any number of people that needs no files."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.examples import Labelled
-from dbt_tf.data.faces.people import FaceData
+from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats.images import Images, encode
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.training.tasks.faces import FaceTask
@@ -15,9 +15,10 @@ def made_up_faces(recipe: FaceRecipe, classes: int) -> FaceTask:
     return FaceTask(recipe, made_up_data(classes, recipe.image_size), None)
 
 
-def made_up_data(classes: int, side: int) -> FaceData:
-    """One image of random pixels for each class."""
-    return FaceData({"train": Labelled(_Random(classes, side), np.arange(classes, dtype=np.int32))})
+def made_up_data(classes: int, side: int) -> Examples[Images]:
+    """Return one image of random pixels for each class."""
+    labels, splits = np.arange(classes, dtype=np.int32), np.zeros(classes, np.uint8)
+    return Examples(Path("made-up"), _Random(classes, side), labels, splits, is_split=True)
 
 
 @dataclass(frozen=True)

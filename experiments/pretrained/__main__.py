@@ -8,7 +8,7 @@ The same command resumes. On two cores, cifar takes half an hour, and the others
 
 from pathlib import Path
 
-from dbt_tf.cli.startup import Existing, Parser, user_errors
+from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
@@ -21,7 +21,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = Parser("experiments.pretrained", description=__doc__)
     add = parser.add_argument
     add("parts", nargs="*", metavar="PART", help=f"default: all of {', '.join(_PARTS)}")
-    add("--samples", action=Existing, required=True, help="the data that docs/results.md lists")
+    add("--samples", type=existing, metavar="DIR", required=True, help="the data that docs/results.md lists")
     add("--out", type=Path, default="runs/pretrained", metavar="DIR", help="default: %(default)s")
     args = parser.parse_intermixed_args(argv)
     if unknown := [part for part in args.parts if part not in _PARTS]:

@@ -22,7 +22,7 @@ import numpy as np
 
 from data_prep import background
 from dbt_tf.cli.main import main as dbt_tf
-from dbt_tf.cli.startup import Existing, Parser, user_errors
+from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.evaluation.statistics import plus_minus
 from dbt_tf.recipes.methods import BASELINE
 from dbt_tf.reporting.tables import markdown
@@ -40,7 +40,7 @@ _CIFAR_SIDE = 32
 def main(argv: list[str] | None = None) -> None:
     parser = Parser("experiments.pretrained.methods", description=__doc__)
     add = parser.add_argument
-    add("--samples", action=Existing, required=True, help="the data that docs/results.md lists")
+    add("--samples", type=existing, metavar="DIR", required=True, help="the data that docs/results.md lists")
     add("--out", type=Path, default="runs/finetune", metavar="DIR", help="default: %(default)s")
     add("--again", action="store_true", help="make the fresh seeds instead")
     args = parser.parse_args(argv)

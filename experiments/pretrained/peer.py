@@ -3,28 +3,28 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from dbt_tf.data.layouts import list_data
-from dbt_tf.data.splits import split_up
-from dbt_tf.deploy.inputs import Inputs
+from dbt_tf.data.reading import read_examples
+from dbt_tf.data.screening import Screened
+from dbt_tf.deploy.network import Network
 from dbt_tf.evaluation.statistics import auroc
-from dbt_tf.runs.finished import Run
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.progress import say
 
 
-def peer_aurocs(run: Run, table: Path, outside: Inputs) -> dict[str, float]:
+def peer_aurocs(trained: Trained, table: Path, outside: Screened) -> dict[str, float]:
     if find_spec("pytorch_ood") is None:
         say("pytorch-ood is not installed, so its detectors are left out")
         return {}
     import torch
     from pytorch_ood import detector
 
-    splits, predictor = split_up(list_data(table), None, 0).splits, run.predictor()
+    splits, network = read_examples(table, trained.recipe).parts, Network.of(trained)
     train, real, others = (
-        {name: torch.tensor(x) for name, x in predictor(rows, also=("features", "outputs")).items()}
+        {name: torch.tensor(x) for name, x in network.measure(rows, "features", "outputs").items()}
         for rows in (splits["train"].rows, splits["validation"].rows, outside.rows)
     )
     labels = torch.tensor(splits["train"].labels).long()
-    kernel, bias = map(torch.tensor, predictor.backbone.get_weights()[-2:])
+    kernel, bias = map(torch.tensor, trained.backbone.get_weights()[-2:])
     on_features = {
         "Mahalanobis": detector.Mahalanobis(None),
         "RMD": detector.RMD(None),

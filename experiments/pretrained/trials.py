@@ -1,8 +1,6 @@
 """The splits and the outside data of each measurement."""
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +9,14 @@ import numpy as np
 import soundfile
 from scipy.signal import resample_poly
 
-from dbt_tf.cli.main import main as dbt_tf
+import dbt_tf
 from dbt_tf.deploy.inputs import open_inputs
-from dbt_tf.deploy.scoring.gate import Calibration, score_outside
+from dbt_tf.deploy.scoring.gate import score_outside
+from dbt_tf.deploy.thresholds import Calibration
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.files import require_folder, writing_csv
 from experiments.pretrained.peer import peer_aurocs
 
@@ -60,7 +60,7 @@ class Trials:
             yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
 
     def few_of_cifar(self, tests: int) -> tuple[list[Path], SplitOf]:
-        """Of each class of CIFAR-100: the first 10 training images, 2 to validate, and its first `tests`."""
+        """Take from each class of CIFAR-100 the first 10 images to train, 2 to validate, and `tests`."""
 
         def split(path: Path, place: int) -> str:
             if path.parts[-3] == "test":
@@ -95,15 +95,14 @@ class Trials:
         preset: str = "pretrained",
         noise: Sequence[Path] = (),
     ) -> Run:
-        listing, flags = self.listing(name, classes, split_of), [f"--noise={folder}" for folder in noise]
+        listing = self.listing(name, classes, split_of)
         if not RunFolder(self.out / name).finished():
-            with redirect_stdout(sys.stderr):
-                dbt_tf(["train", str(listing), "--out", str(self.out / name), "--preset", preset, *flags])
+            dbt_tf.train(listing, self.out / name, preset=preset, noise=noise)
             keras.utils.clear_session()
         return Run(self.out / name)
 
     def cut_like(self, sounds: list[Path], models: list[Path]) -> Path:
-        """Each sound at the digits' rate, and at a random one's length around its loudest moment."""
+        """Write each sound at the digits' rate, cut to a random digit's length around its loudest moment."""
         lengths = [soundfile.info(path).frames for folder in models for path in sorted(folder.iterdir())]
         (out := self.out / "cut_sounds").mkdir(exist_ok=True)
         rng = np.random.default_rng(0)
@@ -136,10 +135,11 @@ def _accuracy(data: str, runs: list[Run], split: str = "validation") -> Row:
 
 def _gates(data: str, runs: list[Run], folders: list[Path]) -> Iterator[Row]:
     outside = open_inputs(folders, runs[0].recipe)
-    ours = [score_outside(run, outside, None, Calibration()).metrics for run in runs]
-    for name in runs[0].gate_scores():
-        title = f"AUROC, {GATE_SCORES[name].title}" + " (the gate)" * (name == runs[0].gate())
+    models = [Trained.read(run) for run in runs]
+    ours = [score_outside(Calibration(model, model.gate()), outside).metrics for model in models]
+    for name in models[0].gate_names():
+        title = f"AUROC, {GATE_SCORES[name].title}" + (" (the gate)" if name == models[0].gate() else "")
         yield _row(data, title, (metrics[f"outside/{name}_auroc"] for metrics in ours))
-    theirs = [peer_aurocs(run, run.path.with_name(f"{run.path.name}.csv"), outside) for run in runs]
+    theirs = [peer_aurocs(model, Path(f"{model.folder.path}.csv"), outside) for model in models]
     for name in theirs[0]:
         yield _row(data, f"AUROC, pytorch-ood's {name}", (aurocs[name] for aurocs in theirs))

@@ -5,19 +5,20 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import keras
 import numpy as np
 
 from dbt_tf.cli.main import main as dbt_tf
-from dbt_tf.data.formats.audio import FULL_SCALE
+from dbt_tf.data.formats.audio import FULL_SCALE, Sounds
 from dbt_tf.data.formats.images import Images
 from dbt_tf.deploy.exporting.formats import FORMATS
 from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.evaluation.early_exit import BACKGROUND
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.measurements import place_of
+from dbt_tf.runs.trained import Trained
 from experiments.pretrained.trials import SplitOf, Trials, fifth
 
 _IN_A_TURN = 20
@@ -56,24 +57,28 @@ def int8(trials: Trials) -> Figures:
     yield from _accuracies(folds, before, after)
 
 
-def in_turns(run: Run, flags: Sequence[str], rows: Any) -> list[Answers]:
-    """What the file exported with each of `flags` answers. Which goes first alternates."""
-    is_image, found = isinstance(rows, Images), [list[dict[str, Any]]() for _ in flags]
+def in_turns(run: Run, flags: Sequence[str], rows: Images | Sounds) -> list[Answers]:
+    """Return the answers of a file exported with each of `flags`. Which goes first alternates."""
+    is_image = isinstance(rows, Images)
+    found: list[list[Answers]] = [[] for _ in flags]
     runtimes = [FORMATS["onnx"].open(_exported(run, x), "image" if is_image else "waveform") for x in flags]
     for turn, indices in enumerate(np.array_split(np.arange(len(rows)), -(-len(rows) // _IN_A_TURN))):
         batches = [
-            (rows.decode(x) if is_image else rows.read(x) / np.float32(FULL_SCALE))[None] for x in indices
+            (rows.decode(x) if isinstance(rows, Images) else rows.read(x) / np.float32(FULL_SCALE))[None]
+            for x in indices
         ]
         for runtime, answers in list(zip(runtimes, found, strict=True))[:: (-1) ** turn]:
             runtime(batches[0])  # warms up, while the other's threads come to rest
             for batch in batches:
                 began = time.perf_counter()
-                answers.append(runtime(batch) | {"seconds": [time.perf_counter() - began]})
+                answers.append(runtime(batch) | {"seconds": np.array([time.perf_counter() - began])})
     return [{name: np.concatenate([x[name] for x in own]) for name in own[0]} for own in found]
 
 
-def exit_figures(runs: list[Run], real: list[Any], background: Any) -> tuple[Figures, list[Answers]]:
-    """Also the answers on the `real` inputs of each run, without and with the exit."""
+def exit_figures(
+    runs: list[Run], real: list[Images | Sounds], background: Images | Sounds
+) -> tuple[Figures, list[Answers]]:
+    """Return the figures, and the answers on the `real` inputs of each run, without and with the exit."""
     flags = ["--gate", "--early-exit"]
     on_real = _pooled([in_turns(run, flags, rows) for run, rows in zip(runs, real, strict=True)])
     on_others = _pooled([in_turns(run, flags, background) for run in runs])
@@ -82,7 +87,7 @@ def exit_figures(runs: list[Run], real: list[Any], background: Any) -> tuple[Fig
         for x, y in zip(on_real, on_others, strict=True)
     )
     figures = {
-        "head at": ", ".join(place_of(run.split) for run in runs),
+        "head at": ", ".join(place_of(Trained.read(run).split) for run in runs),
         f"speed on {BACKGROUND:.0%} background": f"{plain / early:.2f}x",
         "time per input there": f"{1000 * plain:.2f} to {1000 * early:.2f} ms",
         "time on real inputs": f"{on_real[1]['seconds'].sum() / on_real[0]['seconds'].sum():.3f}x",
@@ -126,7 +131,7 @@ def _fold(trials: Trials, name: str, classes: list[Path], split_of: SplitOf, noi
     return Fold(trials.train(name, classes, split_of, noise=noise), files)
 
 
-def _opened(run: Run, paths: list[Path]) -> Any:
+def _opened(run: Run, paths: list[Path]) -> Images | Sounds:
     return open_inputs(paths, run.recipe).rows
 
 

@@ -11,10 +11,12 @@ import numpy as np
 import dbt_tf
 from data_prep import background
 from data_prep.aligning.reference import read_landmarks
+from dbt_tf.data.examples import Labelled
 from dbt_tf.data.faces.alignment import Warped
 from dbt_tf.data.faces.pairs import read_bin
 from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.formats.images import Images
 from dbt_tf.deploy.faces.gallery import UNKNOWN
 from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.deploy.options import FALSE_MATCH_RATE
@@ -60,7 +62,7 @@ def gallery(trials: Trials) -> Figures:
             rows = model.predict(probes, find_faces=True, gallery=folder.parent, false_match_rate=rate)
             named = {row["file"]: row["person"] for row in sorted(rows, key=_off_centre, reverse=True)}
             results.setdefault(rate, []).extend(
-                (x.parent in known, x.parent.name, named[str(x)]) for x in probes
+                (x.parent in known, x.parent.name, str(named[str(x)] or "")) for x in probes
             )
     yield "people tested", str(len(tested))
     for rate, found in results.items():
@@ -79,14 +81,14 @@ def _off_centre(row: dict[str, Any]) -> float:
 
 
 def _trained(trials: Trials) -> tuple[Run, list[Path]]:
-    """The run, and the tested people's folders of raw photos. No photo of theirs gives noise."""
-    people, folders = open_people(trials.samples / "faces_small"), trials.classes("lfw_photos/images")
+    """Return the run, and the tested people's folders of raw photos. No photo of theirs gives noise."""
+    people, folders = open_people(trials.samples / "faces_small").train, trials.classes("lfw_photos/images")
     several = [folder for folder in folders if len(list(folder.iterdir())) > 1]
     count = round(_TESTED_SHARE * people.classes)
     tested = [several[index] for index in np.random.default_rng(0).permutation(len(several))[:count]]
     data, noise, out = (trials.out / name for name in ("people", "mined", "faces"))
     if not RunFolder(out).finished():
-        for index in np.flatnonzero(~np.isin(people.labels, _numbers(tested, people, trials))):
+        for index in np.flatnonzero(~np.isin(people.labels, _numbers(tested, people, trials))).tolist():
             (folder := data / str(people.labels[index])).mkdir(parents=True, exist_ok=True)
             (folder / f"{index}.jpg").write_bytes(people.rows.read(index))
         sources = [*(x for x in folders if x not in tested), *trials.objects()[::2]]
@@ -99,7 +101,7 @@ def _trained(trials: Trials) -> tuple[Run, list[Path]]:
     return Run(out), tested
 
 
-def _numbers(tested: list[Path], people: Any, trials: Trials) -> list[int]:
+def _numbers(tested: list[Path], people: Labelled[Images], trials: Trials) -> list[int]:
     """The pack has no names, but its crops were warped from these photos by the published landmarks."""
     photos = ImageFolder(trials.samples / "lfw_photos/images")
     landmarks = read_landmarks(trials.samples / "lfw_photos/landmarks.txt", photos)

@@ -49,7 +49,7 @@ def _make_run(stage: Stage, trial: Trial, samples: Path, out: Path, scores_file:
         scores_file,
         trial,
         score(run, stage, trial.problem, samples, out),
-        data=run.description["fingerprints"],
+        data=run.description.fingerprints,
         training_seconds=run.results["training_seconds"],
         processor=ledger.processor(),
     )

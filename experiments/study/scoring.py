@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -10,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf.data.noise.sets import open_noise
-from dbt_tf.deploy.inputs import Inputs, open_inputs
+from dbt_tf.data.screening import Screened
+from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.deploy.runners import runner
-from dbt_tf.deploy.scoring.gate import Calibration, score_outside
+from dbt_tf.deploy.scoring.gate import score_outside
+from dbt_tf.deploy.thresholds import Calibration
 from dbt_tf.evaluation.early_exit import stopped
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe
 from dbt_tf.runs.finished import Run
-from dbt_tf.training.tasks.detector_check import probe_indices, smoothly_shrunk
+from dbt_tf.runs.trained import Trained
+from dbt_tf.training.tasks.detector_check import sample_indices, smoothly_shrunk
 from experiments.study.design import Problem, Stage
 
 
@@ -35,13 +37,16 @@ def score(run: Run, stage: Stage, problem: Problem, samples: Path, out: Path) ->
 def _gate_scores(run: Run, problem: Problem, samples: Path, split: str) -> dict[str, float]:
     """Return the AUROC with which each of the run's gates tells a split's inputs from outside ones."""
 
-    def subsample(names: Sequence[str]) -> Inputs:
+    def subsample(names: Sequence[str]) -> Screened:
         return _subsample(tuple(samples / name for name in names), problem.preset_recipe)
 
     inside = None  # `score_outside` then takes the run's validation split
     if split == "test":
         inside = subsample([problem.inside])
-    metrics = score_outside(run, subsample(problem.outside[split]), inside, Calibration()).metrics
+    trained = Trained.read(run)
+    metrics = score_outside(
+        Calibration(trained, trained.gate()), subsample(problem.outside[split]), inside
+    ).metrics
 
     scores = {}
     for gate in ("detector", "softmax"):
@@ -51,10 +56,10 @@ def _gate_scores(run: Run, problem: Problem, samples: Path, split: str) -> dict[
 
 
 @functools.cache
-def _subsample(paths: tuple[Path, ...], recipe: Recipe) -> Inputs:
+def _subsample(paths: tuple[Path, ...], recipe: Recipe) -> Screened:
     """Return a fixed subsample of the inputs at these paths, which is read once for all runs."""
     inputs = open_inputs(paths, recipe)
-    return replace(inputs, rows=inputs.rows.select(probe_indices(inputs.rows)))
+    return inputs.select(sample_indices(inputs.rows))
 
 
 def _exit_scores(run: Run, problem: Problem, samples: Path, background: Path) -> dict[str, float]:

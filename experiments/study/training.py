@@ -4,17 +4,17 @@ The study adds two things to an ordinary run: it can hide the test set, and free
 """
 
 import functools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.finished import Run
-from dbt_tf.training.jobs import Job, Trainer
+from dbt_tf.training.jobs import Job
 from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.training.tasks.images import ImageTask
-from dbt_tf.training.tasks.task import Network
+from dbt_tf.training.tasks.task import Architecture, Task
 from dbt_tf.utils.fingerprints import digest
 from experiments.study.design import Stage, Trial
 from experiments.study.schedule import lock
@@ -33,10 +33,10 @@ def train(stage: Stage, trial: Trial, samples: Path, out: Path) -> Run:
         with lock(out, source):
             frozen = _FrozenBackbone(arm.backbone_from, train(stage, source, samples, out))
 
-    trainer: Trainer = problem.experiment
+    trainer = problem.experiment
     hides_test_set = "test" not in stage.splits
     if frozen or hides_test_set:
-        trainer = _StudyTrainer(problem.experiment, frozen, hides_test_set)
+        trainer = _StudyExperiment(**vars(trainer), frozen=frozen, hides_test_set=hides_test_set)
 
     noise: tuple[Path, ...] = ()
     if problem.takes_noise and METHODS[arm.method].uses_noise:
@@ -71,7 +71,7 @@ class StudyImageTask(ImageTask):
         """Leave only the validation split to be scored."""
         self.scored = {"validation": self.scored["validation"]}
 
-    def network(self, classes: int) -> Network:
+    def network(self, classes: int) -> Architecture:
         network = super().network(classes)
         if self.frozen:
             network.backbone.load_weights(self.frozen.run.folder.inference_model)
@@ -91,25 +91,22 @@ class StudyFaceTask(StudyImageTask, FaceTask):
     """A `FaceTask` with the same two additions. Its test sets are verification benchmarks."""
 
     def hide_test_set(self) -> None:
-        self.data = replace(self.data, benchmarks={"validation": self.data.benchmarks["validation"]})
+        self.benchmarks = {"validation": self.benchmarks["validation"]}
 
 
 @dataclass(frozen=True)
-class _StudyTrainer(Trainer):
-    """Trains as `experiment` does, but with the study's subclass of its task."""
+class _StudyExperiment(Experiment):
+    """An experiment that trains with the study's subclass of its task."""
 
-    experiment: Experiment
-    frozen: _FrozenBackbone | None
-    hides_test_set: bool
-    name = "study"
+    frozen: _FrozenBackbone | None = None
+    hides_test_set: bool = False
 
-    def check(self, job: Job) -> Recipe:
-        return self.experiment.check(job)
+    def task_type(self, recipe: Recipe) -> type[Task]:
+        return StudyFaceTask if super().task_type(recipe) is FaceTask else StudyImageTask
 
-    def open(self, job: Job) -> StudyImageTask:
-        _, _, task_class = self.experiment.task.partition(":")
-        subclass = {"ImageTask": StudyImageTask, "FaceTask": StudyFaceTask}[task_class]
-        task: StudyImageTask = replace(self.experiment, task=f"{__name__}:{subclass.__name__}").open(job)
+    def open(self, job: Job) -> Task:
+        task = super().open(job)
+        assert isinstance(task, StudyImageTask)
         task.frozen = self.frozen
         if self.hides_test_set:
             task.hide_test_set()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.finished import Evaluation, FaceRun
@@ -15,6 +15,9 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import read_json, write_json
 from experiments.tables.cells import Cell, Run, Table
+
+if TYPE_CHECKING:
+    from dbt_tf.deploy.scoring.protocols import Protocol
 
 FORMAT = 1
 
@@ -32,7 +35,7 @@ class Plan:
     only: str = "*"
 
     def job(self, run: Run, seed: int) -> Job:
-        """Data that was not given stands as its name in capitals."""
+        """Return the job of a run. Data that was not given stands as its name in capitals."""
         seed += run.seed_offset
         data, *noise = (self.data.get(name, Path(name.upper())) for name in run.needs)
         if "silence" in run.noise and "silence" in self.data and METHODS[run.method].uses_noise:
@@ -45,7 +48,7 @@ class Plan:
         return [f"--{name}" for name in cell.needs if name not in self.data]
 
     def jobs(self) -> dict[Job, list[Cell]]:
-        """Each run once, seed by seed, with the cells that it fills."""
+        """Return each run once, seed by seed, with the cells that it fills."""
         cells: dict[Job, list[Cell]] = {}
         for seed in range(self.seeds):
             for cell in self.table.cells:
@@ -53,7 +56,7 @@ class Plan:
         return cells
 
     def check(self) -> None:
-        """Makes the checks that need no TensorFlow. A stored run with other settings is refused."""
+        """Make the checks that need no TensorFlow. A stored run with other settings is refused."""
         if not any(map(self._chosen, self.table.cells)):
             raise InputError(f"--only {self.only}: matches no run of this table. --dry-run lists them")
         for job, (cell, *_) in self.jobs().items():
@@ -62,7 +65,7 @@ class Plan:
             cell.run.experiment.check(job)
 
     def listing(self) -> Iterator[str]:
-        """Each run's state, and the command that makes it alone."""
+        """Yield each run's state, and the command that makes it alone."""
         for job, cells in self.jobs().items():
             if not self._chosen(cells[0]):
                 continue
@@ -74,14 +77,13 @@ class Plan:
             yield shlex.join(["python", "-m", f"experiments.{cells[0].run.experiment.name}", *job.flags()])
 
     def carry_out(self) -> None:
-        """Trains and scores whatever the given data allows. All of it is opened before the first run."""
+        """Train and score whatever the given data allows. All of it is opened before the first run."""
         if not (possible := self._possible()):
             return
         start_tensorflow()
-        for job, (cell, *_) in {
-            (job.data, job.noise): (job, cells) for job, cells in possible.items()
-        }.values():
-            cell.run.experiment.open(job)
+        one_for_each_source = {(job.data, job.noise): job for job in possible}
+        for job in one_for_each_source.values():
+            possible[job][0].run.experiment.open(job)
         names = dict.fromkeys(cell.protocol for cells in possible.values() for cell in cells if cell.protocol)
         protocols = {name: self._open_protocol(name) for name in names}
         if protocols:
@@ -95,7 +97,7 @@ class Plan:
                 protocols[name].score(FaceRun(job.folder.path))
 
     def evaluation(self, cell: Cell, seed: int) -> Evaluation | None:
-        """A run's scores on the data that a table was last given. Its folder may hold others too."""
+        """Return a run's scores on the data that a table was last given. Its folder may hold others too."""
         folder, fingerprint = self.job(cell.run, seed).folder, self._fingerprints().get(cell.protocol)
         if not (fingerprint and folder.finished()):
             return None
@@ -120,7 +122,7 @@ class Plan:
             if (ready := [cell for cell in cells if self._chosen(cell) and not self.lacking(cell)])
         }
 
-    def _open_protocol(self, name: str) -> Any:
+    def _open_protocol(self, name: str) -> "Protocol":
         from dbt_tf.data.folders import ImageFolder
         from dbt_tf.deploy.scoring import distractors, protocols
 

@@ -72,7 +72,7 @@ def _notes(plan: Plan) -> list[str]:
         notes.append(f"**Not the paper's recipe** (`{flags}`), so ours do not compare with the paper's.")
     for job, (cell, *_) in plan.jobs().items():
         if results := job.folder.finished():
-            run, stored = cell.run, job.folder.description()
+            run, stored = cell.run, job.folder.description().counts
             if not run.settings:
                 size = f"{stored['examples']:,} examples of {stored['classes']:,} classes"
                 notes.append(f"{run.data}: trained on {size}.")

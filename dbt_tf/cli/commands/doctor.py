@@ -7,10 +7,13 @@ The exit status is 1 if a step fails.
 
 import argparse
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dbt_tf.cli.diagnosis import Host, causes, versions
 from dbt_tf.utils.environment import start_tensorflow
+
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +45,7 @@ def main(_: argparse.Namespace) -> None:
         sys.exit(1)
 
 
-def _try_a_step(name: str, strategy: Any) -> bool:
+def _try_a_step(name: str, strategy: "tf.distribute.Strategy") -> bool:
     import keras
     import numpy as np
     import tensorflow as tf

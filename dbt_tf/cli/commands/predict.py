@@ -13,12 +13,11 @@ import argparse
 import sys
 from pathlib import Path
 
-from dbt_tf.cli.scoring import add_exit_flag, add_gate_flags, options_of, share
-from dbt_tf.deploy.options import FALSE_MATCH_RATE
+from dbt_tf import api
+from dbt_tf.cli.flags import add_gate_flags, keywords, share
+from dbt_tf.deploy.options import FALSE_MATCH_RATE, require_existing
 from dbt_tf.reporting.records import WRITERS
-from dbt_tf.runs.finished import Run
-from dbt_tf.utils.environment import start_tensorflow
-from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.errors import InputError, UnreadableFiles
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +26,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("files", type=Path, nargs="+", metavar="FILE", help="a file, or a folder of them")
     add("--format", type=str.lower, choices=WRITERS, default="table", help="default: table")
     add_gate_flags(parser)
-    add_exit_flag(parser)
     add = parser.add_argument_group("for a face run").add_argument
     add("--find-faces", action="store_true", help="take ordinary photos, and give a row for each face")
     add(
@@ -38,13 +36,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    (options := options_of(args)).check(run := Run(args.run))
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
-    start_tensorflow()
-    from dbt_tf.deploy.model import TrainedModel
-
-    rows, unreadable = TrainedModel(run).rows_for(args.files, options)
-    WRITERS[args.format](rows, sys.stdout)
-    if unreadable:
+    require_existing("--calibration", args.calibration)
+    require_existing("--gallery", args.gallery)
+    write = WRITERS[args.format]
+    try:
+        write(api.load(args.run).predict(args.files, **keywords(args, "run", "files", "format")), sys.stdout)
+    except UnreadableFiles as error:  # each has been named
+        write(error.rows, sys.stdout)
         sys.exit(1)

@@ -20,7 +20,9 @@ def open_people(data: Path) -> Examples[Images]:
     if people.paths is not None:
         check_headers(data, people.paths, whole=True)
         if loose := sorted(set(find_media(data, IMAGE)[0]) - set(people.paths)):
-            raise InputError(f"{data}: {len(loose):,} image(s), such as {loose[0]}, are in no person's folder")
+            raise InputError(
+                f"{data}: {len(loose):,} image(s), such as {loose[0]}, are in no person's folder"
+            )
     return people
 
 

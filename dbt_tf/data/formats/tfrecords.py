@@ -1,19 +1,14 @@
 """Images in TFRecord files, read in any order."""
 
 import functools
-import sys
-from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.formats.images import Chain, Images
-from dbt_tf.data.names import TFDS
+from dbt_tf.data.formats.images import Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, file_digest
-from dbt_tf.utils.progress import say, with_progress
 
 # A record is its length and a checksum, the data, and another checksum.
 _BEFORE, _AFTER = 12, 4

@@ -44,7 +44,9 @@ class Choices:
         try:
             pattern = re.compile(label_pattern) if label_pattern else None
         except re.error as error:
-            raise InputError(f"--label-pattern {label_pattern}: not a regular expression ({error})") from error
+            raise InputError(
+                f"--label-pattern {label_pattern}: not a regular expression ({error})"
+            ) from error
         labels, paths = (None if column is None else str(column) for column in (label_column, path_column))
         return cls(labels, paths, pattern, ignore_tables, group)
 

@@ -1,12 +1,12 @@
 """Lists a folder as it was downloaded: by its subfolders, by the tables in it, or by both if they agree."""
 
-from dbt_tf.data.examples import Examples
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats import tables
 from dbt_tf.data.formats.lists import Row
 from dbt_tf.data.layouts import Choices

@@ -1,12 +1,13 @@
 """Recognises a speech corpus from its paths, and says who speaks in each file."""
 
-import numpy as np
-from dbt_tf.data.examples import SPLITS, Examples, numbered_names
-from dbt_tf.data.formats.audio import SoundFiles
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
+from dbt_tf.data.examples import SPLITS, Examples, numbered_names
+from dbt_tf.data.formats.audio import SoundFiles
 from dbt_tf.data.formats.lists import read_rows
 from dbt_tf.data.names import SPLIT_NAMES, shared_depth
 from dbt_tf.utils.errors import InputError

@@ -1,11 +1,11 @@
 """Lists a table of files and labels, however a spreadsheet or a download has saved it."""
 
-from dbt_tf.data.examples import Examples
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats.lists import Row
 from dbt_tf.data.formats.tables import read_table
 from dbt_tf.data.layouts import Choices

@@ -1,6 +1,5 @@
 """What `--noise` takes: a set made by `data_prep.background`, or any folder of images."""
 
-from dbt_tf.data.examples import R
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any, Generic
 
 import numpy as np
 
+from dbt_tf.data.examples import R
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Chain, ImageFiles, Images, Subset
 from dbt_tf.data.formats.recordio import Pack
@@ -54,7 +54,6 @@ class Noise(Generic[R]):
     @property
     def whole(self: "Noise[Images]") -> Images:
         return Chain([self.train, self.held_out])
-
 
 
 def shard_path(folder: Path, number: int) -> Path:

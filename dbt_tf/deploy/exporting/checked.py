@@ -29,7 +29,7 @@ class Unexportable(InputError):
 
 
 def write_checked(serving: Serving, kind: str, path: Path, sample: Sample) -> list[str]:
-    """Write the file, try it on a made-up input and on some of the `sample`, and return its outputs' names."""
+    """Write the file, try it on a made-up input and some of the `sample`, and return its outputs' names."""
     runtime, network = write(serving, kind, path), serving.network
     for row in (*_made_up(network.recipe), *islice(raw_rows(sample), _REAL_TRIALS)):
         batch = np.repeat(row[None], 2, axis=0)  # see `utils.lone_rows`

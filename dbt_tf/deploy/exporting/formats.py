@@ -1,6 +1,5 @@
 """Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
 
-from dbt_tf.utils.files import SIGNATURE
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.deploy.exporting.serving import Serving
+from dbt_tf.utils.files import SIGNATURE
 
 SAVED_MODEL_SIGNATURE = "assets.extra/dbt-tf.txt"
 

@@ -1,6 +1,5 @@
 """Converts a `Serving` to ONNX, around the gaps of tf2onnx."""
 
-from dbt_tf.deploy.network import Tensors
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ from onnxruntime.quantization import quantize_dynamic
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from dbt_tf.deploy.exporting.serving import Serving
+from dbt_tf.deploy.network import Tensors
 
 _OPSET = 17
 

@@ -42,7 +42,10 @@ class Gallery:
         """Embed a folder's photos, or one photo. A run's folder keeps the result until a photo changes."""
         if trained.validation_sample is None:
             raise missing(trained.folder.validation_sample)
-        embeddings, numbers = unit(trained.validation_sample["embeddings"]), trained.validation_sample["people"]
+        embeddings, numbers = (
+            unit(trained.validation_sample["embeddings"]),
+            trained.validation_sample["people"],
+        )
         strangers = (embeddings @ embeddings.T)[numbers[:, None] < numbers]
 
         files = [path / name for name in list_media(path, IMAGE)] if path.is_dir() else [path]

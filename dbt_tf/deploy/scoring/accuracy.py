@@ -67,7 +67,9 @@ def _open_files(trained: Trained, source: Path, tests: Tests) -> tuple[Screened,
     labels = places_among(examples.class_names, trained.description.class_names)[part.labels]
     is_image = isinstance(part.rows, Images)
     if not isinstance(recipe, ImageRecipe if is_image else SpeakerRecipe):
-        raise InputError(f"{source}: holds {'images' if is_image else 'sound'}, which {trained} does not take")
+        raise InputError(
+            f"{source}: holds {'images' if is_image else 'sound'}, which {trained} does not take"
+        )
     if (labels < 0).any():
         unknown = examples.class_names[part.labels[labels.argmin()]]
         raise InputError(f"{source}: {unknown!r} is not one of the classes of {trained}")

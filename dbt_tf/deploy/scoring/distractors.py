@@ -1,6 +1,5 @@
 """Rank-1 identification with distractors in the gallery (Table 2)."""
 
-from dbt_tf.data.faces.people import open_people
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 from dbt_tf.data.examples import Labelled
 from dbt_tf.data.faces.alignment import check_aligned
 from dbt_tf.data.faces.ijb import IJB
+from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Images, Subset
 from dbt_tf.deploy.runners import ImageRunner

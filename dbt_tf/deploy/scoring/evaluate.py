@@ -1,17 +1,16 @@
 """Scores a trained model, or someone else's face network, on all the data that was asked for."""
 
-from pathlib import Path
-from dbt_tf.deploy.scoring.embedders import open_embedder
-from dbt_tf.reporting.scores import Scores
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 
 from dbt_tf.deploy.inputs import open_inputs
-from dbt_tf.deploy.options import Tests, is_model_file
+from dbt_tf.deploy.options import Tests
 from dbt_tf.deploy.overlap import without_training_data
 from dbt_tf.deploy.runners import ImageRunner
 from dbt_tf.deploy.scoring import distractors
 from dbt_tf.deploy.scoring.accuracy import score_labelled
+from dbt_tf.deploy.scoring.embedders import open_embedder
 from dbt_tf.deploy.scoring.gate import score_outside
 from dbt_tf.deploy.scoring.protocols import (
     YTF,
@@ -24,7 +23,8 @@ from dbt_tf.deploy.scoring.protocols import (
 from dbt_tf.deploy.thresholds import Calibration
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.reporting.report import refresh_report
-from dbt_tf.runs.finished import Evaluation, FaceRun, Run, keep
+from dbt_tf.reporting.scores import Scores
+from dbt_tf.runs.finished import Run, keep
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn
@@ -64,22 +64,20 @@ def evaluate_trained(trained: Trained, tests: Tests, protocols: list[Protocol] |
 
 
 def evaluate_models(
-    paths: Sequence[Path], tests: Tests, centre: str | None = None, bgr: bool = False
-) -> Iterator[tuple[str, Scores]]:
-    """Yield the name and the scores of each run's folder, and of each `.keras` or `.onnx` face network.
+    models: Sequence[Run | Path], tests: Tests, centre: str | None = None, bgr: bool = False
+) -> Iterator[Scores]:
+    """Yield the scores of each run, and of each face network in a `.keras` or `.onnx` file.
 
     Args:
         centre, bgr: How the files' networks take their pixels, as for `open_embedder`.
     """
-    files = [path for path in paths if is_model_file(path)]
-    runs = {path: FaceRun(path) if tests.on_faces else Run(path) for path in paths if path not in files}
-    embedders = {path: open_embedder(path, centre, bgr) for path in files}
-    protocols = open_protocols(tests, list(runs.values()))
-    for path in paths:
-        if path in embedders:
-            yield str(path), Scores([protocol.evaluate(embedders[path]) for protocol in protocols])
+    embedders = {path: open_embedder(path, centre, bgr) for path in models if isinstance(path, Path)}
+    protocols = open_protocols(tests, [run for run in models if isinstance(run, Run)])
+    for model in models:
+        if isinstance(model, Path):
+            yield Scores([protocol.evaluate(embedders[model]) for protocol in protocols])
         else:
-            yield str(runs[path]), evaluate_trained(Trained.read(runs[path]), tests, protocols)
+            yield evaluate_trained(Trained.read(model), tests, protocols)
 
 
 def open_protocols(tests: Tests, runs: Sequence[Run] = ()) -> list[Protocol]:

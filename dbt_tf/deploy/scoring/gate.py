@@ -24,7 +24,9 @@ def score_outside(calibration: Calibration, outside: Screened, inside: Screened 
     """Set `outside` against `inside`, or without that, against the inputs that calibrate the gate."""
     trained = calibration.trained
     clauses = (overlap(trained, outside, kind).clause for kind in ("training", "noise"))
-    warnings = [f"In --outside {outside.source}, {x}, so this is no fair test of its gate." for x in clauses if x]
+    warnings = [
+        f"In --outside {outside.source}, {x}, so this is no fair test of its gate." for x in clauses if x
+    ]
     data = [inputs.rows.fingerprint() if inputs else "-" for inputs in (outside, inside, calibration.inputs)]
     state = [calibration.keep, calibration.gate, trained.gate_names(), trained.results["scored_on"]]
     fingerprint = digest(*data, " ".join(map(str, [*state, bool(trained.trained_on)])))
@@ -44,9 +46,13 @@ def _evaluate(
     if lacking := [name for name in GATE_SCORES if name not in others and name != DETECTOR]:
         say(f"{trained}: has no data to score by {', '.join(lacking)}")
 
-    found = Evaluation({}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}")
+    found = Evaluation(
+        {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
+    )
     for label, name in [("gate", gate), *((name, name) for name in others)]:
-        _add(found, f"{OUTSIDE}/{label}_auroc", auroc(real[name], others[name]), "" if label == name else name)
+        _add(
+            found, f"{OUTSIDE}/{label}_auroc", auroc(real[name], others[name]), "" if label == name else name
+        )
         found.metrics[f"{OUTSIDE}/{label}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[name], others[name])
         found.details[f"inside/{name}"] = real[name].tolist()
         found.details[f"{OUTSIDE}/{name}"] = others[name].tolist()

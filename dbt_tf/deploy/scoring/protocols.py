@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
-from dbt_tf.runs.examples import is_training_data, stored_examples
-from dbt_tf.data.layouts import Choices
-from dbt_tf.data.reading import checked_and_split, list_people
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +17,15 @@ from dbt_tf.data.faces.pairs import over_used_images, read_bin
 from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.faces.ytf import open_videos
 from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.layouts import Choices
+from dbt_tf.data.reading import checked_and_split, list_people
 from dbt_tf.deploy.runners import ImageRunner
 from dbt_tf.evaluation.angles import class_angles
 from dbt_tf.evaluation.features import centres, unit
 from dbt_tf.evaluation.roc import pair_scores, tar_at_far
 from dbt_tf.evaluation.statistics import mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
+from dbt_tf.runs.examples import is_training_data, stored_examples
 from dbt_tf.runs.finished import Evaluation, FaceRun, Run
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest

@@ -54,7 +54,9 @@ class BitsTask(Task[Arrays]):
         return parallel_map(tf.data.Dataset.range(steps.start, steps.stop), batch)
 
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
-        return {name: np.asarray(backbone(rows)) for name, rows in draw(self.recipe.deviation)._asdict().items()}
+        return {
+            name: np.asarray(backbone(rows)) for name, rows in draw(self.recipe.deviation)._asdict().items()
+        }
 
     def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
         """Give each row the class of the nearest centre. The centres come from other rows."""

@@ -74,9 +74,7 @@ def smoothly_shrunk(images: Images, side: int) -> Images:
 def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
     """Return the share of each kind of input that has a logit below 0, and any warnings that follow."""
     scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
-    shortcuts = [
-        text for kind in _SHORTCUTS if kind in logits for text in _shortcut_warnings(logits, kind)
-    ]
+    shortcuts = [text for kind in _SHORTCUTS if kind in logits for text in _shortcut_warnings(logits, kind)]
     return scores, shortcuts + _idle_warnings(logits)
 
 

@@ -1,6 +1,5 @@
 """Face recognition: a margin loss over people, scored by verification."""
 
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -13,8 +12,6 @@ from dbt_tf.data.formats.images import Images
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.reading import verification_files
 from dbt_tf.deploy.runners import ImageRunner
-from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import say
 from dbt_tf.evaluation.statistics import Score, mean_of_folds
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
 from dbt_tf.heads import CosineClassifier
@@ -22,7 +19,9 @@ from dbt_tf.losses import CombinedMargin, Hyperspherical
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.task import Architecture
+from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import say
 
 
 class FaceTask(ImageTask):
@@ -41,7 +40,7 @@ class FaceTask(ImageTask):
                 raise InputError(f"{path}: the name {name!r} is taken by other scores. Rename the file")
             self.benchmarks[name] = read_bin(path)
         if not self.benchmarks:
-            say(f"{data.source}: has no verification .bin, and validation_share is 0, so nothing will be scored")
+            say(f"{data.source}: has no verification .bin, and validation_share is 0, so nothing is scored")
 
     def network(self, classes: int) -> Architecture:
         recipe = self.recipe

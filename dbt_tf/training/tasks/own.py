@@ -11,12 +11,12 @@ import tensorflow as tf
 
 from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
+from dbt_tf.data.examples import UNUSED, Examples
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.data.examples import UNUSED, Examples
 from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.training.tasks.images import ImageTask
@@ -61,7 +61,9 @@ class OwnImages(_AnyBackbone, ImageTask):
             return screen_noise(noise, recipe.cached_size, folders[0], _hashes_to_refuse(data))
         validation = data.validation.rows if data.validation else None
         noise = derive_noise(data.train.rows, validation, recipe.derived_noise, recipe.cached_size)
-        return replace(noise, notes=[f"The noise is the training images, {HOW[recipe.derived_noise]}. {_NARROW}"])
+        return replace(
+            noise, notes=[f"The noise is the training images, {HOW[recipe.derived_noise]}. {_NARROW}"]
+        )
 
     def network(self, classes: int) -> Architecture:
         return Architecture(self._with_scaling(self._classifier(self._shape, classes)))

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dbt_tf import backbones
 from dbt_tf.data.examples import Examples, Rows
-from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
+from dbt_tf.data.formats.audio import FULL_SCALE, Sounds
 from dbt_tf.data.noise.likeness import Traits, made_like
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.noise.silence import sound_noise
@@ -18,7 +18,6 @@ from dbt_tf.data.pipeline.spectrograms import front_end, training_batches
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.training.tasks.task import Architecture, Task
-from dbt_tf.utils.errors import InputError
 
 
 class SoundTask(Task[Sounds]):

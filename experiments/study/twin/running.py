@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf import backbones
-from dbt_tf.data.datasets.benchmarks import open_benchmark
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.data.reading import read_examples
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.files import replacing
 from dbt_tf.utils.fingerprints import digest
@@ -30,11 +30,11 @@ def make_run(
 ) -> None:
     """Train a trial or resume it, and append its accuracy on each of `splits` to the scores file."""
     recipe = cast(ClassificationRecipe, trial.recipe())
-    data = open_benchmark(samples / trial.problem.data, recipe)
+    data = read_examples(samples / trial.problem.data, recipe)
     patches = open_noise(noise).train
     train_pixels = _load_all(data.train.rows, recipe.image_size)
     noise_pixels = _load_all(patches, recipe.image_size)
-    scored_pixels = {split: _load_all(data.splits[split].rows, recipe.image_size) for split in splits}
+    scored_pixels = {split: _load_all(data.parts[split].rows, recipe.image_size) for split in splits}
     fingerprints = {"data": data.train.fingerprint()}
     if recipe.uses_noise:
         fingerprints["noise"] = patches.fingerprint()
@@ -69,7 +69,7 @@ def make_run(
     scores = {}
     for split, pixels in scored_pixels.items():
         logits = model.inference_model().predict(pixels - mean_image, batch_size=500, verbose=0)
-        scores[f"{split}/accuracy"] = float(np.mean(logits.argmax(axis=1) == data.splits[split].labels))
+        scores[f"{split}/accuracy"] = float(np.mean(logits.argmax(axis=1) == data.parts[split].labels))
     ledger.append(
         scores_file,
         trial,
