@@ -23,11 +23,12 @@ from dbt_tf.data.faces.pair_lists import read_pair_list
 from dbt_tf.data.faces.pairs import read_bin
 from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.faces.ytf import open_videos
-from dbt_tf.data.folders import ImageFiles, ImageFolder
+from dbt_tf.data.folders import ImageFolder
+from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.layouts import list_data
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.data.screening import screen_images, screen_sounds
-from dbt_tf.training.jobs import resolve_recipe
+from dbt_tf.runs.folder import FORMAT, RunFolder
 from dbt_tf.utils.errors import InputError
 
 IMAGE = encoded(texture(0, 2, 2))
@@ -38,7 +39,7 @@ def pack(root, suffix=".rec"):
     path = write_chunks(root / "train.rec", {key: chunk(data) for key, data in records.items()})
 
     def read():
-        images = open_people(root).rows
+        images = open_people(root).inputs
         images.load(range(len(images)), 8)
 
     return path.with_suffix(suffix), read
@@ -98,11 +99,13 @@ def noise_manifest(root):
     return path, lambda: open_noise(root)
 
 
-def recipe(root):
+def recipe(root, version=FORMAT):
     (root / "results.json").touch()
-    content = {"format": 1, "recipe": TINY.as_json(), "examples": 56, "fingerprints": {"data": "0"}}
+    content = {"format": version, "recipe": TINY.as_json(), "examples": 56, "fingerprints": {"data": "0"}}
+    content |= {"kind": TINY.kind} if version > 1 else {}
     (path := root / "recipe.json").write_text(json.dumps(content))
-    return path, lambda: resolve_recipe(TINY, {}, 56, root)
+    folder = RunFolder(root)
+    return path, lambda: folder.check_recipe(TINY.resolve({}, 56, folder.earlier().recipe))
 
 
 READERS = {
@@ -124,6 +127,7 @@ READERS = {
     "m4a": lambda root: sound(root, "a.m4a", "aac"),
     "noise": noise_manifest,
     "recipe": recipe,
+    "recipe_of_format_1": lambda root: recipe(root, 1),
 }
 
 

@@ -5,9 +5,11 @@ import pytest
 from made_up import encoded, save, texture, write_classes, write_noise
 from PIL import Image
 
-from dbt_tf.data import folders
+from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats import image_files
+from dbt_tf.data.reading import list_people, read_examples
+from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.errors import InputError
 
 
@@ -16,9 +18,9 @@ def test_classes_are_the_top_folders_and_what_is_left_out_is_counted(tmp_path, c
         save(tmp_path / name, texture(0))
     for name in (".DS_Store", "李/._1.png", "李/Thumbs.db"):
         (tmp_path / name).write_bytes(b"junk")
-    people, names = ImageFolder(tmp_path).by_subfolder()
-    assert (names, people.labels.tolist()) == (["Al Li", "Zoë", "李"], [0, 1, 1, 2])
-    assert "left out 3 file(s)" in capsys.readouterr().err
+    people = list_people(tmp_path)
+    assert (people.class_names, people.labels.tolist()) == (["Al Li", "Zoë", "李"], [0, 1, 1, 2])
+    assert "Left out 3 file(s)" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("mode", ["L", "LA", "RGBA", "P", "I;16", "CMYK"])
@@ -53,20 +55,27 @@ def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch):
     ("files", "message"),
     [
         (["a/1.png", "loose.png"], "loose.png, are in no subfolder"),
-        (["all/a/1.png", "all/b/1.png"], "Did you mean"),
-        (["Train/a/1.png", "test/a/1.png"], "splits, not classes"),
+        (["a/1.png", "a/2.png", "b/1.png", "b/2.png", "loose.png"], "loose.png, are in no person's folder"),
+        (["a/1.png", "a/2.png"], "Expected a folder for each of several classes"),
+        (["Train/a/1.png", "Train/b/1.png", "test/a/1.png"], "splits, not classes"),
     ],
 )
 def test_a_wrong_layout_is_named(tmp_path, files, message):
     for name in files:
         save(tmp_path / name, texture(0))
     with pytest.raises(InputError, match=message):
-        ImageFolder(tmp_path).by_subfolder()
+        open_people(tmp_path)
+
+
+def test_people_are_found_below_a_folder_that_holds_them_all(tmp_path):
+    for name in ("all/a/1.png", "all/b/1.png"):
+        save(tmp_path / name, texture(0))
+    assert open_people(tmp_path).class_names == ["a", "b"]
 
 
 def test_the_other_name_of_the_test_split_is_suggested(tmp_path):
-    with pytest.raises(InputError, match="To test on val/, add --set test_split=validation"):
-        folders.open_splits(write_classes(tmp_path, [("train", 1), ("val", 1)]), "test")
+    with pytest.raises(InputError, match="To test on its validation split, add --set test_split=validation"):
+        read_examples(write_classes(tmp_path, [("train", 1), ("val", 1)]), ClassificationRecipe())
 
 
 def test_a_link_that_loops_is_named(tmp_path):

@@ -5,7 +5,7 @@ from made_up import voice
 from PIL import Image
 
 from dbt_tf.data import screening
-from dbt_tf.data.folders import ImageFiles
+from dbt_tf.data.formats.images import ImageFiles
 
 GREYS = np.array([[0, 90], [170, 255]], np.uint8).repeat(16, 0).repeat(16, 1)
 RGB = np.stack([GREYS, GREYS.T, 255 - GREYS], axis=2)
@@ -38,7 +38,7 @@ def black_ink():
 def test_every_kind_of_image_gives_what_a_viewer_shows(
     tmp_path, monkeypatch, name, image, options, expected, held
 ):
-    monkeypatch.setattr(screening, "MAX_HELD_BYTES", held << 20)
+    monkeypatch.setattr("dbt_tf.data.formats.images.MAX_CACHED_BYTES", held << 20)
     image.save(tmp_path / name, **options)
     (pixels,) = screening.screen_images(ImageFiles(tmp_path, [name]), 32, "data").rows.load([0], 32)
     middles = np.s_[8::16, 8::16]

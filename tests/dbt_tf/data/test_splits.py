@@ -1,11 +1,17 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from listings import own_images
 from made_up import face, save, write_classes
 
-from dbt_tf.data.layouts import Choices, list_data
-from dbt_tf.data.splits import split_up
+from dbt_tf.data.examples import TEST, TRAIN, UNUSED, Examples
+from dbt_tf.data.formats.arrays import Arrays
+from dbt_tf.data.layouts import Choices
+from dbt_tf.data.splits import by_group
 from dbt_tf.utils.errors import InputError
 
 
@@ -19,53 +25,53 @@ def contents(split):
 
 
 def test_each_class_gives_its_share_whatever_the_files_are_called(classes):
-    before = split_up(list_data(classes), 16, 0.2)
+    before = own_images(classes, 0.2)
     assert before.class_names == ["class0", "class1", "class2"]
-    assert np.bincount(before.splits["validation"].labels).tolist() == [2, 2, 2]
-    train, validation = map(contents, before.splits.values())
+    assert np.bincount(before.parts["validation"].labels).tolist() == [2, 2, 2]
+    train, validation = map(contents, before.parts.values())
     assert len({*train, *validation}) == len(train + validation) == 30
     for path in list(classes.rglob("*.png")):
         path.rename(path.with_stem(f"renamed {99 - int(path.stem)}"))
-    assert contents(split_up(list_data(classes), 16, 0.2).splits["validation"]) == validation
+    assert contents(own_images(classes, 0.2).parts["validation"]) == validation
 
 
 def test_copies_of_a_file_stay_on_one_side(classes):
     for path in list(classes.rglob("*.png")):
         shutil.copy(path, path.with_stem(f"{path.stem} copy"))
-    train, validation = map(contents, split_up(list_data(classes), 16, 0.2).splits.values())
+    train, validation = map(contents, own_images(classes, 0.2).parts.values())
     assert (len(validation), set(train) & set(validation)) == (12, set())
 
 
 def test_a_given_split_is_kept_and_a_leak_into_it_is_named(tmp_path):
     write_classes(tmp_path, [("train", 3), ("val", 2)])
     shutil.copy(tmp_path / "train/class0/0.png", tmp_path / "val/class0/leak.png")
-    data = split_up(list_data(tmp_path), 16, 0)
-    assert [len(split.labels) for split in data.splits.values()] == [9, 7]
+    data = own_images(tmp_path)
+    assert [len(split.labels) for split in data.parts.values()] == [9, 7]
     (warning,) = data.warnings
     assert "a copy in another split" in warning
     assert "leak.png" in warning
     with pytest.raises(InputError, match="has a validation split of its own"):
-        split_up(list_data(tmp_path), 16, 0.2)
+        own_images(tmp_path, 0.2)
     (tmp_path / "val/class1").rename(tmp_path / "val/klass1")
     with pytest.raises(InputError, match="'klass1' has validation files, but none to train on"):
-        split_up(list_data(tmp_path), 16, 0)
+        own_images(tmp_path)
 
 
 def test_a_few_unreadable_files_are_named_and_left_out_and_many_stop_the_run(classes, capsys):
     (cut := classes / "class0/0.png").write_bytes(cut.read_bytes()[:200])
     (classes / "class1/0.png").write_text("<html>")
-    data = split_up(list_data(classes), 16, 0)
-    assert (data.unreadable, np.bincount(data.splits["train"].labels).tolist()) == (2, [9, 9, 10])
+    data = own_images(classes)
+    assert (data.count(UNUSED), np.bincount(data.parts["train"].labels).tolist()) == (2, [9, 9, 10])
     first, second = capsys.readouterr().err.splitlines()
     assert "class0/0.png: truncated" in first
     assert "class1/0.png" in second
     (classes / "class2/0.png").write_bytes(b"")
     with pytest.raises(InputError, match="3 of 30 files cannot be read"):
-        split_up(list_data(classes), 16, 0)
+        own_images(classes)
 
 
 def test_what_was_understood_is_said(classes):
-    assert split_up(list_data(classes), 16, 0.2).notes[:3] == [
+    assert own_images(classes, 0.2).notes[:3] == [
         "Layout: a folder per class.",
         "3 classes: class0 (10), class1 (10), class2 (10).",
         "Splits: 24 train, 6 validation.",
@@ -75,7 +81,7 @@ def test_what_was_understood_is_said(classes):
 def test_a_copy_is_found_by_its_pixels(tmp_path):
     write_classes(tmp_path, [("train", 3), ("val", 2)])
     save(tmp_path / "val/class0/leak.bmp", face(0, 0))
-    (warning,) = split_up(list_data(tmp_path), 16, 0).warnings
+    (warning,) = own_images(tmp_path).warnings
     assert "leak.bmp" in warning
 
 
@@ -84,7 +90,7 @@ def test_each_group_stays_on_one_side(classes, group):
     rows = [f"{x.relative_to(classes)},{x.parent.name},s{x.stem}" for x in classes.rglob("*.png")]
     (classes / "t.csv").write_text("\n".join(["file,label,scene", *rows]))
     for data in (classes, classes / "t.csv"):
-        splits = split_up(list_data(data, Choices(group=group)), 16, 0.2).splits
+        splits = own_images(data, 0.2, Choices(group=group)).parts
         train, validation = ({x.rows.name(n)[-5] for n in range(len(x.rows))} for x in splits.values())
         assert (len(train), len(validation), train & validation) == (8, 2, set())
 
@@ -100,4 +106,55 @@ def test_each_group_stays_on_one_side(classes, group):
 def test_groups_that_cannot_be_kept_apart_are_refused(tmp_path, split, group, message):
     write_classes(tmp_path, [("train", 3), ("val", 2)])
     with pytest.raises(InputError, match=message):
-        split_up(list_data(tmp_path / split, Choices(group=group)), 16, 0.2 * bool(split))
+        own_images(tmp_path / split, 0.2 * bool(split), Choices(group=group))
+
+
+SHARES = st.sampled_from([0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.7])
+
+
+def grouped(counts):
+    """Return a table in which group `g` has `counts[g, c]` training rows of class `c`, and one test row."""
+    groups, labels = np.repeat(np.indices(counts.shape).reshape(2, -1), counts.ravel(), axis=1)
+    splits = np.repeat(np.array([TRAIN, TEST], np.uint8), [len(labels), len(counts)])
+    groups = np.concatenate([groups, np.arange(len(counts))]).astype(str)
+    labels = np.pad(labels, (0, len(counts))).astype(np.int32)
+    return Examples(Path(), Arrays(labels), labels, splits, groups=groups)
+
+
+def shares_held_out(counts, share):
+    examples = grouped(counts)
+    return np.bincount(examples.labels[by_group(examples, share)], minlength=counts.shape[1]) / counts.sum(0)
+
+
+@given(groups=st.integers(1, 9), classes=st.integers(2, 5), seed=st.integers(0, 10**6), share=SHARES)
+def test_a_grouped_split_keeps_groups_whole_and_every_class_in_training(groups, classes, seed, share):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 30, (groups, classes)) * (rng.random((groups, classes)) < 0.3)
+    counts[rng.integers(groups, size=classes), np.arange(classes)] += 1
+    examples = grouped(counts)
+    chosen = by_group(examples, share)
+    kept = (examples.splits == TRAIN) & ~chosen
+    assert not chosen[examples.splits == TEST].any()
+    assert set(examples.groups[chosen]).isdisjoint(examples.groups[kept])
+    assert set(examples.labels[kept]) == set(range(classes))
+    can_be_spared = counts.any(axis=1) & (counts < counts.sum(axis=0)).all(axis=1)
+    assert chosen.any() == can_be_spared.any()
+
+
+@settings(max_examples=15)
+@given(groups=st.integers(20, 30), seed=st.integers(0, 10**6), share=SHARES, one_class_each=st.booleans())
+def test_a_grouped_split_holds_about_the_share_of_each_class(groups, seed, share, one_class_each):
+    counts = np.random.default_rng(seed).integers(5, 15, (groups, 3))
+    if one_class_each:
+        counts = np.concatenate(list(map(np.diag, counts)))
+    np.testing.assert_allclose(shares_held_out(counts, share), share, atol=0.075)  # about one group
+
+
+def test_a_group_that_holds_most_of_the_data_trains():
+    counts = np.array([[100, 100]] + [[5, 5]] * 10)
+    np.testing.assert_allclose(shares_held_out(counts, 0.2), 0.2, atol=0.05)
+
+
+def test_classes_with_few_groups_do_not_enlarge_the_share_of_the_others():
+    counts = np.eye(3, dtype=int).repeat([2, 2, 50], axis=0)
+    np.testing.assert_allclose(shares_held_out(counts, 0.2), [0.5, 0.5, 0.2], atol=0.05)

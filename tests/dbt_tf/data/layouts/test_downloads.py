@@ -4,7 +4,8 @@ import re
 from typing import NamedTuple
 
 import pytest
-from made_up import entries, tree
+from listings import entries
+from made_up import tree
 
 from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
@@ -205,15 +206,15 @@ def test_each_file_gets_its_split_and_class_or_is_counted(tmp_path, name, wrappe
     found = {path: f"{split}:{label}".removeprefix("train:") for split, label, path in entries(listing)}
     assert found == {wrapped + path: answer for path, answer in answers.items() if answer}
     counted = sum(map(int, re.findall(r"Left out (\d+)", " ".join([*listing.notes, *listing.warnings]))))
-    unlabelled = sum(not answer for answer in answers.values()) - len(listing.noise)
+    unlabelled = sum(not answer for answer in answers.values()) - len(listing.background)
     assert unlabelled <= counted <= unlabelled + len(texts)
 
 
 def test_a_folder_of_background_is_noise(tmp_path):
     listing = list_data(tree(tmp_path, "yes/1.wav no/2.wav _background_noise_/tap.wav"))
-    assert listing.noise == (tmp_path / "_background_noise_",)
+    assert listing.background == ["_background_noise_/"]
 
 
 def test_a_table_finds_its_files_in_a_folder_beside_its_own(tmp_path):
     tree(tmp_path, "audio/1.wav audio/2.wav", {"meta/t.csv": "name,class\n1.wav,dog\n2.wav,rain"})
-    assert list_data(tmp_path / "meta/t.csv").files.paths == ["../audio/1.wav", "../audio/2.wav"]
+    assert list_data(tmp_path / "meta/t.csv").paths == ["../audio/1.wav", "../audio/2.wav"]

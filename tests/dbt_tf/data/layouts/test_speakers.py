@@ -3,9 +3,10 @@ import pytest
 import soundfile
 from made_up import voice, write_sounds, write_speakers
 
-from dbt_tf.data.datasets.speech.speakers import open_corpus
 from dbt_tf.data.formats.audio import SoundFiles
 from dbt_tf.data.noise.silence import find_silences, mine_silence
+from dbt_tf.data.reading import read_examples
+from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.utils.errors import InputError
 
 GRID = list(np.ndindex(3, 3, 2))  # speaker, session, take
@@ -26,17 +27,21 @@ def write(root, paths):
     return root
 
 
+def open_corpus(root, validation_share=0.0):
+    return read_examples(root, SpeakerRecipe(validation_share=validation_share))
+
+
 def members(corpus):
-    return {split: list(speech.rows.paths) for split, speech in corpus.splits.items()}
+    return {split: list(speech.rows.paths) for split, speech in corpus.parts.items()}
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_every_speaker_is_on_every_side_and_no_utterance_is(layout, tmp_path):
     paths = LAYOUTS[layout]
     corpus = open_corpus(write(tmp_path, paths), validation_share=0.2)
-    assert (corpus.layout, list(corpus.splits)) == (layout, ["train", "validation", "test"])
+    assert (corpus.layout, list(corpus.parts)) == (layout, ["train", "validation", "test"])
     assert sorted(path for split in members(corpus).values() for path in split) == sorted(paths)
-    for split in corpus.splits.values():
+    for split in corpus.parts.values():
         assert split.labels.tolist() == [paths[path] for path in split.rows.paths]
         assert set(split.labels) == {0, 1, 2}
     if layout not in ("VCTK", "ELSDSR"):

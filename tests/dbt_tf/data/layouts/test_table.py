@@ -3,7 +3,8 @@ import csv
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from made_up import entries, tree
+from listings import entries
+from made_up import tree
 
 from dbt_tf.data.formats import tables
 from dbt_tf.data.layouts import list_data
@@ -111,16 +112,20 @@ def labelled(root, labels, header="file,label"):
     return list_data(tree(root, " ".join(names), {"t.csv": text}) / "t.csv")
 
 
+def labels_of(listing):
+    return [label for _, label, _ in entries(listing)]
+
+
 def test_a_whole_number_is_one_class_however_it_is_written(tmp_path):
-    assert labelled(tmp_path, ["0", "0.0", "1.0", "1"]).labels.tolist() == ["0", "0", "1", "1"]
+    assert labels_of(labelled(tmp_path, ["0", "0.0", "1.0", "1"])) == ["0", "0", "1", "1"]
 
 
 def test_a_word_for_no_label_is_counted_and_left_out_unless_it_is_a_code(tmp_path):
     listing = labelled(tmp_path, ["cat", "NA", "dog", "nan"])
-    assert listing.labels.tolist() == ["cat", "dog"]
+    assert labels_of(listing) == ["cat", "dog"]
     assert listing.warnings[0].startswith("Left out 2 file(s) whose label means that they have none")
     listing = labelled(tmp_path, ["EU", "NA"])
-    assert listing.labels.tolist() == ["EU", "NA"]
+    assert labels_of(listing) == ["EU", "NA"]
     assert listing.warnings[0].startswith("'NA' is taken as a class")
 
 
@@ -133,7 +138,7 @@ def test_is_valid_gives_the_split(tmp_path, flags):
 def test_a_missing_file_is_not_taken_for_its_namesake(tmp_path):
     rows = "cat/1.jpg,cat\ncat/2.jpg,cat\ndog/1.jpg,dog\ndog/2.jpg,dog"
     listing = list_data(tree(tmp_path, "x/cat/1.jpg x/dog/1.jpg x/dog/2.jpg", {"t.csv": rows}) / "t.csv")
-    assert listing.files.paths == ["x/cat/1.jpg", "x/dog/1.jpg", "x/dog/2.jpg"]
+    assert listing.paths == ["x/cat/1.jpg", "x/dog/1.jpg", "x/dog/2.jpg"]
     assert listing.warnings == ["Left out 1 file(s) that are listed but do not exist, such as cat/2.jpg."]
 
 

@@ -1,7 +1,8 @@
 import unicodedata
 
 import pytest
-from made_up import entries, tree
+from listings import entries
+from made_up import tree
 
 from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
@@ -30,7 +31,7 @@ def test_all_that_is_left_out_is_counted(tmp_path):
         tree(tmp_path, f"a/1.jpg a/2.jpg b/3.jpg b/4.jpg {litter}"),
         Choices(passed_over=(tmp_path / "noise",)),
     )
-    assert listing.files.paths == ["a/1.jpg", "a/2.jpg", "b/3.jpg", "b/4.jpg"]
+    assert listing.paths == ["a/1.jpg", "a/2.jpg", "b/3.jpg", "b/4.jpg"]
     other, loose, empty = listing.notes
     assert other.startswith("Left out 4 file(s)")
     assert loose == "Left out 1 file(s) in no class's folder, such as loose.jpg."

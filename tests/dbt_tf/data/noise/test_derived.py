@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from made_up import save, texture
 
-from dbt_tf.data.folders import ImageFiles
+from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.noise.derived import HOW, derive_noise
 
 

@@ -7,8 +7,6 @@ from scipy.signal import resample_poly
 from dbt_tf.data.formats.audio import RATE, SoundFiles
 from dbt_tf.data.noise.silence import sound_noise
 
-OWN = np.zeros(0, np.uint64)
-
 
 def hiss(root, rate, seconds, stored=None):
     root.mkdir()
@@ -29,7 +27,7 @@ def high_share(samples):
 @pytest.mark.parametrize("stored", [8000, 44_100])
 def test_noise_gets_the_bandwidth_and_the_lengths_of_the_labelled_sounds(tmp_path, stored):
     wide = hiss(tmp_path / "noise", 44_100, 1)
-    noise = sound_noise([wide.root], hiss(tmp_path / "real", 8000, 0.25, stored), 1, OWN)
+    noise = sound_noise([wide.root], hiss(tmp_path / "real", 8000, 0.25, stored), 1, match_lengths=True)
     assert high_share(wide.read(0)) > 0.3
     assert (len(noise.train) + len(noise.held_out), set(noise.train.lengths)) == (80, {RATE // 4})
     assert high_share(noise.train.read(0)) < 0.001
@@ -42,6 +40,6 @@ def test_noise_gets_the_bandwidth_and_the_lengths_of_the_labelled_sounds(tmp_pat
 def test_noise_that_is_alike_is_left_alone(tmp_path):
     wide = hiss(tmp_path / "noise", 44_100, 1)
     real = write_sounds(tmp_path / "real", {"a.wav": 0}, seconds=1)
-    noise = sound_noise([wide.root], SoundFiles(real, ["a.wav"]), 1, OWN)
+    noise = sound_noise([wide.root], SoundFiles(real, ["a.wav"]), 1, match_lengths=True)
     assert (len(noise.train) + len(noise.held_out), list(noise.notes)) == (20, [])
     assert high_share(noise.train.read(0)) > 0.3

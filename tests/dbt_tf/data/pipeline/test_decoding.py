@@ -99,7 +99,7 @@ def test_the_python_that_runs_does_not_grow_with_the_batch(tmp_path, monkeypatch
 def test_images_that_fit_in_memory_are_decoded_once(noise, monkeypatch, room, reads):
     images, seen = ImageFolder(noise), []
     expected, read = images.load([3, 9], 8), images.read
-    monkeypatch.setattr(decoding, "MAX_CACHED_BYTES", room)
+    monkeypatch.setattr("dbt_tf.data.formats.images.MAX_CACHED_BYTES", room)
     monkeypatch.setattr(images, "read", lambda index: seen.append(index) or read(index))
     decode = decoding.decoder(images, 8)
     decode(np.array([9, 3, 5]))

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from listings import own_images
 from made_up import face, texture, write_classes
 from sklearn.metrics import top_k_accuracy_score
 
-from dbt_tf.data.layouts import list_data
 from dbt_tf.data.pipeline.framing import centre_crop, random_crop
-from dbt_tf.data.splits import split_up
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.tasks.images import ImageTask
@@ -58,14 +57,14 @@ def test_a_prepared_set_gives_the_folders_images(classes, prepared):
 
 
 def test_a_prepared_set_serves_as_a_users_own_data(classes, prepared):
-    ours, theirs = (split_up(list_data(data), 16, 0) for data in (classes, prepared))
+    ours, theirs = own_images(classes), own_images(prepared)
     assert theirs.class_names == ["a", "b", "c"]
     for name in ("train", "test"):
-        assert rows(theirs.splits[name]) == rows(ours.splits[name])
+        assert rows(theirs.parts[name]) == rows(ours.parts[name])
 
 
 def test_a_broken_prepared_set_is_named(prepared, tmp_path):
-    with pytest.raises(InputError, match="has no validation split, only train, test"):
+    with pytest.raises(InputError, match=r"has no validation split\. To test on its test split"):
         ImageTask.open(replace(RECIPE, test_split="validation"), prepared)
     shard = next(shutil.copytree(prepared, tmp_path / "copy").glob("*train.tfrecord*"))
     shard.write_bytes(shard.read_bytes()[:-9])
@@ -101,7 +100,7 @@ def test_the_shipped_model_scales_pixels_by_the_training_data(classes, centre):
 
 def test_a_class_without_test_images_is_named(classes, tmp_path):
     shutil.rmtree(shutil.copytree(classes, tmp_path / "copy") / "test" / "class1")
-    with pytest.raises(InputError, match="the class 'class1' is in only one of train and test"):
+    with pytest.raises(InputError, match="the class 'class1' has no test image"):
         ImageTask.open(RECIPE, tmp_path / "copy")
 
 

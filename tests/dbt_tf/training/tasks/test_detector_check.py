@@ -36,7 +36,7 @@ def test_a_detector_is_judged_on_real_images_blurred_like_the_noise(faces, tmp_p
         save(tmp_path / f"{number}.png", texture(number, 4, 4) // 4)  # dark, and enlarged four times
     task = FaceTask.open(TINY, faces, tmp_path)
     scores, warnings = check_detector(
-        {name: task.feed(rule)(rows)[:, 0] for name, rows in task.probes().items()}
+        {name: task.feed(rule)(rows)[:, 0] for name, rows in task.gate_inputs().items()}
     )
     assert [scores[f"detector/{x}_rejected"].value for x in ("real", "blurred_real", "noise")] == rejected
     assert [warning in text for text in warnings] == ([True] if warning else [])
@@ -55,14 +55,18 @@ def test_a_detector_is_judged_on_noise_shrunk_to_the_size_of_small_real_images(
     for name in ("y", "z"):  # the held-out end, which is too soft to show anything
         save(tmp_path / "noise" / f"{name}.png", np.full_like(texture(0), 200))
     task = FaceTask.open(replace(TINY, validation_share=0), tmp_path / "real", tmp_path / "noise")
-    scores, warnings = check_detector({name: task.feed(rule)(x)[:, 0] for name, x in task.probes().items()})
+    scores, warnings = check_detector(
+        {name: task.feed(rule)(x)[:, 0] for name, x in task.gate_inputs().items()}
+    )
     assert [scores[f"detector/{x}training_noise_rejected"].value for x in ("", "shrunk_")] == rejected
     assert any("leans on sharpness" in text for text in warnings) == warned
 
 
 def test_real_images_that_the_run_shrinks_too_need_no_such_test(faces, noise):
-    assert "shrunk_training_noise" in FaceTask.open(TINY, faces, noise).probes()
-    assert "shrunk_training_noise" not in FaceTask.open(replace(TINY, image_size=8), faces, noise).probes()
+    assert "shrunk_training_noise" in FaceTask.open(TINY, faces, noise).gate_inputs()
+    assert (
+        "shrunk_training_noise" not in FaceTask.open(replace(TINY, image_size=8), faces, noise).gate_inputs()
+    )
 
 
 def test_blur_that_moves_real_images_below_the_gate_alone_gets_the_warning():

@@ -16,12 +16,10 @@ def people_in(images):
 
 def test_whole_people_are_held_out_and_the_seed_has_no_say(faces, noise):
     task, other = (FaceTask.open(replace(TINY, seed=seed), faces, noise) for seed in (0, 1))
-    trained, held_out = people_in(task.data.train.rows), people_in(task.data.validation_rows)
+    trained, held_out = people_in(task.data.train.rows), people_in(task.data.validation.rows)
     assert (len(trained), len(held_out), trained | held_out) == (14, 10, set(range(PEOPLE)))
     assert (
-        people_in(task.data.benchmarks["validation"].images)
-        == held_out
-        == people_in(other.data.validation_rows)
+        people_in(task.benchmarks["validation"].images) == held_out == people_in(other.data.validation.rows)
     )
     assert set(task.data.train.labels) == set(range(14))
 
@@ -33,13 +31,13 @@ def test_a_folder_per_person_gives_the_packs_batches_and_every_bin_is_scored(fac
         shutil.copy(faces / "lfw.bin", tmp_path / name)
     folder, pack = FaceTask.open(TINY, tmp_path, noise), FaceTask.open(TINY, faces, noise)
     np.testing.assert_equal(*(list(t.labelled_batches(range(3)).as_numpy_iterator()) for t in (folder, pack)))
-    assert list(folder.data.benchmarks) == ["validation", "agedb_30", "cfp_fp"]
+    assert list(folder.benchmarks) == ["validation", "agedb_30", "cfp_fp"]
 
 
 def test_an_embedding_is_the_sum_over_an_image_and_its_mirror(faces, noise):
     task = FaceTask.open(TINY, faces, noise)
-    pixels = task.data.validation_rows.load(range(40), 16).astype(float)
-    found = task.feed(keras.layers.Flatten())(task.data.validation_rows, add_mirror=True)
+    pixels = task.data.validation.rows.load(range(40), 16).astype(float)
+    found = task.feed(keras.layers.Flatten())(task.data.validation.rows, add_mirror=True)
     np.testing.assert_array_equal(found, (pixels + pixels[:, :, ::-1]).reshape(40, -1))
 
 
