@@ -1,5 +1,6 @@
 """The ways to set some of a table's training rows aside. Only `fraction_of_each` depends on a run's seed."""
 
+import math
 import warnings
 from collections import defaultdict
 
@@ -46,15 +47,21 @@ def by_group(examples: Examples, share: float) -> Mask:
     chosen = np.zeros(len(examples), bool)
     if groups_in_class.max() < 2:
         return chosen
-    # With more folds than a class has groups, most folds would lack that class.
-    count = max(2, min(round(1 / min(share, 1 - share)), int(np.median(groups_in_class))))
+    # About ten folds, some of which make up the share. One fold will not do, as groups differ in size.
+    sizes = np.bincount(labels)
+    count = min(round(math.ceil(10 * share) / share), len(set(groups)), sizes.max())
+    must_train = np.isin(groups, groups[groups_in_class[labels] == 1])
     with warnings.catch_warnings(action="ignore"):  # that a rare class cannot be in every fold
-        folds = [rows for _, rows in StratifiedGroupKFold(count).split(labels, labels, groups)]
-    folds.sort(key=lambda rows: -len(set(labels[rows])))
-    held_out = np.zeros(len(train), bool)
-    held_out[np.concatenate(folds[: min(max(1, round(share * count)), count - 1)])] = True
-    for emptied in np.setdiff1d(labels, labels[~held_out]):
-        held_out[groups == groups[labels == emptied][0]] = False
+        folds = [x[~must_train[x]] for _, x in StratifiedGroupKFold(count).split(labels, labels, groups)]
+
+    def error(rows: np.ndarray) -> float:
+        """Return how far the classes are from `share`. A class without any row counts as far off."""
+        shares = np.bincount(labels[rows], minlength=len(sizes)) / sizes
+        return math.inf if shares.max() == 1 else np.abs(shares - share).sum() + np.sum(shares == 0)
+
+    held_out = np.zeros(0, int)
+    for _ in folds:  # add the fold that helps most, while any does
+        held_out = min([held_out, *(np.union1d(held_out, fold) for fold in folds)], key=error)
     chosen[train[held_out]] = True
     return chosen
 
