@@ -20,7 +20,7 @@ _MEASURED_IMAGES = 25
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:
-    """Refuse what the names of the files already show to be wrong."""
+    """Refuse wrong classes, splits or groups, which shows before any file is decoded."""
     if validation_share and examples.count(VALIDATION):
         raise InputError(
             f"validation_share={validation_share}: {examples.source} has a validation split of its own"
@@ -42,7 +42,7 @@ def typical_side(images: Images) -> int:
 
 
 def decoded(examples: Examples, image_size: int | None) -> Examples:
-    """Decode every file once, for the table's hashes. Unreadable rows become unused."""
+    """Return the table with its hashes, by decoding every file once. Unreadable rows become unused."""
     screened: Screened
     if isinstance(examples.inputs, Images):
         screened = screen_images(examples.inputs, image_size, examples.source)
@@ -62,7 +62,7 @@ def decoded(examples: Examples, image_size: int | None) -> Examples:
 
 
 def split(examples: Examples, validation_share: float) -> Examples:
-    """Number the classes, and set a validation split aside. Neither names nor order have a say in it."""
+    """Return the table with its classes numbered, a validation split set aside, and notes on both."""
     lost = sorted(_classes_in(examples, UNUSED) - _classes_in(examples, TRAIN, VALIDATION, TEST))
     examples = with_training_classes(examples)
     if validation_share:
@@ -97,7 +97,7 @@ def with_training_classes(examples: Examples) -> Examples:
 
 
 def places_among(labels: Sequence[str], names: Sequence[str]) -> NDArray[np.int32]:
-    """Return each label's place among `names`, or -1. Case, spaces and zeros count only if they must."""
+    """Return each label's index in `names`, or -1. Failing an exact match, case and spaces are ignored."""
 
     def folded(name: str) -> str:
         return " ".join(whole(name).casefold().split())
@@ -154,7 +154,7 @@ def _class_sizes(examples: Examples) -> str:
 
 
 def _namesakes(examples: Examples) -> list[str]:
-    """Warn if a download seems to hold everything twice, as in WAV and in MP3, which no hash shows."""
+    """Return a warning if the files seem to come twice, as in WAV and in MP3, which no hash shows."""
     if examples.paths is None or examples.groups is not None:
         return []
     first: dict[tuple[int, str], str] = {}
@@ -172,7 +172,7 @@ def _namesakes(examples: Examples) -> list[str]:
 
 
 def _copies(examples: Examples) -> list[str]:
-    """Warn of the same pixels or samples in two splits or in two classes."""
+    """Return warnings of the same pixels or samples in two splits or in two classes."""
     assert examples.decoded_hashes is not None
     first: dict[int, int] = {}
     used = np.flatnonzero(examples.splits != UNUSED).tolist()

@@ -27,7 +27,7 @@ _TEST_SHARE = 0.2  # of a speaker's audio, if the corpus has no test split
 
 
 def read_examples(source: Path, settings: Recipe, choices: Choices | None = None) -> Examples:
-    """Return the finished table of a source, by all three steps."""
+    """Return a source's finished table: listed, checked and split."""
     return checked_and_split(list_examples(source, settings, choices or Choices()), settings)
 
 
@@ -72,7 +72,7 @@ def verification_files(folder: Path) -> list[Path]:
 
 
 def _list_images(source: Path, choices: Choices) -> Examples[Images]:
-    """The paper's sets have a folder for each class, whatever tables lie beside those."""
+    """Return the images of one of the paper's sets. Folders give the classes, and tables are ignored."""
     examples = list_data(source, replace(choices, ignore_tables=source.is_dir() and not is_tfds(source)))
     if not isinstance(examples.inputs, Images):
         raise InputError(f"{source}: holds {len(examples):,} audio file(s), but this model takes images")
@@ -110,7 +110,7 @@ def _split(examples: Examples, settings: Recipe) -> Examples:
 
 
 def _split_people(examples: Examples, share: float) -> Examples:
-    """Hold whole people out. A face run embeds new people, so it keeps no names."""
+    """Set whole people aside for validation. The names are dropped, as a face run embeds new people."""
     people = replace(examples, class_names=[])
     return people.moved(splits.by_person(people, share), VALIDATION) if share else people
 

@@ -39,11 +39,11 @@ class Screened(Generic[R]):
 
     Args:
         source: Where they came from, as the user gave it.
-        listed: All of them, with the unreadable ones.
-        kept: The places of the readable ones.
+        listed: All the inputs, readable or not.
+        kept: The indices of the readable ones in `listed`.
         file_hashes: For each kept input, a hash of its bytes, or for sound of its samples.
         decoded_hashes: For each, a hash of its pixels or first samples, which its copies share.
-        unreadable: The name and the problem of each of the others.
+        unreadable: The name and the problem of each input that was left out.
         notes: What was decided in reading them.
     """
 
@@ -144,7 +144,7 @@ def screen_in_memory(rows: R, source: object) -> Screened[R]:
 
 
 def sampled_hashes(rows: Rows, most: int) -> NDArray[np.uint64]:
-    """Return the decoded hashes of at most so many evenly spaced rows."""
+    """Return the decoded hashes of up to `most` evenly spaced rows."""
     hashes = []
     for index in np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int):
         with suppress(InputError):  # an unreadable file has no copy that could be scored

@@ -1,4 +1,4 @@
-"""The ways to set some of a table's training rows aside. Only `fraction_of_each` depends on a run's seed."""
+"""Chooses training rows to set aside, as a mask. Only `fraction_of_each` depends on a run's seed."""
 
 import math
 import warnings
@@ -67,7 +67,7 @@ def by_group(examples: Examples, share: float) -> Mask:
 
 
 def fraction_of_each(examples: Examples, share: float, seed: int) -> Mask:
-    """Choose the same share of every class, and at least one row. It lies within a larger share's choice."""
+    """Choose `share` of each class, and at least one row. A larger share only adds to the choice."""
     train = np.flatnonzero(examples.splits == TRAIN)
     labels, rng = examples.labels[train], np.random.default_rng(seed)
     chosen = np.zeros(len(examples), bool)

@@ -30,7 +30,7 @@ class Pairs:
 
 
 def read_bin(path: Path) -> Pairs:
-    """Reads a pickled `(images, issame)`, from Python 2 or 3, without running anything that it names."""
+    """Return the pairs in a pickled `(images, issame)`, without running anything that the file names."""
     if (size := path.stat().st_size) > MAX_BIN_BYTES:
         raise InputError(
             f"{path}: has {size:,} bytes; the limit for a verification file is {MAX_BIN_BYTES:,}"

@@ -17,7 +17,7 @@ _BOX_FILES = ".labeled_faces.txt"
 
 @dataclass(frozen=True)
 class Videos:
-    """`frames` are labelled by video, and `pairs[i]` holds two of those labels."""
+    """Pairs of videos. `frames` are labelled by video, and `pairs[i]` holds two of those labels."""
 
     frames: Labelled
     pairs: np.ndarray
@@ -25,12 +25,12 @@ class Videos:
 
 
 def open_frames(root: Path, whole: bool = False) -> ImageFolder:
-    """The images below `root`, with any box files as its `skipped`."""
+    """Return the images below `root`. Any files of labelled boxes are listed in `skipped`."""
     return ImageFolder(root, skip=lambda path: path.endswith(_BOX_FILES), whole=whole)
 
 
 def open_videos(root: Path, splits: Path) -> Videos:
-    """The last column is the label: `splits_corrected.txt` has its correction there."""
+    """Return the pairs of videos. The label is the last column, where `splits_corrected.txt` mends it."""
     rows = list(
         read_rows(splits, r"\d+ \d+ \S+ \S+ [01]( [01])?", "a split, a pair's number, two videos, and 0 or 1")
     )
@@ -51,7 +51,7 @@ def open_videos(root: Path, splits: Path) -> Videos:
 
 
 def labelled_centres(frames: ImageFolder) -> np.ndarray | None:
-    """Where the subject is in each raw frame, if `open_frames` found box files. NaN if unlabelled."""
+    """Return the subject's (x, y) in each frame, or NaN if unlabelled. Without box files, return None."""
     if not (files := [path for path in frames.skipped if not is_hidden(path)]):
         return None
     centres, names = np.full((len(frames), 2), np.nan), Names(frames.paths, frames.root)

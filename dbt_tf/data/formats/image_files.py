@@ -13,9 +13,8 @@ from dbt_tf.data.names import MAX_PIXELS
 
 pillow_heif.register_heif_opener()
 
-OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
-
-_FORMATS = (*OPENCV_FORMATS, "GIF", "AVIF", "HEIF")
+_OPENCV_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
+_FORMATS = (*_OPENCV_FORMATS, "GIF", "AVIF", "HEIF")
 _JPEG_MAGIC = b"\xff\xd8"
 _TIFF_MAGIC = (b"II*\0", b"MM\0*")
 _DAMAGED = "truncated or damaged"
@@ -50,7 +49,7 @@ def read_image(data: bytes) -> Decoded:
     if data.startswith(_JPEG_MAGIC):
         return Decoded(_opencv(data, cv2.IMREAD_COLOR_RGB))
     image = _open_header(io.BytesIO(data))
-    if image and image.format not in OPENCV_FORMATS:
+    if image and image.format not in _OPENCV_FORMATS:
         is_animated = image.format == "GIF" and getattr(image, "is_animated", False)
         return Decoded(_on_white(image), "are animated, and give their first frame" if is_animated else "")
     keep_alpha = not image or image.has_transparency_data

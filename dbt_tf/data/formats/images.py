@@ -48,11 +48,11 @@ class Images(ABC):
 
     @property
     def packed(self) -> bool:
-        """Whether they all lie in packs, so that `extents` can find them."""
+        """Whether all the images lie in packs, so that `extents` can find them."""
         return False
 
     def extents(self, indices: np.ndarray) -> np.ndarray:
-        """Return where packed images lie, as an array of `EXTENT`. One in pieces has the length 0."""
+        """Return where packed images lie, as an array of `EXTENT`. A record in pieces has the length 0."""
         raise TypeError(f"{type(self).__name__} is not packed")
 
     def select(self, indices: np.ndarray) -> Images:
@@ -198,7 +198,7 @@ class Chain(Images):
         return self.parts[part].name(index)
 
     def select(self, indices: np.ndarray) -> Images:
-        """Images from one part are selected there, so that the others have no say in their fingerprint."""
+        """Return a subset. If it lies within one part, the other parts do not affect its fingerprint."""
         if len(indices):
             part, _ = self.locate(indices.min())
             if indices.max() < self.starts[part + 1]:
@@ -214,7 +214,7 @@ class Chain(Images):
 
     @functools.cached_property
     def _extents(self) -> np.ndarray:
-        """One table, as a batch of noise has hardly two images from the same shard."""
+        """The extents of all parts in one table, as a batch of noise draws from many shards."""
         return np.concatenate([part.extents(np.arange(len(part))) for part in self.parts])
 
     def fingerprint(self) -> str:
@@ -272,7 +272,7 @@ def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
 
 
 def grid(images: np.ndarray, columns: int) -> np.ndarray:
-    """Lays equal-sized RGB images out in rows, on white."""
+    """Return one picture of equal-sized RGB images in rows, on white."""
     padded = np.pad(images, [(0, -len(images) % columns), (1, 1), (1, 1), (0, 0)], constant_values=255)
     _, height, width, _ = padded.shape
     return padded.reshape(-1, columns, height, width, 3).swapaxes(1, 2).reshape(-1, columns * width, 3)

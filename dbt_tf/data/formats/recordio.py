@@ -189,7 +189,7 @@ class Pack(Images):
                     return struct.pack("<I", _MAGIC).join(parts), end
 
     def _images_under_header(self, keys: np.ndarray, by_key: np.ndarray, images_end: float) -> np.ndarray:
-        """With a header record, keys from 1 to below its first label are images; identity records follow."""
+        """Return which records are images: by the header record, keys from 1 to below its first label."""
         chosen = by_key[1:][keys[by_key[1:]] < images_end]
         if len(chosen) != images_end - 1 or not len(chosen):
             raise InputError(
@@ -205,7 +205,7 @@ class Pack(Images):
 
 
 def write_pack(path: Path, records: Iterable[tuple[float, bytes]]) -> None:
-    """Writes (label, encoded image) pairs to `path` and its index, without a header record."""
+    """Write (label, encoded image) pairs to `path` and its index, without a header record."""
     with (
         replacing(path.with_suffix(".idx")) as index_path,
         replacing(path) as pack_path,

@@ -1,4 +1,4 @@
-"""The table of the forms that labelled data may have. Imports a reader only to read."""
+"""The table of the layouts of labelled data. A layout's reader is imported only when it is used."""
 
 from __future__ import annotations
 

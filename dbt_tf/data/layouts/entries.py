@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 
 @dataclass
 class Reading:
-    """One way to understand some files, in words and as an entry for each. `notes` count the rest."""
+    """One interpretation of some files. `layout` describes it, and `notes` count the files left out."""
 
     layout: str
     entries: list[Entry]

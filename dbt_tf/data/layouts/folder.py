@@ -54,7 +54,7 @@ def list_folder(root: Path, choices: Choices) -> Examples:
 
 
 def files_in(root: Path, passed_over: Sequence[Path]) -> list[str]:
-    """Return the sorted paths of the files below `root` that are not, or are not within, `passed_over`."""
+    """Return the sorted paths of the files below `root`, except the files and folders in `passed_over`."""
     inner = [x.resolve().relative_to(root.resolve()) for x in passed_over if is_within(x, root)]
     prefixes = tuple(f"{path.as_posix()}/" for path in inner)
     return sorted(path for path in walk(root) if not f"{path}/".startswith(prefixes))
@@ -219,7 +219,7 @@ class _Folder:
         return Reading(f"{tree.layout}, with {some(self.used)}", list(entries.values()), notes, tree.warnings)
 
     def _apply_lists(self, reading: Reading, texts: list[str]) -> None:
-        """Takes the splits from lists of names, such as `validation_list.txt`."""
+        """Take the splits from lists of names, such as `validation_list.txt`."""
         lists = {path: split for path in texts if (split := split_in(path.rpartition("/")[2]))}
         paths, splits, used = {entry.path for entry in reading.entries}, dict[str, str](), {}
         for name, split in lists.items():

@@ -12,7 +12,7 @@ from dbt_tf.utils.errors import InputError
 
 
 def holds_pack(data: Path) -> bool:
-    """Whether `data` is a pack's folder. A path that is nearly one is refused, with the right one."""
+    """Return whether `data` is a pack's folder. A near miss, such as its parent, is refused with a hint."""
     if (data / "train.rec").exists():
         return True
     if any((data / name).exists() for name in ("train.idx", "property")):
@@ -34,7 +34,7 @@ def list_pack(data: Path) -> Examples[Images]:
 
 
 def _check_labels(pack: Pack, properties: Path) -> None:
-    """Gaps in the labels are closed, so only the `property` file can show that one is out of range."""
+    """Refuse a label beyond the `property` file's count of classes, which renumbering would hide."""
     if not properties.is_file():
         return
     classes = int(next(read_rows(properties, r"\d{1,9}( \d+)*", "`classes,height,width`")).cells[0])

@@ -16,10 +16,9 @@ from dbt_tf.data.names import FORMATS, kind_of
 from dbt_tf.data.screening import MAX_UNREADABLE_SHARE
 from dbt_tf.utils.errors import InputError
 
-MOST_TITLES = 5
-
+_MOST_TITLES = 5
 _FILE_TITLE = re.compile("file|path|image|img|name|audio|clip|id$")
-_JUDGED = 200  # rows, from all through the table
+_JUDGED = 200  # how many rows are looked at to find the header and the column of files
 
 
 class NotOfFiles(InputError):
@@ -137,7 +136,7 @@ def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
     remarks += [x for x in rows[start + 1 :][-1:] if plain(x.cells[0]) == "total"]
     rows, start = [x for x in rows if x not in remarks], sum(x not in remarks for x in rows[:start])
     # Rows whose file is missing may lie between the header and the first that is known to be data.
-    leading = rows[: min(start, MOST_TITLES)]
+    leading = rows[: min(start, _MOST_TITLES)]
     wide = [n for n, row in enumerate(leading) if len(row.cells) >= len(rows[start].cells) - 1]
     full = [n for n in wide if sum(map(bool, rows[n].cells)) > 1]
     titled = [n for n in full if _has_label_title(rows[n])]

@@ -34,23 +34,19 @@ def derive_noise(train: Images, validation: Images | None, how: str, size: int |
 
 
 @dataclass(frozen=True)
-class Variants(Computed):
-    """A base for sets that compute `variants` images from each of the `originals`."""
+class _Scrambled(Computed):
+    """Makes `variants` images from each of the `originals`. `how` and `size` are as for `derive_noise`."""
 
     originals: Images
     variants: int
+    how: str
+    size: int | None
 
     def __len__(self) -> int:
         return len(self.originals) * self.variants
 
     def name(self, index: int) -> str:
         return self.originals.name(index // self.variants)
-
-
-@dataclass(frozen=True)
-class _Scrambled(Variants):
-    how: str
-    size: int | None
 
     def decode(self, index: int) -> np.ndarray:
         original, variant = divmod(int(index), self.variants)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Noise(Generic[R]):
 
     @property
     def made(self) -> bool:
-        """Whether it was made from the labelled images."""
+        """Whether the noise was made from the labelled images."""
         return isinstance(self.train, Images) and self.source_sides is None
 
     @property
@@ -82,7 +82,7 @@ def screen_noise(
     """Decode every image, and leave the unreadable ones out. A very large set is read only as it is drawn.
 
     Args:
-        labelled: As for `refuse_labelled`.
+        labelled: The decoded hashes of the labelled inputs, of which the noise must hold no copy.
     """
     if len(noise.train) > MOST_SCREENED:
         return noise
@@ -102,7 +102,7 @@ def screen_noise(
 
 
 def refuse_labelled(noise: Screened, labelled: np.ndarray | None) -> None:
-    """Refuse noise that has a copy of a labelled input, given the decoded hashes of those."""
+    """Refuse noise that holds a copy of a labelled input. `labelled` has those inputs' decoded hashes."""
     copies = np.flatnonzero(np.isin(noise.decoded_hashes, () if labelled is None else labelled))
     if len(copies):
         raise InputError(
@@ -112,15 +112,15 @@ def refuse_labelled(noise: Screened, labelled: np.ndarray | None) -> None:
 
 
 def hold_out(*counts: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the indices to train on, and to hold out: each folder's last, as neighbours share a source."""
+    """Return the training indices and the held-out ones: each folder's last, as neighbours are alike."""
     held_out = np.concatenate(
         [np.arange(count) >= count - min(int(_HELD_OUT_SHARE * count), _MOST_HELD_OUT) for count in counts]
     )
     return np.flatnonzero(~held_out), np.flatnonzero(held_out)
 
 
-def read_index(folder: Path, kind: str) -> dict[str, Any]:
-    """Return the `noise.json` of a finished set of this kind."""
+def read_index(folder: Path, kind: str) -> int:
+    """Return how many shards or clips a set's `noise.json` counts. An unfinished set is refused."""
     found = read_json(folder / INDEX, FORMAT, kind=str)["kind"]
     if found != kind:
         raise InputError(f"--noise {folder}: holds {found} noise, but this model takes {kind} noise")
@@ -130,13 +130,13 @@ def read_index(folder: Path, kind: str) -> dict[str, Any]:
         raise InputError(f"--noise {folder}: unfinished. Run its data_prep.{command} command again to resume")
     if not index[parts]:
         raise InputError(f"--noise {folder}: is empty")
-    return index
+    return index[parts]
 
 
 def _open_folder(folder: Path, paths: list[str] | None) -> tuple[Images, np.ndarray]:
     """Return a folder's images, and the side that each had in its photo."""
     if (folder / INDEX).exists():
-        shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image")["shards"])]
+        shards = [Pack(shard_path(folder, number)) for number in range(read_index(folder, "image"))]
         return Chain(shards), np.concatenate([shard.labels for shard in shards]).astype(int)
     if (folder / "train.rec").exists():
         raise InputError(

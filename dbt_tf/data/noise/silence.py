@@ -28,7 +28,7 @@ _GUARD_FRAMES = 2  # at each end, where speech fades
 
 
 class Clip(NamedTuple):
-    """`sources` has the (path, first sample, end) of each silence in it."""
+    """Silences joined end to end. `sources` has the (path, first sample, end) of each."""
 
     samples: np.ndarray
     sources: list[tuple[str, int, int]]
@@ -49,7 +49,7 @@ def mine_silence(speech: SoundFiles, count: int, variance: float, seed: int) -> 
     """Yield up to `count` clips. A pause is far shorter than a training crop, so pauses are joined.
 
     Args:
-        variance: That of the Gaussian noise, on the scale of 16-bit samples.
+        variance: The variance of the added Gaussian noise, on the scale of 16-bit samples.
     """
     rng, length = np.random.default_rng(seed), CLIP_SECONDS * RATE
     tally: Counter[str] = Counter()
@@ -91,9 +91,9 @@ def sound_noise(
     """Return the sounds in `folders`, or without any, the silences of `speech`, at the speech's bandwidth.
 
     Args:
-        files: Those that a run began with, in each folder.
+        files: For a run that has begun, the files that it took from each folder.
         match_lengths: Also cuts noise that is much longer than the speech.
-        labelled: As for `refuse_labelled`.
+        labelled: The decoded hashes of the labelled sounds, of which the noise must hold no copy.
     """
     sounds: Sounds
     notes, warnings, decoded_hashes = [], [], None
@@ -125,7 +125,7 @@ def list_sound_noise(folder: Path) -> list[str]:
     """Return the files of a set made by `data_prep.silence`, or of any folder of sound."""
     if not (folder / INDEX).exists():
         return list_media(folder, SOUND)
-    clips = read_index(folder, "audio")["clips"]
+    clips = read_index(folder, "audio")
     if not (last := folder / clip_path(clips - 1)).exists():
         raise InputError(f"{last}: missing, though {INDEX} counts {clips:,} clips")
     return [clip_path(number) for number in range(clips)]

@@ -1,4 +1,4 @@
-"""From the numbers of a training batch's images to their pixels, by the quickest way that gives the same.
+"""Turns the indices of a training batch into pixels, by the quickest of two ways that agree.
 
 Aligned faces and mined noise are JPEGs at the model's size, which TensorFlow decodes without Python. Other
 images go through `Images.load`, and only once if they all fit in memory.

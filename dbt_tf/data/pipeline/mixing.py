@@ -18,7 +18,7 @@ NoiseExamples: TypeAlias = tf.data.Dataset | ArrayLike | dict[str, ArrayLike]
 def mix_noise(
     labelled_batches: tf.data.Dataset, noise_examples: NoiseExamples, ratio: float = 0.5, *, seed: int = 0
 ) -> tf.data.Dataset:
-    """Adds noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
+    """Add noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
 
     Args:
         labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`, without noise rows.

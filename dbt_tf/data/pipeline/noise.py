@@ -21,7 +21,7 @@ Reader = Callable[[int], np.ndarray]
 def noise_dataset(
     folders: Sequence[Path], image_size: int | tuple[int, int] | None, seconds: float | None, seed: int
 ) -> tf.data.Dataset:
-    """See `dbt_tf.read_noise`."""
+    """Return the folders' images or clips as a shuffled dataset. `dbt_tf.read_noise` has the arguments."""
     if not folders:
         raise InputError("read_noise: expected at least one folder")
     if image_size is not None and seconds is None:

@@ -22,7 +22,7 @@ from dbt_tf.training.tasks.task import Architecture, Task
 
 
 class BitsTask(Task[Arrays]):
-    """It reads nothing: every row is drawn afresh. Its noise is the Gaussian noise without any bits."""
+    """Draws every row afresh, and reads no file. The noise is the Gaussian noise without any bits."""
 
     recipe: ToyRecipe
     unit = "rows"

@@ -1,7 +1,7 @@
 """Scores the trained detector, and tests whether it learnt a shortcut, such as blur, instead of content.
 
 Where noise and real inputs were resized differently, that alone can tell them apart. A score on held-out
-noise cannot show this. One kind of input that has gone the way of the other can.
+noise cannot show this. Real inputs that are processed as the noise was, or the reverse, can.
 """
 
 from collections.abc import Sized
@@ -56,7 +56,7 @@ def resampled_like(noise: Noise, real: Images, size: int) -> Images:
 
 
 def sharpness_tests(real: Images, noise: Noise, size: int) -> dict[str, Images]:
-    """Return noise before and after it is shrunk to the real images' side, if a run keeps those as they are.
+    """Return noise before and after shrinking it to the real images' side, unless a run shrinks both.
 
     The held-out noise will not do: it is a set's end, and may all come from one soft source.
     """

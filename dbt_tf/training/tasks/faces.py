@@ -1,7 +1,5 @@
 """Face recognition: a margin loss over people, scored by verification."""
 
-from typing import Any
-
 import keras
 import numpy as np
 
@@ -25,7 +23,7 @@ from dbt_tf.utils.progress import say
 
 
 class FaceTask(ImageTask):
-    """Its `benchmarks` are pairs of the validation people, and of each verification file in its data."""
+    """Embeds faces. `benchmarks` has pairs of the validation people, and those of each `.bin` file."""
 
     recipe: FaceRecipe
 
@@ -56,12 +54,13 @@ class FaceTask(ImageTask):
     def classification_loss(self) -> keras.Loss:
         if self.recipe.class_loss != "margin":
             return super().classification_loss()
-        return CombinedMargin(**self._margins())
+        return CombinedMargin(*self._margins, monotonic=self.recipe.monotonic_margin)
 
     def detection_loss(self) -> str | keras.Loss:
         if self.recipe.detection_loss != "hyperspherical":
             return self.recipe.detection_loss
-        return Hyperspherical(**self._margins(), as_printed=self.recipe.prototype_term == "as_printed")
+        as_printed = self.recipe.prototype_term == "as_printed"
+        return Hyperspherical(*self._margins, monotonic=self.recipe.monotonic_margin, as_printed=as_printed)
 
     def outputs(self, backbone: keras.Model) -> dict[str, np.ndarray]:
         embed = self.feed(backbone)
@@ -79,6 +78,6 @@ class FaceTask(ImageTask):
     def scored_on(self) -> str:
         return digest(*(digest(name, pairs.fingerprint()) for name, pairs in self.benchmarks.items()))
 
-    def _margins(self) -> dict[str, Any]:
-        margins = {name: getattr(self.recipe, name) for name in ("scale", "m1", "m2", "m3")}
-        return {**margins, "monotonic": self.recipe.monotonic_margin}
+    @property
+    def _margins(self) -> tuple[float, float, float, float]:
+        return self.recipe.scale, self.recipe.m1, self.recipe.m2, self.recipe.m3

@@ -24,7 +24,7 @@ _PIXELS_FOR_STATISTICS = 10_000_000
 
 
 class ImageTask(Task[Images]):
-    """Its networks take RGB pixels from 0 to 255."""
+    """Classifies images. The networks take RGB pixels from 0 to 255."""
 
     recipe: ImageRecipe
 

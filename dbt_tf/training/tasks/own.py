@@ -40,7 +40,7 @@ class _AnyBackbone(Task):
         return super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
-        """With `balance`, rows have weights, so that each class counts alike in L_MC."""
+        """Return the batches. With `balance`, rows have weights, so that each class counts alike."""
         batches, sizes = super().labelled_batches(steps, shard), np.bincount(self.data.train.labels)
         if not self.recipe.balance:
             return batches
@@ -99,7 +99,7 @@ class OwnSounds(_AnyBackbone, SoundTask):
 
 
 def _hashes_to_refuse(data: Examples) -> np.ndarray | None:
-    """Return those of the labelled inputs, which new noise must not hold. A begun run keeps its noise."""
+    """Return the labelled inputs' hashes, which noise must not share, or None if a run has begun."""
     if data.decoded_hashes is None or data.noise_files:
         return None
     return data.decoded_hashes[data.splits != UNUSED]

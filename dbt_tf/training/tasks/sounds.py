@@ -37,7 +37,7 @@ class SoundTask(Task[Sounds]):
         return training_batches(pool, labels, stream, self.recipe.frames, front_end(self.recipe))
 
     def gate_inputs(self) -> dict[str, Rows]:
-        """Add `narrowed_real` if the noise is narrower or shorter, which could not be mended."""
+        """Add `narrowed_real`, a test for a shortcut, if the noise has less bandwidth or is shorter."""
         found = super().gate_inputs()
         if self.noise is not None and self._traits.exceed(noise := Traits.of(self.noise.train)):
             assert isinstance(found["real"], Sounds)

@@ -1,4 +1,4 @@
-"""What the run loop needs from a kind of data. Unless it says otherwise, a task is a classifier's."""
+"""What the run loop needs from a kind of data. The defaults are those of a classifier."""
 
 import functools
 from abc import ABC, abstractmethod
@@ -48,7 +48,7 @@ class Task(ABC, Generic[R]):
 
     @classmethod
     def open(cls, recipe: Recipe, path: Path, *noise: Path) -> Self:
-        """Read the data for a recipe that is already resolved."""
+        """Return the task of a resolved recipe, with its data and its noise read."""
         data = read_examples(path, recipe)
         return cls(recipe, data, cls.read_noise(recipe, data, noise) if recipe.uses_noise else None)
 
@@ -66,11 +66,11 @@ class Task(ABC, Generic[R]):
         """Return batches of rows from `pool`, which depend on the seed and the step alone."""
 
     def classification_loss(self) -> keras.Loss:
-        """Return L_MC."""
+        """Return the loss on the labelled rows, the paper's L_MC."""
         return keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 
     def detection_loss(self) -> str | keras.Loss:
-        """Return L_ABC."""
+        """Return the loss of the head that tells real inputs from noise, the paper's L_ABC."""
         return "binary_crossentropy"
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
@@ -112,7 +112,7 @@ class Task(ABC, Generic[R]):
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
-        """Those of the training `data`, and of what other flags gave, by the flags' names."""
+        """The fingerprints of the inputs to training, by their flags: `data`, `noise` or `backbone`."""
         noise = {"noise": self.noise.train.fingerprint()} if self.noise else {}
         return {"data": self.data.train.fingerprint(), **noise}
 
