@@ -8,6 +8,7 @@ seed 0, and measures the angle from each class to its nearest over all seeds.
 
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.flags import add_recipe_flags, list_settings
@@ -30,7 +31,7 @@ RECIPE = ToyRecipe(
     evaluate_every=2000,
     checkpoint_every=2000,
 )
-EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.training.tasks.bits:BitsTask", {"paper": RECIPE})
+EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.training.tasks.bits:BitsTask", {"toy": RECIPE})
 
 _METHODS = {"baseline": "8 classes", "background-class": "8 classes and a noise class"}
 
@@ -41,7 +42,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--out", type=Path, default="runs/toy", metavar="DIR", help="default: %(default)s")
     add_recipe_flags(parser, seeds=5)
     args = parser.parse_args(argv)
-    job = Job(Path(), (), None, settings=tuple(args.settings))
+    job = Job(Path(), (), None, preset="toy", settings=tuple(args.settings))
     runs = {method: replace(job, method=method).seeded(args.out / method, args.seeds) for method in _METHODS}
     require_replaceable(picture := args.out / "figure-7.png")
     EXPERIMENT.finish_all([job for jobs in runs.values() for job in jobs])
@@ -51,22 +52,23 @@ def main(argv: list[str] | None = None) -> None:
 def _report(runs: dict[str, list[Job]], picture: Path) -> None:
     import numpy as np
 
+    from dbt_tf.data.layouts.bits import LABELS, WORDS, draw
     from dbt_tf.evaluation.angles import class_angles
     from dbt_tf.evaluation.statistics import plus_minus
     from dbt_tf.reporting.figures import circles
     from dbt_tf.reporting.tables import markdown
 
-    task, panels, measured = EXPERIMENT.open(runs["baseline"][0]), {}, {}
-    inputs, labels = task.gate_inputs(), task.scored["validation"].labels
+    inputs = draw(cast(ToyRecipe, EXPERIMENT.settings(runs["baseline"][0])).deviation)
+    panels, measured = {}, {}
     for method, jobs in runs.items():
         models = [Run(job.folder.path).load() for job in jobs]
-        features = [np.asarray(model(inputs["real"])) for model in models]
-        angles = [class_angles(rows, labels)["min_inter"] for rows in features]
+        features = [np.asarray(model(inputs.validation)) for model in models]
+        angles = [class_angles(rows, LABELS)["min_inter"] for rows in features]
         accuracies = [100 * job.folder.metrics()["validation/top1_accuracy"] for job in jobs]
         measured[method] = np.array([angles, accuracies])
-        noise = None if method == "baseline" else np.asarray(models[0](inputs["noise"]))
+        noise = None if method == "baseline" else np.asarray(models[0](inputs.noise))
         panels[f"{_METHODS[method]}\nnearest class at {angles[0]:.1f}° on average"] = features[0], noise
-    write_bytes(picture, circles(panels, labels, [f"{word:03b}" for word in range(task.classes)]))
+    write_bytes(picture, circles(panels, LABELS, [f"{word:03b}" for word in range(len(WORDS))]))
 
     rows = [[_METHODS[method], *map(plus_minus, values)] for method, values in measured.items()]
     differences = measured["background-class"] - measured["baseline"]
