@@ -17,11 +17,9 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 from experiments.benchmarks.measuring import Options, Row, measure
 
-BENCHMARKS = {
+BENCHMARKS = {  # the module that holds each
     "dbt_step": "steps",
     "training": "steps",
-    "grouped": "steps",
-    "two_gpus": "steps",
     "run_loop": "runs",
     "flat_memory": "runs",
     "face_input": "face_input",
@@ -29,7 +27,7 @@ BENCHMARKS = {
     "ijb": "ijb",
     "startup": "startup",
     "large_pack": "growth",
-    "growth": "growth",
+    "ijb_growth": "growth",
 }
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from dbt_tf.data.formats.images import encode
 from dbt_tf.data.formats.recordio import Pack, write_pack
-from dbt_tf.utils.environment import start_tensorflow
 from experiments.benchmarks.measuring import Options, Row, isolated, peak_gigabytes, seconds
 
 _MS1MV2 = 5_822_653
@@ -23,19 +22,11 @@ def large_pack(options: Options) -> Iterator[Row]:
     yield Row("Its peak memory", "", "", [memory], " GB", most=1)
 
 
-def growth(options: Options) -> Iterator[Row]:
-    jobs: dict[str, tuple[Callable[[int], float], int]] = {
-        "Opening a pack and reading an epoch": (partial(_read, options.scratch), options.size(51_200, 256)),
-        "IJB scoring, by crops": (_score, options.size(46_937, 400)),
-    }
-    if options.photos:
-        jobs["Mining, by photos"] = partial(_mine, options.photos, options.scratch), options.size(200, 1)
-    else:
-        yield Row.left_out("Growth of mining", "give --photos")
-    for name, (job, count) in jobs.items():
-        (short, small), (long, large) = (isolated(_with_memory, partial(job, n)) for n in (count, 10 * count))
-        yield Row.of_times(f"{name}: {10 * count:,} against {count:,}", [long], [short], most=10)
-        yield Row("Its peak memory", f"{large:.2f} GB", f"{small:.2f} GB", [large / small], most=10)
+def ijb_growth(options: Options) -> Iterator[Row]:
+    crops = options.size(46_937, 400)
+    (short, small), (long, large) = (isolated(_with_memory, partial(_score, n)) for n in (crops, 10 * crops))
+    yield Row.of_times(f"IJB scoring, by crops: {10 * crops:,} against {crops:,}", [long], [short], most=10)
+    yield Row("Its peak memory", f"{large:.2f} GB", f"{small:.2f} GB", [large / small], most=10)
 
 
 def _with_memory(timed: Callable[[], float]) -> tuple[float, float]:
@@ -52,24 +43,7 @@ def _write_copies(path: Path, image: bytes, count: int) -> None:
             index.writelines(f"{key}\t{key * len(record)}\n" for key in keys)
 
 
-def _read(scratch: Path, count: int) -> float:
-    start_tensorflow()
-    from dbt_tf.data.pipeline.augment import Augmentation
-    from dbt_tf.data.pipeline.streams import Stream, training_batches
-
-    _write_copies(path := scratch / f"{count}.rec", encode(np.zeros((8, 8, 3), np.uint8)), count)
-    options = Stream(range(count // 256), rows=256, seed=0), 8, Augmentation(flip=True)
-    return seconds(lambda: sum(1 for _ in training_batches(Pack(path), None, *options)))
-
-
 def _score(crops: int) -> float:
     from experiments.benchmarks.ijb import CROPS, made_up, our_way
 
     return seconds(partial(our_way, made_up(crops / CROPS)))
-
-
-def _mine(photos: Path, scratch: Path, count: int) -> float:
-    start_tensorflow()
-    from experiments.benchmarks.mining import mining_seconds
-
-    return mining_seconds(photos, count, scratch)

@@ -25,7 +25,7 @@ class Protocol(NamedTuple):
 
 
 def made_up(share: float = 1.0) -> Protocol:
-    """With that share of IJB-C's crops, templates and pairs. A person has one gallery template."""
+    """Return random data with this share of IJB-C's crops, templates and pairs."""
     crops, people, probes, pairs = (round(share * n) for n in (CROPS, 3_531, 19_593, 15_658_489))
     rng = np.random.default_rng(0)
     person = np.append(np.arange(people), rng.integers(people, size=probes))
@@ -49,7 +49,7 @@ def our_way(data: Protocol) -> list[float]:
 
 
 def usual_way(data: Protocol) -> list[float]:
-    """A loop over the templates, the gathered rows of 100,000 pairs at a time, and scikit-learn's ROC."""
+    """Return the TARs by a loop over the templates, 100,000 pairs at a time, and scikit-learn's ROC."""
     features = np.zeros((data.templates.max() + 1, _WIDTH))
     for template in range(len(features)):
         rows = np.flatnonzero(data.templates == template)
@@ -62,7 +62,7 @@ def usual_way(data: Protocol) -> list[float]:
 
 
 def ijb(options: Options) -> Iterator[Row]:
-    """The peer takes so long that it runs once, between two runs of ours, of which the slower counts."""
+    """Time the slow peer once, between two runs of ours, of which the slower counts."""
     data = made_up(options.size(1.0, 0.003))
     found: dict[str, list[float]] = {}
     first = seconds(lambda: found.update(ours=our_way(data)))

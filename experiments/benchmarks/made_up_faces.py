@@ -1,4 +1,4 @@
-"""A face task of any number of people that needs no files."""
+"""A table of examples with any number of classes, which needs no files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,12 +7,6 @@ import numpy as np
 
 from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats.images import Images, encode
-from dbt_tf.recipes.recipe import FaceRecipe
-from dbt_tf.training.tasks.faces import FaceTask
-
-
-def made_up_faces(recipe: FaceRecipe, classes: int) -> FaceTask:
-    return FaceTask(recipe, made_up_data(classes, recipe.image_size), None)
 
 
 def made_up_data(classes: int, side: int) -> Examples[Images]:

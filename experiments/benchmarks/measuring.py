@@ -13,13 +13,14 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import psutil
 
 from dbt_tf.utils.environment import start_tensorflow
 
 T = TypeVar("T")
+Seconds = Sequence[float]  # what each round took
 
 _WITHOUT_TENSORFLOW = ("ijb", "startup", "growth")  # whose memory it would swell
 
@@ -47,18 +48,16 @@ class Row:
     most: float = math.inf
 
     @classmethod
-    def of_times(cls, work: str, ours: Sequence[float], peer: Sequence[float], **target: Any) -> Row:
-        """How many times as long we take."""
-        cells = (f"{statistics.median(seconds):.3g} s" for seconds in (ours, peer))
-        return cls(work, next(cells), next(cells), [a / b for a, b in zip(ours, peer, strict=True)], **target)
+    def of_times(cls, work: str, ours: Seconds, peer: Seconds, most: float = math.inf) -> Row:
+        """Return a row of how many times as long as the peer we take."""
+        our_time, peer_time = (f"{statistics.median(seconds):.3g} s" for seconds in (ours, peer))
+        return cls(work, our_time, peer_time, [a / b for a, b in zip(ours, peer, strict=True)], most=most)
 
     @classmethod
-    def of_rates(
-        cls, work: str, count: int, ours: Sequence[float], peer: Sequence[float], **target: Any
-    ) -> Row:
-        """How many times as fast we are, from the seconds that `count` items took."""
-        cells = (f"{count / statistics.median(seconds):,.0f}/s" for seconds in (ours, peer))
-        return cls(work, next(cells), next(cells), [b / a for a, b in zip(ours, peer, strict=True)], **target)
+    def of_rates(cls, work: str, count: int, ours: Seconds, peer: Seconds, least: float = -math.inf) -> Row:
+        """Return a row of how many times as fast as the peer we are, at `count` items in each round."""
+        our_rate, peer_rate = (f"{count / statistics.median(seconds):,.0f}/s" for seconds in (ours, peer))
+        return cls(work, our_rate, peer_rate, [b / a for a, b in zip(ours, peer, strict=True)], least=least)
 
     @classmethod
     def left_out(cls, work: str, reason: str) -> Row:
@@ -84,7 +83,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def interleaved(works: Mapping[str, Callable[[], object]], rounds: int) -> dict[str, list[float]]:
-    """The seconds that each took in each round, after one to warm up. The order reverses every round."""
+    """Return each work's seconds in each round, after one to warm up. The order reverses every round."""
     times: dict[str, list[float]] = {name: [] for name in works}
     for number in range(1 + rounds):
         for name in list(works)[:: (-1) ** number]:
@@ -101,8 +100,8 @@ def peak_gigabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
-def isolated(function: Callable[..., T], *args: Any) -> T:
-    """Calls `function` in a new process, so that it has memory, threads and caches of its own."""
+def isolated(function: Callable[..., T], *args: object) -> T:
+    """Call `function` in a new process, so that it has memory, threads and caches of its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
             return process.submit(function, *args).result()
@@ -111,7 +110,7 @@ def isolated(function: Callable[..., T], *args: Any) -> T:
 
 
 def measure(module: str, name: str, options: Options) -> list[Row]:
-    """Runs one benchmark of this package."""
+    """Run one benchmark in a process of its own, and return its rows."""
     return isolated(_rows, module, name, options)
 
 

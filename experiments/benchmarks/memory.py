@@ -7,18 +7,23 @@ weights with their gradients and the optimiser's state. It leaves out passing te
 cuDNN's workspace and CUDA itself, for which the last column allows a third more.
 """
 
+from __future__ import annotations
+
 import math
 from dataclasses import replace
-from pkgutil import resolve_name
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.startup import Parser, at_least, user_errors
+from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from experiments import cifar, face_casia, face_inception, face_ms1mv2, face_sphere64, imagenet, speaker
 
-# With the number of classes in the paper's largest data for it.
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+# Each experiment and preset, with the number of classes in the largest data that the paper gives it.
 _RECIPES = [
     (face_ms1mv2, "paper", 85_742),
     (face_casia, "paper", 10_572),
@@ -53,17 +58,20 @@ def main(argv: list[str] | None = None) -> None:
     print(markdown([*header, f"On {args.card} GiB"], rows))
 
 
-def kept_bytes(experiment: Experiment, recipe: Any, classes: int, rows: int) -> tuple[int, int]:
-    """The activations for `rows` labelled rows and their noise, and all that goes with the weights."""
+def kept_bytes(
+    experiment: Experiment, recipe: ImageRecipe | SpeakerRecipe, classes: int, rows: int
+) -> tuple[int, int]:
+    """Return the bytes of the activations of `rows` rows and their noise, and of the weights and state."""
     import tensorflow as tf
 
     from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
     from dbt_tf.training.assembly import build_model
     from experiments.benchmarks.made_up_faces import made_up_data
 
-    data = made_up_data(classes, getattr(recipe, "image_size", 1))
-    model = build_model(resolve_name(experiment.task)(replace(recipe, epochs=0), data, None))
-    shape = [side or recipe.frames for side in model.backbone.inputs[0].shape[1:]]
+    size = recipe.image_size if isinstance(recipe, ImageRecipe) else recipe.frames
+    task = experiment.task_type(recipe)(replace(recipe, epochs=0), made_up_data(classes, size), None)
+    model = build_model(task)
+    shape = [side or size for side in model.backbone.inputs[0].shape[1:]]
     counts = {LABELLED: rows, NOISE: noise_rows(rows, recipe.noise_ratio)}
     batch = {name: tf.TensorSpec([n, *shape]) for name, n in counts.items()}, tf.TensorSpec([rows], tf.int32)
     graph = tf.function(model._gradients, autograph=False).get_concrete_function(batch).graph  # noqa: SLF001
@@ -71,8 +79,8 @@ def kept_bytes(experiment: Experiment, recipe: Any, classes: int, rows: int) -> 
     return sum(map(_bytes, _read_backwards(graph))), sum(_bytes(x.value) for x in state)
 
 
-def _read_backwards(graph: Any) -> list[Any]:
-    """The tensors of the forward pass that must last until the gradients are computed."""
+def _read_backwards(graph: tf.Graph) -> list[tf.Tensor]:
+    """Return the tensors of the forward pass that must last until the gradients are computed."""
     operations = graph.get_operations()
     first = next(n for n, op in enumerate(operations) if op.name.startswith("gradient_tape/"))
     forward, kept = set(operations[:first]), {}
@@ -85,7 +93,7 @@ def _read_backwards(graph: Any) -> list[Any]:
     return list(kept.values())
 
 
-def _bytes(tensor: Any) -> int:
+def _bytes(tensor: tf.Tensor) -> int:
     return (tensor.shape.num_elements() or 0) * tensor.dtype.size if tensor.dtype.is_numeric else 0
 
 

@@ -46,9 +46,8 @@ def mining(options: Options) -> Iterator[Row]:
             theirs.extend(table[table[:, 0] == row, 1:5] for row in range(len(batch)))
 
     times = [(seconds(partial(find, x)), seconds(partial(detect, x))) for x in np.split(photos, 1 + rounds)]
-    yield Row.of_rates(
-        "Finding faces against mtcnn in batches", chunk, *zip(*times[1:], strict=True), least=3
-    )
+    our_times, their_times = zip(*times[1:], strict=True)
+    yield Row.of_rates("Finding faces against mtcnn in batches", chunk, our_times, their_times, least=3)
 
     pairs = zip(ours[: len(folder)], theirs, strict=False)  # each photo once
     found = [_is_among(face, boxes) for boxes, faces in pairs for face in faces]
@@ -58,20 +57,20 @@ def mining(options: Options) -> Iterator[Row]:
     else:
         yield Row.left_out(work, "it found no face in --photos")
 
-    rate = len(photos) / mining_seconds(options.photos, len(photos), options.scratch, finder)
+    rate = len(photos) / _mining_seconds(options.photos, len(photos), options.scratch, finder)
     minutes = 500_000 / _SETTINGS.per_photo / rate / 60
     yield Row(
         "Mining 500,000 patches, at this rate of photos", f"{rate:,.0f}/s", "", [minutes], " min", most=60
     )
 
 
-def mining_seconds(photos: Path, count: int, scratch: Path, finder: FaceFinder | None = None) -> float:
-    """For the whole job on `count` of the photos, which repeat as needed."""
+def _mining_seconds(photos: Path, count: int, scratch: Path, finder: FaceFinder) -> float:
+    """Return how long it takes to mine `count` of the photos, which repeat as needed."""
     folder = ImageFolder(photos)
     (source := scratch / f"photos-{count}").mkdir()
     for number in range(count):
         (source / f"{number}.jpg").write_bytes(encode(folder.load([number % len(folder)], _SIDE)[0]))
-    sources, finder = Sources([source], [], []), finder or FaceFinder()
+    sources = Sources([source], [], [])
     finder([folder.load([0], _SIDE)[0]])  # traces the networks
 
     def mine_all() -> None:
@@ -80,7 +79,7 @@ def mining_seconds(photos: Path, count: int, scratch: Path, finder: FaceFinder |
             mine(sources, _SETTINGS, count * _SETTINGS.per_photo, scratch / f"noise-{count}", finder)
 
     taken = seconds(mine_all)
-    read_index(scratch / f"noise-{count}", "image")  # unless it has ended in another way
+    read_index(scratch / f"noise-{count}", "image")  # raises if the miner stopped for any other reason
     return taken
 
 

@@ -42,12 +42,13 @@ def _measure(classes: int, share: float) -> list[str]:
     from dbt_tf.training import assembly
     from dbt_tf.training.devices import Devices, gpus
     from dbt_tf.training.step import step_function
-    from experiments.benchmarks.made_up_faces import made_up_faces
+    from dbt_tf.training.tasks.faces import FaceTask
+    from experiments.benchmarks.made_up_faces import made_up_data
 
     recipe = FaceRecipe(
         method="baseline", backbone="iresnet_small", image_size=16, batch_size=256, class_sample=share
     )
-    task, devices = made_up_faces(recipe, classes), Devices.local()
+    task, devices = FaceTask(recipe, made_up_data(classes, recipe.image_size), None), Devices.local()
     with devices.strategy.scope():
         step = step_function(assembly.build_model(task), devices.strategy, passes=1)
     dataset = assembly.replica_batches(task, range(2 + _TIMED_STEPS), devices.replicas)

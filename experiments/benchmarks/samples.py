@@ -30,7 +30,7 @@ def write_faces(folder: Path, count: int, side: int) -> Path:
 
 
 def write_noise(folder: Path, count: int, side: int) -> Path:
-    """In many shards, as a large set is."""
+    """Write a noise set in many shards, as a large one has."""
     images, shards = list(crops(count, side)), min(_SHARDS, count)
     sets.shard_path(folder, 0).parent.mkdir(parents=True)
     for number in range(shards):
@@ -40,7 +40,7 @@ def write_noise(folder: Path, count: int, side: int) -> Path:
 
 
 def write_classes(folder: Path, count: int) -> Path:
-    """In CIFAR's size, as a PNG file each."""
+    """Write a folder of PNG files for each class, in CIFAR's size."""
     for split, files in (("train", count), ("test", _CLASSES)):
         for number, image in enumerate(crops(files, 32, ".png")):
             (path := folder / split / str(number % _CLASSES) / f"{number}.png").parent.mkdir(

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import nn
 from torch.nn import functional
 
 
-def network(blocks: int, classes: int) -> Any:
+def network(blocks: int, classes: int) -> nn.Module:
     widths = [16] + [16] * blocks + [32] * blocks + [64] * blocks
     return nn.Sequential(
         *_convolution(3, 16),
@@ -43,12 +42,12 @@ class _Block(nn.Module):
         first = _convolution(inputs, width, stride=width // inputs)
         self.residual = nn.Sequential(*first, nn.ReLU(inplace=True), *_convolution(width, width))
 
-    def forward(self, x: Any) -> Any:
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
         shortcut = (
             functional.pad(x[:, :, ::2, ::2], (0, 0, 0, 0, self.extra, self.extra)) if self.extra else x
         )
         return functional.relu(self.residual(x) + shortcut, inplace=True)
 
 
-def _convolution(inputs: int, width: int, stride: int = 1) -> tuple[Any, Any]:
+def _convolution(inputs: int, width: int, stride: int = 1) -> tuple[nn.Module, nn.Module]:
     return nn.Conv2d(inputs, width, 3, stride, padding=1, bias=False), nn.BatchNorm2d(width)

@@ -28,7 +28,7 @@ panda pigeon platypus rhino rooster scorpion sea_horse snoopy starfish stegosaur
 _DIGITS_RATE = 8000
 
 Row = list[str]
-SplitOf = Callable[[Path, int], str]  # from a file and its place in its class
+SplitOf = Callable[[Path, int], str]  # gives a file's split, from its path and its place in its class
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Trials:
             yield _accuracy(f"CIFAR-100, 1,000 labels, `{preset}`", [run], "test")
 
     def few_of_cifar(self, tests: int) -> tuple[list[Path], SplitOf]:
-        """Take from each class of CIFAR-100 the first 10 images to train, 2 to validate, and `tests`."""
+        """Return CIFAR-100's folders, and a split of 10 training, 2 validation and `tests` images of each."""
 
         def split(path: Path, place: int) -> str:
             if path.parts[-3] == "test":
@@ -74,6 +74,7 @@ class Trials:
         return sorted(path for path in (self.samples / name).iterdir() if path.is_dir())
 
     def objects(self) -> list[Path]:
+        """Return Caltech's folders that show neither faces nor animals."""
         return [x for x in self.classes("caltech101") if x.name not in _ALIVE.split()]
 
     def listing(self, name: str, classes: list[Path], split_of: SplitOf) -> Path:
@@ -101,9 +102,9 @@ class Trials:
             keras.utils.clear_session()
         return Run(self.out / name)
 
-    def cut_like(self, sounds: list[Path], models: list[Path]) -> Path:
+    def cut_like(self, sounds: list[Path], digits: list[Path]) -> Path:
         """Write each sound at the digits' rate, cut to a random digit's length around its loudest moment."""
-        lengths = [soundfile.info(path).frames for folder in models for path in sorted(folder.iterdir())]
+        lengths = [soundfile.info(path).frames for folder in digits for path in sorted(folder.iterdir())]
         (out := self.out / "cut_sounds").mkdir(exist_ok=True)
         rng = np.random.default_rng(0)
         for path in (path for folder in sounds for path in sorted(folder.iterdir())):

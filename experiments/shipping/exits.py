@@ -33,12 +33,12 @@ class Fold(NamedTuple):
 
 
 def animals(trials: Trials) -> Figures:
-    """Every other kind of object is the noise, and the rest are the background."""
+    """Measure the exit on animals. Half of the kinds of object are the noise, and half the background."""
     return _classifiers(_animal_folds(trials), trials.objects()[1::2])
 
 
 def digits(trials: Trials) -> Figures:
-    """Three kinds of sound are the noise. The other two are the background, cut and filtered like digits."""
+    """Measure the exit on spoken digits. Three kinds of sound are the noise, and two the background."""
     words, events = trials.classes("spoken_digits"), trials.classes("everyday_sounds")
     speakers = sorted({path.stem.split("_")[1] for path in words[0].iterdir()})
     folds = [
@@ -50,14 +50,14 @@ def digits(trials: Trials) -> Figures:
 
 def int8(trials: Trials) -> Figures:
     folds, flags = _animal_folds(trials), ["--gate", "--gate --int8"]
-    before, after = _pooled([in_turns(run, flags, _opened(run, files)) for run, files in folds])
+    before, after = _pooled([_in_turns(run, flags, _opened(run, files)) for run, files in folds])
     sizes = [_exported(folds[0].run, flag).stat().st_size / 1e6 for flag in flags]
     yield "size", f"{sizes[0]:.1f} to {sizes[1]:.1f} MB ({sizes[1] / sizes[0]:.2f}x)"
     yield "speed", f"{before['seconds'].sum() / after['seconds'].sum():.2f}x"
     yield from _accuracies(folds, before, after)
 
 
-def in_turns(run: Run, flags: Sequence[str], rows: Images | Sounds) -> list[Answers]:
+def _in_turns(run: Run, flags: Sequence[str], rows: Images | Sounds) -> list[Answers]:
     """Return the answers of a file exported with each of `flags`. Which goes first alternates."""
     is_image = isinstance(rows, Images)
     found: list[list[Answers]] = [[] for _ in flags]
@@ -80,8 +80,8 @@ def exit_figures(
 ) -> tuple[Figures, list[Answers]]:
     """Return the figures, and the answers on the `real` inputs of each run, without and with the exit."""
     flags = ["--gate", "--early-exit"]
-    on_real = _pooled([in_turns(run, flags, rows) for run, rows in zip(runs, real, strict=True)])
-    on_others = _pooled([in_turns(run, flags, background) for run in runs])
+    on_real = _pooled([_in_turns(run, flags, rows) for run, rows in zip(runs, real, strict=True)])
+    on_others = _pooled([_in_turns(run, flags, background) for run in runs])
     plain, early = (
         (1 - BACKGROUND) * x["seconds"].mean() + BACKGROUND * y["seconds"].mean()
         for x, y in zip(on_real, on_others, strict=True)
@@ -89,7 +89,6 @@ def exit_figures(
     figures = {
         "head at": ", ".join(place_of(Trained.read(run).split) for run in runs),
         f"speed on {BACKGROUND:.0%} background": f"{plain / early:.2f}x",
-        "time per input there": f"{1000 * plain:.2f} to {1000 * early:.2f} ms",
         "time on real inputs": f"{on_real[1]['seconds'].sum() / on_real[0]['seconds'].sum():.3f}x",
         "background stopped": counted(on_others[1]["stopped_at"] != ""),
         "background accepted": " to ".join(counted(x["accepted"]) for x in on_others),
@@ -112,7 +111,6 @@ def _classifiers(folds: list[Fold], background: list[Path]) -> Figures:
 def _accuracies(folds: list[Fold], *answers: Answers) -> Figures:
     labels = np.array([file.parent.name for fold in folds for file in fold.files])
     yield "accuracy", " to ".join(counted(x["label"] == labels) for x in answers)
-    yield "right and accepted", " to ".join(counted((x["label"] == labels) & x["accepted"]) for x in answers)
 
 
 def _animal_folds(trials: Trials) -> list[Fold]:

@@ -4,7 +4,6 @@ import shutil
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from dbt_tf.data.formats.images import Images
 from dbt_tf.deploy.faces.gallery import UNKNOWN
 from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.deploy.options import FALSE_MATCH_RATE
+from dbt_tf.deploy.rows import Row
 from dbt_tf.evaluation.features import unit
 from dbt_tf.evaluation.statistics import share
 from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
@@ -35,7 +35,7 @@ _MIDDLE = 125  # of an LFW photo, where its subject is
 
 
 def faces(trials: Trials) -> Figures:
-    """The real inputs are those of `lfw.bin`. A pair with a stopped face is judged to be of two people."""
+    """Measure the exit on `lfw.bin`. A pair with a stopped face is judged to be of two people."""
     run, pairs = _trained(trials)[0], read_bin(trials.samples / "faces_small/lfw.bin")
     figures, answers = exit_figures(
         [run], [pairs.images], open_inputs(trials.objects()[1::2], run.recipe).rows
@@ -50,19 +50,19 @@ def faces(trials: Trials) -> Figures:
 
 
 def gallery(trials: Trials) -> Figures:
-    """Each half of the tested people is in turn the gallery, with one photo each, and the strangers."""
+    """Measure naming. Each half of the people is in turn the gallery, of one photo each, and strangers."""
     run, tested = _trained(trials)
     model, results = dbt_tf.load(run.path), dict[float, list[tuple[bool, str, str]]]()
     for half in (0, 1):
         for person in (known := tested[half::2]):
             (folder := trials.out / f"gallery-{half}" / person.name).mkdir(parents=True, exist_ok=True)
             shutil.copy(min(person.iterdir()), folder)
-        probes = [x for person in tested for x in sorted(person.iterdir())[person in known :]]
+        queries = [x for person in tested for x in sorted(person.iterdir())[person in known :]]
         for rate in (FALSE_MATCH_RATE, 0.1):
-            rows = model.predict(probes, find_faces=True, gallery=folder.parent, false_match_rate=rate)
+            rows = model.predict(queries, find_faces=True, gallery=folder.parent, false_match_rate=rate)
             named = {row["file"]: row["person"] for row in sorted(rows, key=_off_centre, reverse=True)}
             results.setdefault(rate, []).extend(
-                (x.parent in known, x.parent.name, str(named[str(x)] or "")) for x in probes
+                (x.parent in known, x.parent.name, str(named[str(x)] or "")) for x in queries
             )
     yield "people tested", str(len(tested))
     for rate, found in results.items():
@@ -76,7 +76,7 @@ def gallery(trials: Trials) -> Figures:
             yield f"{figure}, at a rate of {rate:g}", f"{counted(mask)}; {share(mask).interval_text()}"
 
 
-def _off_centre(row: dict[str, Any]) -> float:
+def _off_centre(row: Row) -> float:
     return float(np.linalg.norm(np.reshape(row["box"] or [0] * 4, (2, 2)).mean(axis=0) - _MIDDLE))
 
 
@@ -102,7 +102,7 @@ def _trained(trials: Trials) -> tuple[Run, list[Path]]:
 
 
 def _numbers(tested: list[Path], people: Labelled[Images], trials: Trials) -> list[int]:
-    """The pack has no names, but its crops were warped from these photos by the published landmarks."""
+    """Return the tested people's labels in the pack, which has no names, by matching crops of photos."""
     photos = ImageFolder(trials.samples / "lfw_photos/images")
     landmarks = read_landmarks(trials.samples / "lfw_photos/landmarks.txt", photos)
     chosen = np.array([photos.paths.index(f"{x.name}/{min(x.iterdir()).name}") for x in tested])

@@ -40,11 +40,11 @@ def test_rounds_alternate_and_the_first_does_not_count(monkeypatch):
 
 @pytest.mark.exhaustive
 def test_the_command_prints_rows_and_says_what_it_left_out(capsys):
-    benchmarks.main(["ijb", "large_pack", "--quick", "two_gpus"])
+    benchmarks.main(["ijb", "large_pack", "--quick", "mining"])
     printed = capsys.readouterr().out
     assert "| 0.00 points |" in printed
     assert "Opening a pack of 1,000 records" in printed
-    assert "not measured: 0 GPU(s) found" in printed
+    assert "not measured: give --photos" in printed
 
 
 def test_an_unknown_benchmark_is_refused(capsys):
