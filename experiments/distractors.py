@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.utils.files import write_bytes
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import say, warn
 from experiments.face_runs import HELD_OUT_HELP, open_runs, runs_parser
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def main(argv: list[str] | None = None) -> None:
     write_bytes(args.out, picture)
     print(f"picture: {args.out}")
     if len({run.recipe.seed for run in runs if run.recipe.method == runs[0].recipe.method}) < 2:
-        say("warning: the hard subset favours every run but the first. Add a second seed of that one")
+        warn("the hard subset favours every run but the first. Add a second seed of that one")
 
 
 def _picture(protocol: "Distractors", rivals: "np.ndarray", title: str) -> bytes | None:

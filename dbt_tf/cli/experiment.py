@@ -89,7 +89,7 @@ class Experiment(Trainer):
         if earlier:
             from dbt_tf.runs.migrate import former_defaults
 
-            job.folder.check_recipe(wanted, same_length=True, ignoring=former_defaults(earlier.recipe))
+            job.folder.check_recipe(wanted, same_length=True, ignoring=former_defaults(job.folder))
 
     def _parser(self) -> Parser:
         parser = Parser(

@@ -1,4 +1,4 @@
-"""How long a run will take, from a few steps of a model that is then thrown away."""
+"""Estimates how long a run will take, from a few steps of a model that is then thrown away."""
 
 import time
 

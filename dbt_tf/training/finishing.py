@@ -41,7 +41,7 @@ def finish(
     """Fit the gate, score the model, and write it.
 
     Args:
-        probe: That of a backbone that has stayed frozen, whose features are then not computed again.
+        probe: Given only if the backbone stayed frozen, so that the features that it holds can be reused.
     """
     recipe, progress = task.recipe, log.progress
     overflows = int(model.optimizer.readings().get("overflows", 0))

@@ -5,7 +5,7 @@ miss an overflow on any replica but the first.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import keras
 import tensorflow as tf
@@ -27,7 +27,7 @@ class ScalingOptimizer(SeesSummedGradients):
     """
 
     def __init__(
-        self, recipe: Recipe, learning_rate: keras.optimizers.schedules.LearningRateSchedule, **options: Any
+        self, recipe: Recipe, learning_rate: keras.optimizers.schedules.LearningRateSchedule, **options: float
     ) -> None:
         super().__init__(learning_rate=learning_rate, **options)
         self.recipe = recipe

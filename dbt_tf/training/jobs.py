@@ -57,6 +57,7 @@ class Job:
         return {**preset.parse(list(self.settings)), "method": self.method, "seed": self.seed}
 
     def seeded(self, folder: Path, seeds: int) -> list[Job]:
+        """Return a copy of the job for each of the first `seeds` seeds, with its run within `folder`."""
         return [replace(self, seed=seed, out=folder / f"seed-{seed}") for seed in range(seeds)]
 
     def flags(self) -> list[str]:
@@ -81,11 +82,11 @@ class Trainer(ABC):
 
     @abstractmethod
     def check(self, job: Job) -> object:
-        """Refuse a wrong job, without the work of opening it."""
+        """Refuse wrong settings or paths, without reading the data's content."""
 
     @abstractmethod
     def settings(self, job: Job, listed: Examples | None) -> Recipe:
-        """Return the settings by which the data is read. Before it is `listed`, only their kind counts."""
+        """Return the settings by which the data is read. While `listed` is None, only their type is used."""
 
     @abstractmethod
     def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
@@ -143,7 +144,7 @@ class Trainer(ABC):
         """Make every check that needs no training, and return the recipe with the counts.
 
         Args:
-            runs_to_time: Says how long so many runs like this one will take.
+            runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
         """
         cluster.place()
         task = self.open(job)
@@ -178,7 +179,7 @@ class Trainer(ABC):
         return self._train(job, self.open(job), devices)
 
     def finish(self, job: Job) -> None:
-        """As `run`, but leave a run alone that has made all its steps and was scored on this data."""
+        """Train as `run` does, unless the run has made all its steps and was scored on this data."""
         cluster.require_one_host()
         require_unlocked(job.folder.path)
         task = self.open(job)
@@ -215,5 +216,6 @@ class Trainer(ABC):
         if cluster.is_chief():
             for warning in run.results["warnings"]:
                 warn(warning)
-            refresh_report(run.path)
+            if not job.folder.report.exists():  # finishing removes it, so only a run left as it was has one
+                refresh_report(run.path)
         return run

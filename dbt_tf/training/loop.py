@@ -73,10 +73,10 @@ def check_folder(task: Task, folder: RunFolder) -> None:
 
 
 def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
-    """Whether the run has finished, and has lost the checkpoint by which it could be scored again.
+    """Return whether the run must stay as it is, as it has finished and its last checkpoint is gone.
 
     Raises:
-        InputError: If going on would replace a finished model by one that has trained less, or anew.
+        InputError: If going on would replace a finished model by one with fewer steps, or retrain it.
     """
     recipe, done = task.recipe, folder.finished()
     made = max(progress.step, done["steps"] if done else 0)
@@ -95,6 +95,7 @@ def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
 
 
 def _begin(title: str, task: Task, devices: Devices, folder: RunFolder, progress: Progress) -> Log:
+    """Record and announce the run, and return its log. A finished run keeps its description for now."""
     recipe = task.recipe
     if devices.is_chief:
         checkpoints.tidy(folder.checkpoints, progress.step)
@@ -149,7 +150,7 @@ def _train(task: Task, model: DBTModel, devices: Devices, folder: RunFolder, log
                 log.add({f"train/{name}": x for name, x in (values | model.optimizer.readings()).items()})
                 bar.refresh()
             if devices.is_chief and due(recipe.evaluate_every) and progress.step < recipe.steps:
-                stop.unless_made(lambda: _evaluate(task, model, log))
+                stop.run_unless_stopped(lambda: _evaluate(task, model, log))
             signal = max(devices.from_each_host(stop.number))
             if devices.is_chief and (signal or due(recipe.checkpoint_every)):
                 checkpoints.save(folder.checkpoints, model, progress)

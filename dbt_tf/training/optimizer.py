@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import keras
 import tensorflow as tf
 from keras import ops
@@ -68,7 +66,7 @@ class Momentum(ScalingOptimizer):
 class Adam(ScalingOptimizer, keras.optimizers.Adam):
     """Adam with an L2 penalty in the gradient, or with a decoupled decay, AdamW."""
 
-    def add_optimizer_variables(self, *args: Any, **kwargs: Any) -> tuple[list[keras.Variable], ...]:
+    def add_optimizer_variables(self, *args: object, **kwargs: object) -> tuple[list[keras.Variable], ...]:
         """Create Adam's two moments, and list them in `slots` for checkpoints."""
         moments = super().add_optimizer_variables(*args, **kwargs)
         self.slots["mean"], self.slots["square"] = moments

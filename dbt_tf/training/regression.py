@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import warn
 
 _INVERSE_REGULARISATION = 1000
 _MOST_ITERATIONS = 1000
@@ -39,7 +39,7 @@ def regression(
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(features, labels)
     if model.n_iter_.max() >= _MOST_ITERATIONS:
-        say(f"warning: a linear head had not converged after {_MOST_ITERATIONS:,} iterations")
+        warn(f"a linear head had not converged after {_MOST_ITERATIONS:,} iterations")
     # Fold the standardisation into the weights.
     kernel = (model.coef_ / deviation).T
     bias = model.intercept_ - mean @ kernel

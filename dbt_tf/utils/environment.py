@@ -13,7 +13,7 @@ from dbt_tf.utils.progress import stderr_held_back
 
 
 def start_tensorflow() -> None:
-    """Imports TensorFlow and finds the devices. Its log shows if that fails, or at log level 0."""
+    """Import TensorFlow and find the devices. Its log shows only if that fails, or at log level 0."""
     require_tensorflow()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # we name a bad image ourselves
@@ -31,7 +31,7 @@ def start_tensorflow() -> None:
 
 
 def require_tensorflow() -> None:
-    """Runs, and so every command, use that backend. Keras keeps the one that it was imported with."""
+    """Raise an error unless Keras can run on TensorFlow. It keeps the backend that it was imported with."""
     if find_spec("tensorflow") is None:
         raise InputError("TensorFlow is not installed, and only the library works without it")
     if "keras" in sys.modules and (backend := sys.modules["keras"].config.backend()) != "tensorflow":
@@ -40,20 +40,21 @@ def require_tensorflow() -> None:
 
 @functools.cache
 def load_nvrtc() -> None:
-    """cuDNN 9.10's wheel looks for NVRTC where no wheel puts it, but takes a copy that is already loaded."""
+    """Load NVRTC in advance, because cuDNN 9.10's wheel looks for it where no wheel puts it."""
     for folder in getattr(find_spec("nvidia"), "submodule_search_locations", None) or ():
         for library in Path(folder).glob("cuda_nvrtc/lib/libnvrtc.so.12"):
             ctypes.CDLL(str(library))
 
 
 def has_gpu() -> bool:
-    """For Keras's backend. JAX raises if it is asked for a kind of device that it lacks."""
+    """Return whether Keras's backend sees a GPU."""
     import keras
 
     if keras.config.backend() == "torch":
         import torch
 
         return torch.cuda.is_available()
+    # Asked for GPUs alone, JAX would raise if there are none.
     return any(name.startswith("gpu") for name in keras.distribution.list_devices())
 
 

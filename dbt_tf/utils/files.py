@@ -27,7 +27,7 @@ class RowWriter(Protocol):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write to, which becomes `path` if the block ends well."""
+    """Yield a path to write to, which becomes `path` if the block ends well."""
     draft = path.with_name(DRAFT + path.name)
     try:
         yield draft
@@ -44,7 +44,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Makes `folder`, and keeps other processes out. The system lets go when this one ends, however."""
+    """Make `folder`, and keep other processes out. The lock ends with this process, even a killed one."""
     import filelock
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def require_unlocked(folder: Path) -> None:
-    """Refuse a folder that is in use at once, before the work that precedes `locked`."""
+    """Refuse a folder that another process has locked, so that no time is spent on reading data first."""
     if (folder / _LOCK).exists():
         with locked(folder):
             pass
@@ -70,7 +70,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 @contextmanager
 def writing_csv(path: Path) -> Iterator[RowWriter]:
-    """Yields a `csv.writer`. A name in no encoding is written with escapes."""
+    """Yield a `csv.writer`. Text that UTF-8 cannot encode, as in some file names, is escaped."""
     with (
         replacing(path) as draft,
         draft.open("w", newline="", encoding="utf-8", errors="backslashreplace") as file,

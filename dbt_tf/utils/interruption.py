@@ -72,10 +72,12 @@ def interrupting() -> Iterator[None]:
 def uninterrupted() -> Iterator[None]:
     """Hold back any signal until the block has ended, and then hand it to its usual handler."""
     received: list[int] = []
-    with on_signals(received.append):
-        yield
-    if received:
-        signal.raise_signal(received[0])
+    try:
+        with on_signals(received.append):
+            yield
+    finally:
+        if received:
+            signal.raise_signal(received[0])
 
 
 class StopRequest:
@@ -89,7 +91,7 @@ class StopRequest:
             interrupt(number)
         self.number = number
 
-    def unless_made(self, work: Callable[[], None]) -> None:
+    def run_unless_stopped(self, work: Callable[[], None]) -> None:
         """Run optional `work` unless a stop has been requested, and abandon it if a signal arrives."""
 
         def drop(number: int) -> None:

@@ -28,8 +28,8 @@ class Node(NamedTuple):
     """One use of a layer or a `keras.ops` function in a functional model, with its symbolic tensors."""
 
     operation: keras.Operation
-    args: tuple[Any, ...]
-    kwargs: dict[str, Any]
+    args: tuple[object, ...]
+    kwargs: dict[str, object]
     inputs: list[keras.KerasTensor]
     outputs: list[keras.KerasTensor]
 
@@ -128,7 +128,7 @@ class BuildsOnOneReplica(keras.Model):
     Keras would average all the replicas' first batches, which fails if their sizes differ.
     """
 
-    def __init__(self, **kwargs: Any) -> None:
+    def __init__(self, **kwargs: object) -> None:
         _get(keras.Model, "_maybe_symbolic_build")
         require_logits()
         super().__init__(**kwargs)

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
 MAX_JSON_BYTES = 256 << 20
 
 
-def write_json(path: Path, version: int, content: dict[str, Any]) -> None:
+def write_json(path: Path, version: int, content: Mapping[str, object]) -> None:
     write_bytes(path, json.dumps({"format": version, **content}, indent=2).encode() + b"\n")
 
 
 def read_json(path: Path, version: int, **kinds: type | UnionType) -> dict[str, Any]:
-    """Reads what `write_json` wrote, in format `version` or an older one.
+    """Return what `write_json` wrote, in format `version` or an older one.
 
     Args:
         kinds: For each key that it must have, the value's type. `int` stands for a count.
@@ -81,7 +81,7 @@ class Damaged(InputError):
 
 @contextmanager
 def reading_arrays(path: Path, version: int, remedy: str) -> Iterator[Mapping[str, np.ndarray]]:
-    """Opens an `.npz` that has a `format`. NumPy reads an array only on use, so damage may show late."""
+    """Yield the arrays of a versioned `.npz`. NumPy reads each only on use, so damage may show late."""
     import numpy as np
 
     with path.open("rb") as file:

@@ -30,7 +30,7 @@ HARD_SUBSET = "distractors/rank1_hard"
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`data` and `noise` are keys of `DATA`. `variant` is the ending of the preset's name, if it has one."""
+    """A run to make. `data` and `noise` are keys of `DATA`, and `variant` is appended to the preset."""
 
     experiment: Experiment
     data: str
@@ -42,7 +42,7 @@ class Run:
 
     @property
     def name(self) -> str:
-        """Its folder, which tables that need the same run share."""
+        """The name of the run's folder, which is the same in every table that needs the run."""
         parts = [self.experiment.name + self.variant, self.data, self.method, *self.settings, *self.noise[1:]]
         return "-".join(parts).replace("/", "of")
 
@@ -54,7 +54,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Cell:
-    """`paper` is the paper's figure, if it has one. `against` is the row that a gain is measured from."""
+    """One score. `paper` is the paper's figure, and `against` the row that a gain is measured from."""
 
     row: str
     column: str
@@ -65,7 +65,7 @@ class Cell:
 
     @property
     def protocol(self) -> str:
-        """What scores the finished run, or nothing if the run scores this itself."""
+        """The key in `PROTOCOL_DATA` that scores the finished run, or "" if training gives this score."""
         return name if (name := self.metric.partition("/")[0]) in PROTOCOL_DATA else ""
 
     @property
@@ -84,7 +84,7 @@ PROTOCOL_DATA = {
 
 @dataclass(frozen=True)
 class Table:
-    """It shows a metric as `offset + factor * value`: a percentage, unless they say otherwise."""
+    """A table of the paper. It shows a metric as `offset + factor * value`, by default a percentage."""
 
     title: str
     cells: list[Cell]

@@ -19,7 +19,7 @@ _ERRORS = {"factor": -100, "offset": 100}
 def _two_rows(
     name: str, columns: Columns, first: Figures, second: Figures, methods: Sequence[str] = ("baseline", "dbt")
 ) -> list[Cell]:
-    """One system under two methods. The second row's gain is over the first."""
+    """Return the cells of one system under two methods. The second row's gain is over the first."""
     labels = [f"{name}, {method}" for method in methods]
     return [
         Cell(label, column, replace(run, method=method), metric, figure, against)

@@ -24,7 +24,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class Plan:
-    """`data` has the paths that were given, by the keys of `DATA`. `only` is a pattern for runs' names."""
+    """A table's runs. `data` has the given paths by the keys of `DATA`; `only` matches the runs' names."""
 
     table: Table
     data: dict[str, Path]
@@ -44,7 +44,7 @@ class Plan:
         settings = (*run.settings, *self.settings)
         return Job(data, tuple(noise), out, run.method, self.preset + run.variant, seed, settings)
 
-    def lacking(self, cell: Cell) -> list[str]:
+    def missing_flags(self, cell: Cell) -> list[str]:
         return [f"--{name}" for name in cell.needs if name not in self.data]
 
     def jobs(self) -> dict[Job, list[Cell]]:
@@ -70,7 +70,7 @@ class Plan:
             if not self._chosen(cells[0]):
                 continue
             state = "finished" if job.folder.finished() else "begun" if job.folder.earlier() else "not begun"
-            lacking = dict.fromkeys(flag for cell in cells for flag in self.lacking(cell))
+            lacking = dict.fromkeys(flag for cell in cells for flag in self.missing_flags(cell))
             yield f"# {cells[0].run.name}, seed {job.seed}: {state}" + (
                 f"; needs {' '.join(lacking)}" if lacking else ""
             )
@@ -119,7 +119,7 @@ class Plan:
         return {
             job: ready
             for job, cells in self.jobs().items()
-            if (ready := [cell for cell in cells if self._chosen(cell) and not self.lacking(cell)])
+            if (ready := [cell for cell in cells if self._chosen(cell) and not self.missing_flags(cell)])
         }
 
     def _open_protocol(self, name: str) -> "Protocol":

@@ -55,7 +55,7 @@ def _differences(cell: Cell, other: Cell, values: dict[int, float], others: dict
 
 
 def _why_not(plan: Plan, cell: Cell) -> str:
-    if lacking := plan.lacking(cell):
+    if lacking := plan.missing_flags(cell):
         return f"not run: needs {' '.join(lacking)}"
     if not plan.job(cell.run, 0).folder.finished():
         return "not run"

@@ -56,7 +56,7 @@ def test_the_command_prints_progress_and_results_and_no_start_up_log(faces, nois
     assert title.startswith("face_ms1mv2: dbt")
     assert counts.startswith("56 examples, 14 classes")
     assert all(line.startswith(("step ", "  scoring", "warning: The detector")) for line in progress)
-    assert any(line.startswith("step 4/4") and line.endswith("images/s  0:00:00 left") for line in progress)
+    assert any(line.startswith("step 4/4 [00:00 left") and "images/s, loss" in line for line in progress)
 
     longer = [arg.replace("steps=4", "steps=40") for arg in command if not arg.startswith("decay_at")]
     done = subprocess.run([*longer, "--dry-run"], cwd=tmp_path, capture_output=True, text=True, check=True)

@@ -1,12 +1,14 @@
 import json
+from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
-from made_up import TINY, write_classes, write_sounds, write_speakers
+from made_up import TINY, save, texture, write_classes, write_sounds, write_speakers
 
 from data_prep import silence
 from dbt_tf.modeling.split import split_model
+from dbt_tf.runs.examples import write_examples
 from dbt_tf.training import assembly
 from dbt_tf.training.jobs import Job
 from dbt_tf.utils.errors import InputError
@@ -122,14 +124,53 @@ def test_the_sweep_checks_every_split_first_and_shows_validation_scores_alone(no
     assert json.loads((runs[1] / "recipe.json").read_text())["recipe"]["split"] == 2
 
 
-def test_a_table_keeps_the_first_releases_run_of_sphere64_which_had_no_warmup(tmp_path):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "flags", "name"),
+    [
+        (toy, "--set steps=2", "figure-7.png"),
+        (
+            split_depth,
+            "cifar --data {data} --noise {noise} --preset small --splits 2 "
+            "--set steps=1 image_size=8 batch_size=4",
+            "split_depth.png",
+        ),
+    ],
+    ids=["toy", "split_depth"],
+)
+def test_only_our_own_picture_is_replaced(command, flags, name, noise, tmp_path, capsys):
+    flags = flags.format(data=write_classes(tmp_path / "data"), noise=noise).split()
+    flags += ["--seeds=1", f"--out={tmp_path / 'out'}"]
+    save(picture := tmp_path / "out" / name, texture(0))
+    theirs = picture.read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        command.main(flags)
+    assert f"{name}: exists, and does not show that dbt-tf wrote it" in capsys.readouterr().err
+    assert (list(picture.parent.iterdir()), picture.read_bytes()) == ([picture], theirs)
+
+    picture.unlink()
+    command.main(flags)
+    picture.write_bytes((ours := picture.read_bytes()) + b"stale")
+    command.main(flags)
+    assert picture.read_bytes() == ours
+
+
+def test_a_table_keeps_the_first_releases_run_of_sphere64_which_had_no_warmup(faces, tmp_path):
     def stored(**stamp):
-        recipe = face_sphere64.PAPER.as_json() | {"warmup_steps": 0}
+        recipe = face_sphere64.PAPER.as_json() | {"warmup_steps": 0, "method": "baseline"}
         description = {"format": 1, "recipe": recipe, "fingerprints": {}, "examples": 9, **stamp}
         (tmp_path / "recipe.json").write_text(json.dumps(description))
         (tmp_path / "results.json").touch()
-        return Job(tmp_path, (), tmp_path, preset="paper")
+        return Job(faces, (), tmp_path, "baseline", preset="paper")
 
     face_sphere64.EXPERIMENT.require_same_run(stored())
     with pytest.raises(InputError, match="warmup_steps was 0, now 1000"):
         face_sphere64.EXPERIMENT.require_same_run(stored(reading=2))
+
+    # Once the run has gone on, it is of today's format, and has a table of examples.
+    examples = face_sphere64.EXPERIMENT.examples(stored())
+    write_examples((job := stored(format=2, kind="face")).folder, examples)
+    face_sphere64.EXPERIMENT.require_same_run(job)
+    write_examples(job.folder, replace(examples, warnings=[]))
+    with pytest.raises(InputError, match="warmup_steps was 0, now 1000"):
+        face_sphere64.EXPERIMENT.require_same_run(job)

@@ -210,3 +210,43 @@ def test_receptive_fields_of_a_shipped_model(home, faces, tmp_path, capsys):
     boxes = [line.partition("(")[2].partition(")")[0] for line in capsys.readouterr().out.splitlines()[1:-1]]
     left, top, right, bottom = np.array([box.split(",") for box in boxes], int).T
     assert (len(boxes), (right - left).max(), (bottom - top).max()) == (10, 3, 3)  # the stem's kernel
+
+
+@pytest.mark.parametrize(
+    ("command", "flags"),
+    [
+        (distractors, "--ijb={home}/ijbb --distractors={home}/distractors"),
+        (receptive_fields, "--data={faces} --layer=1"),
+    ],
+    ids=["distractors", "receptive_fields"],
+)
+def test_only_our_own_picture_is_replaced(command, flags, home, faces, tmp_path, capsys):
+    save(picture := tmp_path / "figure.png", crop(0, 0))
+    flags = [f"{home}/{BASELINE}/seed-0", *flags.format(home=home, faces=faces).split(), f"--out={picture}"]
+    theirs = picture.read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        command.main(flags)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "figure.png: exists, and does not show that dbt-tf wrote it" in line
+    assert picture.read_bytes() == theirs
+
+    picture.unlink()
+    command.main(flags)
+    picture.write_bytes((ours := picture.read_bytes()) + b"stale")
+    command.main(flags)
+    assert picture.read_bytes() == ours
+
+
+def test_only_our_own_table_is_replaced(faces, tmp_path, capsys):
+    (path := tmp_path / "small" / "table-3.md").parent.mkdir()
+    path.write_text("My notes on Table 3")
+    with pytest.raises(SystemExit, match="2"):
+        table(3, tmp_path, f"--ms1mv2 {faces}", capsys)
+    assert "table-3.md: exists, and does not show that dbt-tf wrote it" in capsys.readouterr().err
+    assert (list(path.parent.iterdir()), path.read_text()) == ([path], "My notes on Table 3")
+
+    path.unlink()
+    table(3, tmp_path, "", capsys)
+    path.write_bytes((ours := path.read_bytes()) + b"stale")
+    table(3, tmp_path, "", capsys)
+    assert path.read_bytes() == ours

@@ -9,17 +9,18 @@ the baseline too.
 
 from dataclasses import replace
 from itertools import chain
-from pkgutil import resolve_name
 
 import keras
 import numpy as np
 import pytest
 
 from data_prep import background
-from dbt_tf.data.examples import Labelled, LabelledData
-from dbt_tf.data.folders import ImageFiles, find_media
+from dbt_tf.data.examples import TRAIN, Examples, Labelled
+from dbt_tf.data.folders import find_media
 from dbt_tf.data.formats.audio import SoundFiles
+from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.names import IMAGE, SOUND
+from dbt_tf.data.reading import read_examples
 from dbt_tf.training import assembly
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.step import step_function
@@ -56,19 +57,18 @@ def patches(samples, tmp_path_factory):
 
 def opened(backbone, samples, patches, few=True, **changes):
     experiment, preset, folder = RECIPES[backbone]
-    recipe, kind = experiment.presets[preset], resolve_name(experiment.task)
+    recipe = experiment.presets[preset]
     recipe = replace(recipe, **{k: v for k, v in PLAIN.items() if hasattr(recipe, k)}, **changes)
     sounds, root = experiment is speaker.EXPERIMENT, samples / folder
     if folder == "faces_small":
-        train = kind.read_data(recipe, root).train
+        train = read_examples(root, recipe).train
     else:
         paths, _ = find_media(root, SOUND if sounds else IMAGE)
         rows = (SoundFiles if sounds else ImageFiles)(root, paths)
         train = Labelled.numbered(rows, np.array([path.partition("/")[0] for path in paths]))
-    data, noise = (
-        LabelledData({"train": first_examples(train) if few else train}),
-        [] if sounds else [patches],
-    )
+    train = first_examples(train) if few else train
+    data = Examples(root, train.rows, train.labels, np.full(len(train.labels), TRAIN, np.uint8))
+    kind, noise = experiment.task_type(recipe), [] if sounds else [patches]
     return kind(recipe, data, kind.read_noise(recipe, data, noise) if recipe.uses_noise else None)
 
 

@@ -1,5 +1,6 @@
 import json
 import shutil
+import signal
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from made_up import TINY, face, write_noise
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+import dbt_tf
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.runs import checkpoints
@@ -16,6 +18,8 @@ from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.interruption import Interrupted
+from experiments import face_ms1mv2
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +42,18 @@ def copy(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "run")
 
 
+@pytest.fixture
+def unfinished(copy):
+    """The run as a kill leaves it after its last checkpoint."""
+    for name in ("results.json", "inference.keras"):
+        (copy / name).unlink()
+    return copy
+
+
+def contents(out):
+    return {path.relative_to(out): path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+
 def last_checkpoint(out):
     arrays = dict(np.load(max((out / "checkpoints").iterdir())))
     del arrays["progress"]
@@ -55,7 +71,7 @@ def test_the_shipped_model_gives_the_reported_scores(finished, faces, noise):
 
 def test_the_folder_records_the_recipe_the_data_and_the_curves(finished):
     recipe = json.loads((finished / "recipe.json").read_text())
-    assert (recipe["format"], recipe["examples"], recipe["classes"]) == (1, 56, 14)
+    assert (recipe["format"], recipe["examples"], recipe["classes"]) == (2, 56, 14)
     assert recipe["recipe"] == replace(TINY, evaluate_every=2).as_json()
     assert recipe["versions"]["keras"] == keras.__version__
     events = EventAccumulator(str(finished / "tensorboard")).Reload()
@@ -67,10 +83,50 @@ def test_the_report_keeps_text_as_text(finished):
     assert "<h1>&lt;b&gt;faces&lt;/b&gt;</h1>" in (finished / "report.html").read_text()
 
 
-def test_a_resumed_run_ends_as_the_unbroken_one(run, finished, copy):
+def test_a_resumed_run_ends_as_the_unbroken_one(run, finished, unfinished):
+    max((unfinished / "checkpoints").iterdir()).unlink()
+    run(unfinished)
+    np.testing.assert_equal(last_checkpoint(unfinished), last_checkpoint(finished))
+
+
+def test_a_finished_run_without_its_last_checkpoint_is_not_trained_again(run, copy):
     max((copy / "checkpoints").iterdir()).unlink()
+    before = contents(copy)
     run(copy)
-    np.testing.assert_equal(last_checkpoint(copy), last_checkpoint(finished))
+    assert contents(copy) == before
+
+
+def test_a_finished_run_without_checkpoints_stays_as_it_is_whatever_the_steps(faces, noise, copy, capsys):
+    def command(steps):
+        flags = f"--data {faces} --noise {noise} --out {copy} --preset small --set".split()
+        face_ms1mv2.EXPERIMENT.main([*flags, *replace(TINY, steps=steps).settings()])
+
+    shutil.rmtree(copy / "checkpoints")
+    before = contents(copy)
+    command(steps=4)
+    printed = capsys.readouterr()
+    assert "stays as it is" in printed.err
+    assert "lfw/accuracy" in printed.out
+    assert contents(copy) == before
+    for steps, message in [(3, "has already made 4 steps"), (6, "cannot train on")]:
+        with pytest.raises(SystemExit, match="2"):
+            command(steps)
+        assert message in capsys.readouterr().err
+        assert contents(copy) == before
+
+
+def test_an_interrupted_longer_run_leaves_the_finished_one(run, finished, copy, noise, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "require_finite", lambda *_: signal.raise_signal(signal.SIGTERM))
+        with pytest.raises(Interrupted):
+            run(copy, steps=8)
+    assert last_checkpoint(copy)["iterations"] == 5
+    for file in filter(Path.is_file, finished.iterdir()):
+        assert (copy / file.name).read_bytes() == file.read_bytes(), file.name
+    inputs = [noise / "000.png"]
+    assert dbt_tf.load(copy).predict(inputs) == dbt_tf.load(finished).predict(inputs)
+    longer = run(copy, steps=8)
+    assert (longer.results["steps"], longer.recipe.steps) == (8, 8)
 
 
 def test_other_settings_data_or_fewer_steps_are_refused_and_nothing_is_lost(run, finished, copy, tmp_path):
@@ -85,14 +141,14 @@ def test_other_settings_data_or_fewer_steps_are_refused_and_nothing_is_lost(run,
         assert (copy / name).read_bytes() == (finished / name).read_bytes()
 
 
-def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, finished, copy, capsys):
-    content = bytearray((newest := max((copy / "checkpoints").iterdir())).read_bytes())
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(run, finished, unfinished, capsys):
+    content = bytearray((newest := max((unfinished / "checkpoints").iterdir())).read_bytes())
     content[len(content) // 2] ^= 1
     newest.write_bytes(content)
-    (copy / "checkpoints/.draft-step-0000000006.npz").write_text("left by a kill")
-    run(copy)
+    (unfinished / "checkpoints/.draft-step-0000000006.npz").write_text("left by a kill")
+    run(unfinished)
     assert f"warning: {newest}: damaged" in capsys.readouterr().err
-    np.testing.assert_equal(last_checkpoint(copy), last_checkpoint(finished))
+    np.testing.assert_equal(last_checkpoint(unfinished), last_checkpoint(finished))
     assert min(path.name for path in newest.parent.iterdir()) == f"damaged-{newest.name}"
 
 
@@ -102,8 +158,8 @@ def test_without_a_whole_checkpoint_or_in_a_newer_format_nothing_is_touched(run,
     with pytest.raises(InputError, match="No whole checkpoint is left"):
         run(copy)
     assert (copy / "results.json").exists()
-    (copy / "recipe.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match="format 2 by a newer dbt-tf"):
+    (copy / "recipe.json").write_text('{"format": 3, "recipe": {}, "fingerprints": {}}')
+    with pytest.raises(InputError, match="format 3 by a newer dbt-tf"):
         run(copy)
 
 
@@ -115,7 +171,7 @@ def test_a_full_disk_is_named_and_leaves_the_checkpoints_whole(run, finished, co
         run(copy, steps=6)
     assert len(list((copy / "checkpoints").iterdir())) == 2
     np.testing.assert_equal(last_checkpoint(copy), last_checkpoint(finished))
-    assert not (copy / "results.json").exists()
+    assert (copy / "results.json").read_bytes() == (finished / "results.json").read_bytes()
 
 
 def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(run, tmp_path):
