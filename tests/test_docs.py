@@ -20,17 +20,21 @@ from dbt_tf.runs.folder import KINDS, RunFolder
 from dbt_tf.runs.measurements import read_report_data
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def text(name):
     return (ROOT / name).read_text(encoding="utf-8")
 
 
+def examples(name):
+    return re.findall(r"```python\n(.*?)```", text(name), re.DOTALL)
+
+
 @pytest.mark.slow
 def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    first, *others = re.findall(r"```python\n(.*?)```", text("docs/library.md"), re.DOTALL)
+    first, *others = examples("docs/library.md")
     exec(first, names := {})
     assert names["model"].history.history["accuracy"][-1] > 0.9
     for example in others:
@@ -47,7 +51,7 @@ def test_the_readmes_three_lines_train():
         "labelled_batches": batches,
         "noise_examples": x[4:],
     }
-    exec(re.search(r"```python\n(.*?)```", text("README.md"), re.DOTALL)[1], names)
+    exec(examples("README.md")[1], names)
     assert names["model"].history.history["detection_loss"][0] > 0
 
 
@@ -71,7 +75,8 @@ def names_in_first_column(markdown):
 
 
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    settings = {field.name for recipe in KINDS.values() for field in dataclasses.fields(recipe)}
+    recipes = [recipe for kind, recipe in KINDS.items() if kind != "keras"]  # nobody sets that one
+    settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
     assert names_in_first_column(section("docs/reference.md", "Settings")) == settings - {"method", "seed"}
 
 
@@ -91,7 +96,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.exhaustive
 def test_the_architectures_example_adds_a_method_with_one_file_and_one_line(tmp_path):
-    source, line = re.findall(r"```python\n(.*?)```", text("docs/architecture.md"), re.DOTALL)
+    source, line = examples("docs/architecture.md")
     package = shutil.copytree(ROOT / "dbt_tf", tmp_path / "dbt_tf")
     (package / "modeling/quiet.py").write_text(source)
     table = package / "recipes/methods.py"
@@ -100,6 +105,6 @@ def test_the_architectures_example_adds_a_method_with_one_file_and_one_line(tmp_
     flags = "train photos --out run --method quiet --set steps=2 batch_size=4"
     subprocess.run([sys.executable, "-m", "dbt_tf", *flags.split()], cwd=tmp_path, check=True)
 
-    curves = read_report_data(RunFolder(tmp_path / "run"))["curves"]
+    curves = read_report_data(RunFolder(tmp_path / "run")).curves
     total, *parts = (curves[f"train/{name}loss"][0][1] for name in ("", "detection_", "classification_"))
     assert total - sum(parts) > 0.1  # the new term, which is 0 in DBT

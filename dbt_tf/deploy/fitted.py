@@ -128,9 +128,9 @@ def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
     calls = flatten(model).calls if as_logits else []
     squashing = next((call.operation for call in calls[-1:] if _squashes(call.operation)), None)
 
-    def clone(layer: keras.Layer) -> keras.Layer:
+    def clone(layer: keras.Operation) -> keras.Operation:
         is_last = layer is squashing
-        if not layer.weights:
+        if not getattr(layer, "weights", None):  # a function of `keras.ops` lacks even the list
             return layers.Activation("linear", name=layer.name) if is_last else layer
         config = layer.get_config() | ({"activation": None} if is_last else {})
         return type(layer).from_config(config)

@@ -1,7 +1,6 @@
 """What each release stored must open whole. `make.py` made the archives, with that release's code."""
 
 import json
-import re
 import tarfile
 from pathlib import Path
 
@@ -10,22 +9,29 @@ import numpy as np
 import pytest
 from commands import run
 from made_up import TEMPLATE, crop
-from networks import rows
+from networks import narrowed, rows
 from PIL import Image
 
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.noise.sets import open_noise
-from dbt_tf.recipes.own import OwnImageRecipe
-from dbt_tf.recipes.recipe import ClassificationRecipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
+from dbt_tf.recipes.recipe import ClassificationRecipe, ToyRecipe
 from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
+FIRST, SECOND = (Path(__file__).parent / f"{commit}.tar.xz" for commit in ("a781db4", "b5f60da"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
 def record(request, tmp_path, monkeypatch):
     return unpacked(request.param, tmp_path, monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _as_the_archives_were_made():
+    with narrowed():
+        yield
 
 
 def unpacked(path, tmp_path, monkeypatch):
@@ -35,13 +41,21 @@ def unpacked(path, tmp_path, monkeypatch):
     return json.loads(Path("record.json").read_text())
 
 
+def contents():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
 def read(path):
     return json.loads(Path(path).read_text())
 
 
 def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
-    ((command, printed),) = (item for item in record["printed"].items() if "predict" in item[0])
-    assert json.loads(run(command)) == [pytest.approx(row, abs=1e-4) for row in json.loads(printed)]
+    before = contents()
+    for command, printed in record["printed"].items():
+        if "predict" in command:
+            for row, stored in zip(json.loads(run(command)), json.loads(printed), strict=True):
+                assert row == {key: pytest.approx(value, abs=1e-4) for key, value in stored.items()}
+    assert contents().items() >= before.items()
     (stored,) = map(read, Path("finished/evaluations").iterdir())
     auroc = stored["metrics"]["outside/detector_auroc"]
     run("dbt_tf report finished")
@@ -61,7 +75,8 @@ def test_a_finished_run_stops_early_as_it_stands(record):
     ]
 
 
-def test_a_finished_runs_command_takes_it_for_its_own_and_adds_the_newer_gates(record, capsys):
+def test_a_finished_runs_command_takes_it_for_its_own_and_adds_the_newer_gates(tmp_path, monkeypatch, capsys):
+    record = unpacked(FIRST, tmp_path, monkeypatch)
     before, knn = (
         read("finished/results.json"),
         "dbt_tf predict finished scenes --gate-score knn --format json",
@@ -82,40 +97,69 @@ def test_a_run_cut_short_ends_as_it_would_have(record, name, capsys):
     resume(record, name, capsys)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["cut_groups", "cut_fraction", "cut_pack", "cut_people", "cut_speakers"])
+def test_a_run_of_each_kind_of_split_resumes(name, tmp_path, monkeypatch, capsys):
+    """It is refused unless its split is the one that it began with.
+
+    So narrow a face network magnifies rounding, and its weights depend on the processor's kernels.
+    """
+    is_face_run = name in ("cut_pack", "cut_people")
+    resume(unpacked(SECOND, tmp_path, monkeypatch), name, capsys, trains_alike=not is_face_run)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["finished", "pretrained", "face_run"])
+def test_a_finished_runs_command_upgrades_it_and_keeps_its_answers(name, tmp_path, monkeypatch):
+    record = unpacked(SECOND, tmp_path, monkeypatch)
+    before = read(f"{name}/results.json")["metrics"]
+    for _ in range(2):  # the second goes by the stored table
+        run(record["commands"][name])
+        assert read(f"{name}/recipe.json")["format"] == 2
+        assert read(f"{name}/results.json")["metrics"] == pytest.approx(before)
+    command, printed = next(x for x in record["printed"].items() if f"predict {name} " in x[0])
+    scores = [[row["in_domain_score"] for row in json.loads(x)] for x in (run(command), printed)]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-3)
+
+
 @pytest.mark.parametrize(
-    ("name", "message"),
+    ("name", "trains_alike"),
     [
-        ("gif", "with 15 files. That has been corrected, and a run in a new --out would get 16 files"),
-        pytest.param(
-            "is_valid", "would get 15 files, as .* splits in column is_valid", marks=pytest.mark.slow
-        ),
-        pytest.param("frozen", "This run keeps them frozen", marks=pytest.mark.slow),
-        pytest.param("narrow", "This run keeps its noise", marks=pytest.mark.slow),
-        pytest.param(
-            "inverted", "inverted channel.*Earlier steps of this run may have", marks=pytest.mark.slow
-        ),
+        ("gif", True),  # a format that it did not read
+        pytest.param("is_valid", True, marks=pytest.mark.slow),  # a column of splits that it did not see
+        pytest.param("inverted", True, marks=pytest.mark.slow),
+        pytest.param("frozen", False, marks=pytest.mark.slow),  # layers that now train
+        pytest.param("narrow", False, marks=pytest.mark.slow),  # noise that is now filtered to match
     ],
 )
-def test_a_run_keeps_its_data_and_says_what_has_been_corrected(name, message, tmp_path, monkeypatch, capsys):
+def test_a_run_of_the_first_release_keeps_its_files_and_split(
+    name, trains_alike, tmp_path, monkeypatch, capsys
+):
     record = unpacked(Path(__file__).parent / "readings/a781db4.tar.xz", tmp_path, monkeypatch)
-    assert re.search(message, resume(record, name, capsys))
+    before = read(f"{name}/recipe.json")
+    assert "The first release began this run" in resume(record, name, capsys, trains_alike)
+    run(record["commands"][name])  # now by the table that it has stored
+    after = read(f"{name}/recipe.json")
+    counts = ("examples", "validation_examples", "class_names")
+    assert [after[key] for key in counts] == [before[key] for key in counts]
 
 
-def resume(record, name, capsys):
+def resume(record, name, capsys, trains_alike=True):
     """Returns the messages."""
     run(record["commands"][name])
     said = capsys.readouterr().err
     assert "resuming after step 2" in said
     with np.load(max(Path(name).glob("checkpoints/*"))) as arrays:
         norms = {key: np.linalg.norm(arrays[key]) for key in arrays if key != "progress"}
-    assert norms == pytest.approx(record["weights"][name], rel=0.01, abs=0.003)
+    if trains_alike:
+        assert norms == pytest.approx(record["weights"][name], rel=0.01, abs=0.003)
     return said
 
 
 def test_each_folder_has_its_kind_of_recipe(record):
     folders = ["finished", "cut_images", "cut_sounds", "toy/baseline/seed-0"]
-    kinds = [type(RunFolder(Path(name)).description()["recipe"]) for name in folders]
-    assert kinds == [OwnImageRecipe, ClassificationRecipe, SpeakerRecipe, ToyRecipe]
+    kinds = [type(RunFolder(Path(name)).description().recipe) for name in folders]
+    assert kinds == [OwnImageRecipe, ClassificationRecipe, OwnSoundRecipe, ToyRecipe]
     assert (
         Run(Path(folders[-1])).recipe.as_json().items()
         >= read(f"{folders[-1]}/recipe.json")["recipe"].items()
@@ -134,6 +178,12 @@ def test_a_noise_set_is_read_and_mined_further(record):
     after = open_noise(Path("noise")).whole
     assert len(after) == 26
     np.testing.assert_array_equal(after.load(range(24), 16), before)
+
+
+def test_a_silence_set_is_taken_for_its_commands_own(record):
+    before = read("silence/noise.json")
+    run(record["commands"]["silence"])
+    assert read("silence/noise.json")["clips"] == before["clips"] > 0
 
 
 def test_an_aligned_folder_is_whole_and_restores_a_crop_from_its_landmarks(record):

@@ -188,7 +188,3 @@ def tree(root, paths, texts=()):
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_text(text, encoding="utf-8")
     return root
-
-
-def entries(listing):
-    return list(zip(listing.splits, listing.labels, listing.files.paths, strict=True))

@@ -20,7 +20,7 @@ def main(args: argparse.Namespace) -> None:
     from dbt_tf.reporting.summary import summarise_comparison
 
     if (comparison := ComparisonFolder(args.folder)).plan_file.exists():
-        print(summarise_comparison(comparison), end="\n\n")
+        print(summarise_comparison(comparison))
     else:
         refresh_report(args.folder)
-    print(f"report: {comparison.report}")
+        print(f"report: {comparison.report}")

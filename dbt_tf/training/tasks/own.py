@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
-from dbt_tf.data.examples import UNUSED, Examples
+from dbt_tf.data.examples import UNUSED, Examples, Rows
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
@@ -35,6 +35,13 @@ class _AnyBackbone(Task):
     def fingerprints(self) -> dict[str, str]:
         source, name = find_source(self.recipe.backbone)
         return super().fingerprints | ({"backbone": found} if (found := source.fingerprint(name)) else {})
+
+    def gate_inputs(self) -> dict[str, Rows]:
+        """A frozen backbone has already seen all the validation rows, so all of them set its gate."""
+        found = super().gate_inputs()
+        if self.recipe.frozen:
+            found["real"] = (self.data.validation or self.data.train).rows
+        return found
 
     def notes(self) -> list[str]:
         return super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)

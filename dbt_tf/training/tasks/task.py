@@ -106,8 +106,7 @@ class Task(ABC, Generic[R]):
     def gate_inputs(self) -> dict[str, Rows]:
         """Return what sets and tests the gate: `real` inputs, from any validation split, and `noise`."""
         real: Rows = (self.data.validation or self.data.train).rows
-        if not self.recipe.frozen:  # a frozen backbone has already seen them all
-            real = real.select(sample_indices(real))
+        real = real.select(sample_indices(real))
         return {"real": real, "noise": self.noise.held_out} if self.noise else {"real": real}
 
     @functools.cached_property

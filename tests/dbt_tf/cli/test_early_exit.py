@@ -8,12 +8,14 @@ import pytest
 from made_up import face, save, texture, voice
 
 import dbt_tf
-from dbt_tf.deploy.scoring.gate import Calibration
+from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.options import GateOptions
 from dbt_tf.deploy.thresholds import gated
 from dbt_tf.evaluation.early_exit import Costs, head_keep, time_share
 from dbt_tf.modeling.cost import multiplications
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.runs.finished import Run
+from dbt_tf.runs.trained import Trained
 
 
 def rows_of(dbt, command):
@@ -43,13 +45,14 @@ def test_background_stops_at_the_head_and_the_rest_get_their_usual_answers(
 
 
 def test_the_early_layers_run_once_and_give_the_detectors_own_answer(photo_run, monkeypatch):
-    predictor, batch = Run(photo_run).predictor(["detector"]), np.float32([face(0, 0), texture(0)])
-    expected, called, call = predictor.detector(batch)[:, 0], [], keras.layers.Conv2D.call
+    network, batch = (
+        Network.of(Trained.read(Run(photo_run)), ["detector"]),
+        np.float32([face(0, 0), texture(0)]),
+    )
+    expected, called, call = network.detector(batch)[:, 0], [], keras.layers.Conv2D.call
     monkeypatch.setattr(keras.layers.Conv2D, "call", lambda self, x: called.append(self) or call(self, x))
-    np.testing.assert_allclose(predictor.activations(batch)["detection"], expected, atol=1e-5)
-    in_backbone = [
-        x for x in flatten(predictor.backbone).calls if isinstance(x.operation, keras.layers.Conv2D)
-    ]
+    np.testing.assert_allclose(network.activations(batch)["detection"], expected, atol=1e-5)
+    in_backbone = [x for x in flatten(network.backbone).calls if isinstance(x.operation, keras.layers.Conv2D)]
     assert len(called) == len(in_backbone) + 1
 
 
@@ -59,16 +62,17 @@ def test_the_head_keeps_its_share_and_both_stages_keep_what_was_asked(frozen_pho
     scores = {"detector": rng.normal(size=4000), "mahalanobis": rng.normal(size=4000)}
     gate = {"format": 1, "validated": True, "probes": {"real": {x: y.tolist() for x, y in scores.items()}}}
     (run / "gate.json").write_text(json.dumps(gate))
-    predictor, _, limit = gated(Run(run), Calibration(keep), early_exit=True)
-    passed = scores["detector"] >= predictor.exit_below
+    network = gated(Trained.read(Run(run)), GateOptions(keep, early_exit=True))
+    passed = scores["detector"] >= network.exit_below
     assert passed.mean() == pytest.approx(0.995 if keep == 0.99 else 0.99, abs=0.001)
-    assert np.mean(passed & (scores["mahalanobis"] >= limit)) == pytest.approx(keep, abs=0.001)
+    assert np.mean(passed & (scores["mahalanobis"] >= network.threshold)) == pytest.approx(keep, abs=0.001)
 
 
 def test_few_validation_files_are_joined_by_scores_out_of_fold(frozen_photo_run):
     real = json.loads((frozen_photo_run / "head.json").read_text())["unseen"]["real"]
     assert len(real) == 30 + 21
-    assert gated(Run(frozen_photo_run), Calibration(), early_exit=True).predictor.exit_below == min(real)
+    network = gated(Trained.read(Run(frozen_photo_run)), GateOptions(early_exit=True))
+    assert network.exit_below == min(real)
     assert "is expected to lose 1.9% of real inputs" in (frozen_photo_run / "report.html").read_text("utf-8")
 
 

@@ -25,7 +25,7 @@ def test_a_gates_auroc_is_that_of_its_predictions_and_joins_the_report(
     assert found["outside/detector_auroc"] == pytest.approx(expected, abs=0.003)
     assert found["outside/accepted"] == pytest.approx(np.mean([row["accepted"] for row in rows[12:]]))
     assert {"outside/softmax_auroc", "outside/softmax_fpr_at_95_tpr"} <= found.keys()
-    assert f"{noise} (40 inputs)" in (run / "report.html").read_text(encoding="utf-8")
+    assert f"{noise.name} (40 inputs)" in (run / "report.html").read_text(encoding="utf-8")
 
 
 def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_path):

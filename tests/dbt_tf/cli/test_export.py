@@ -78,7 +78,7 @@ def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, score, name, r
 
 
 def test_without_the_gate_the_detector_stays_behind(dbt, photo_run, tmp_path):
-    dbt(f"export {photo_run} --out {tmp_path}/m.onnx")
+    dbt(f"export {photo_run} --out {tmp_path}/m.onnx --no-gate")
     found = onnx(str(tmp_path / "m.onnx"), image=texture(0)[None])
     assert sorted(found) == ["class_names", "label", "probabilities"]
 
@@ -88,9 +88,9 @@ def test_a_file_that_answers_otherwise_does_not_replace_the_old_one(dbt, photo_r
         lambda _, path: path.write_text("new"), lambda *_: lambda _: {"probabilities": np.zeros((1, 3))}
     )
     monkeypatch.setitem(formats.FORMATS, "onnx", wrong)
-    (tmp_path / "m.onnx").write_text("old")
+    (tmp_path / "m.onnx").write_text("old, by dbt-tf")
     assert "its probabilities is off by" in dbt(f"export {photo_run} --out {tmp_path}/m.onnx", fails=2).err
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old, by dbt-tf"]
     assert "holds other files" in dbt(f"export {photo_run} --out {tmp_path}", fails=2).err
 
 

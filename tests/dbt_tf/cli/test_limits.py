@@ -66,7 +66,7 @@ def test_each_gets_one_line_from_a_dry_run_in_little_memory(faces, tmp_path):
         subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     )
     for name, (file, _, message) in cases.items():
-        (line,) = (line for line in said[name].splitlines() if "nothing will be scored" not in line)
+        (line,) = (line for line in said[name].splitlines() if "nothing is scored" not in line)
         assert f"{name}/{file}" in line
         assert message in line
     assert kilobytes < 1_500_000

@@ -55,7 +55,7 @@ def test_each_file_passes_once_even_if_the_run_is_interrupted(dbt, photos, dinov
         return batches(self, rows)
 
     monkeypatch.setattr(ImageRunner, "batches", counted)
-    monkeypatch.setattr("dbt_tf.training.probe._ROWS_IN_A_FILE", 10)
+    monkeypatch.setattr("dbt_tf.training.linear_probe._ROWS_IN_A_FILE", 10)
     command = f"train {photos} --backbone {dinov2} --out {tmp_path}"
     dbt(command, fails=130)
     dbt(command)
@@ -137,7 +137,7 @@ def test_the_default_stays_small_and_points_to_pretrained(dbt, photos):
 
 
 def test_the_stored_features_are_capped_and_every_class_has_its_turn(dbt, dinov2, tmp_path, monkeypatch):
-    monkeypatch.setattr("dbt_tf.training.finishing.MOST_GATE_VALUES", 7 * 32)
+    monkeypatch.setattr("dbt_tf.deploy.network.MOST_GATE_VALUES", 7 * 32)
     data = write_classes(tmp_path / "data", [("train", 20), ("val", 1)])
     for path in data.glob("train/class[12]/*[1-9].png"):
         path.unlink()

@@ -39,7 +39,7 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__")
         ("dbt_tf train cifar10 --out run", 2, "write tfds:cifar10"),
         ("dbt_tf train . --out ../run", 2, "holds no images"),
         ("dbt_tf compare . --seeds 1", 2, "one seed gives no interval"),
-        ("dbt_tf predict . a.jpg", 2, "not a run's folder"),
+        ("dbt_tf predict . .", 2, "not a run's folder"),
         ("dbt_tf evaluate model.onnx", 2, "give something to score"),
         ("dbt_tf export . --keep 95", 2, "expected a share between 0 and 1"),
         ("data_prep.align . --out ../crops --pairs pairs.txt", 2, "go together"),

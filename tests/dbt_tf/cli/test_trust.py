@@ -32,7 +32,8 @@ def test_a_run_does_not_resume_on_other_pixels_of_the_same_names_and_sizes(dbt, 
     dbt(flags)
     save(tmp_path / "noise/01.bmp", texture(99))
     assert "trained on other --noise" in dbt(flags, fails=2).err
-    save(tmp_path / "data/0/0.bmp", face(0, 99))
+    for shot in (0, 1):  # one of them is for training
+        save(tmp_path / f"data/0/{shot}.bmp", face(0, 99 + shot))
     assert "trained on other data (as many examples, but their content" in dbt(flags, fails=2).err
 
 
