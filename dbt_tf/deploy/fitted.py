@@ -82,7 +82,8 @@ def with_gate(
 def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, keras.Model, keras.Model | None]:
     """Return the model's recipe, and copies of its backbone and detector, which further training spares."""
     is_dbt = isinstance(model, DBTModel)
-    original = _graph_of(model.backbone if is_dbt else model)
+    classifier = model.backbone if is_dbt else model
+    original = _graph_of(classifier)
     embeds = is_dbt and model.classifier is not None
     detects = is_dbt and model.detector is not None
     backbone = _cloned(original, as_logits=not embeds)
@@ -91,7 +92,7 @@ def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, kera
         raise InputError(f"gate_score={gate_score}: expected one of {', '.join(GATE_SCORES)}")
     recipe = KerasRecipe(
         method=DBT if detects else BASELINE,
-        backbone=original.name,
+        backbone=classifier.name,
         gate_score=gate_score or ("mahalanobis" if has_features else SOFTMAX),
         input_shape=tuple(length or 0 for length in original.inputs[0].shape[1:]),
         input_dtype=original.inputs[0].dtype,

@@ -87,7 +87,7 @@ def test_it_is_saved_as_a_run(gated, tmp_path):
     accuracy = loaded.scores["validation/top1_accuracy"]
     loaded.evaluate(outside=OUTSIDE)
     run(f"dbt_tf report {tmp_path}")
-    assert f"{100 * accuracy:.2f}" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert f"{accuracy:.1%} accuracy" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
 def test_further_training_does_not_change_it():
