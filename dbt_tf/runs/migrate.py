@@ -75,9 +75,16 @@ def upgraded_description(found: dict[str, Any]) -> dict[str, Any]:
     return {key: x for key, x in found.items() if key != "reading"} | {"kind": kind, "recipe": settings}
 
 
-def former_defaults(recipe: Recipe) -> list[str]:
-    """Return the settings in which a stored recipe has an earlier release's default, and not today's."""
-    return ["warmup_steps"] if recipe.backbone == "sphere64" and not recipe.warmup_steps else []
+def former_defaults(folder: RunFolder) -> list[str]:
+    """Return the settings in which a run has the default of the release that began it, and not today's."""
+    recipe = folder.description().recipe
+    if recipe.backbone != "sphere64" or recipe.warmup_steps:
+        return []
+    is_first = _reading_of(folder) == _FIRST_READING
+    if folder.examples.exists():  # it is of today's format, and only its table tells where it began
+        with reading_arrays(folder.examples, 1, "Delete it, and run the command again") as arrays:
+            is_first = _FIRST_RELEASE.encode() in arrays["about"].tobytes()
+    return ["warmup_steps"] if is_first else []
 
 
 def class_weights(folder: RunFolder, steps: int) -> list[np.ndarray]:
