@@ -17,7 +17,7 @@ from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.modeling.copies import copy_weights
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
+from dbt_tf.recipes.gate_scores import GATE_SCORES, SOFTMAX
 from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.runs.folder import Description, results_of
@@ -170,8 +170,4 @@ def _class_names(model: keras.Model, backbone: keras.Model, given: Sequence[str]
 
 def _score_names(recipe: KerasRecipe) -> list[str]:
     """Return the gate scores that such a model can give."""
-    return [
-        name
-        for name, score in GATE_SCORES.items()
-        if (recipe.detects if name == DETECTOR else score.fitted or not recipe.embeds)
-    ]
+    return [name for name in recipe.gate_names if not (recipe.embeds and GATE_SCORES[name].needs_logits)]

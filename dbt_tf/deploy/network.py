@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.examples import Labelled, Rows
+from dbt_tf.deploy.gate_scores import fit_scores
 from dbt_tf.deploy.runners import Runner, joined, runner
 from dbt_tf.heads import cosines
 from dbt_tf.modeling.graph import Part, flatten
@@ -106,19 +107,21 @@ class Network:
         return self._activating.batches(rows)
 
     def fit_scores(self, train: Labelled) -> None:
-        """Fit the gate scores that need it. The classes take turns, so that a rare one is not lost."""
+        """Fit the gate scores that need it."""
         # To a face run, new people are of no class, so it fits one cloud to all.
         labels = np.zeros_like(train.labels) if self.recipe.embeds else train.labels
+        chosen = self.gate_rows(labels)
+        names = ("features",) if self.recipe.embeds else ("features", "logits")
+        self.fitted = fit_scores(
+            self.recipe.gate_names, self._measure_some(train.rows, chosen, names), labels[chosen]
+        )
+
+    def gate_rows(self, labels: np.ndarray) -> np.ndarray:
+        """Return the rows to fit the gate on. The classes take turns, so that a rare one is not lost."""
         order = np.lexsort((np.random.default_rng(self.recipe.seed).random(len(labels)), labels))
         turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
         most = max(2, min(MOST_GATE_ROWS, MOST_GATE_VALUES // self.feature_size))
-        chosen = np.sort(order[np.argsort(turns, kind="stable")[:most]])
-        features = self._features_of(train.rows, chosen)
-        self.fitted = {
-            name: import_module(score.module).fit(features, labels[chosen])
-            for name, score in GATE_SCORES.items()
-            if score.fitted
-        }
+        return np.sort(order[np.argsort(turns, kind="stable")[:most]])
 
     # On one batch, as operations that every export has.
 
@@ -173,7 +176,7 @@ class Network:
     def scores(self, seen: Tensors, names: Collection[str], zero: tf.Tensor | float = 0.0) -> Tensors:
         """Return these gate scores. `zero` is added to their fitted arrays; see `Serving`."""
         seen = {name: tf.convert_to_tensor(values) for name, values in seen.items()}
-        if any(name != DETECTOR and not GATE_SCORES[name].fitted for name in names):
+        if any(GATE_SCORES[name].needs_logits for name in names):
             seen["logits"] = self.logits(seen["outputs"])
         scores = {}
         for name in names:
@@ -211,8 +214,8 @@ class Network:
     def _answering(self) -> Runner:
         return runner(self.recipe, lambda x: self.answer(self.activations(x, never_alone(self._late))))
 
-    def _features_of(self, rows: Rows, chosen: np.ndarray) -> np.ndarray:
-        return self.measure(rows.select(chosen), "features")["features"]
+    def _measure_some(self, rows: Rows, chosen: np.ndarray, names: Sequence[str]) -> Arrays:
+        return self.measure(rows.select(chosen), *names)
 
     def _late(self, tensors: list[tf.Tensor]) -> Tensors:
         found = self.parts["late"](tensors, training=False)

@@ -13,9 +13,22 @@ from dbt_tf.recipes.recipe import Recipe
 HUB = "hf://"
 PRETRAINED, FINETUNE = "pretrained", "finetune"
 PRESETS = (PRETRAINED, FINETUNE, "small", "large")
+# Settings whose value the data or a release decides. A run that has begun keeps its own, unless they are set.
+KEPT_BY_A_RUN = (
+    "flip",
+    "gate_score",
+    "validation_share",
+    "folds",
+)
 
 IMAGES = OwnImageRecipe(
-    optimizer="nesterov", batch_size=32, learning_rate=0.05, weight_decay=1e-3, centre="channels", jitter=0.2
+    optimizer="nesterov",
+    batch_size=32,
+    learning_rate=0.05,
+    weight_decay=1e-3,
+    centre="channels",
+    jitter=0.2,
+    flip=False,  # a mirror changes the class of an arrow, a letter or a hand
 )
 SOUNDS = OwnSoundRecipe(
     split=2,
@@ -44,7 +57,7 @@ _TUNED: dict[str, Any] = {
 }
 _DINOV2, _WHISPER = f"{HUB}facebook/dinov2-small", f"{HUB}openai/whisper-tiny"
 _IMAGE_PRESETS = {
-    PRETRAINED: replace(IMAGES, backbone=_DINOV2, flip=False, jitter=0.0, **_FROZEN),
+    PRETRAINED: replace(IMAGES, backbone=_DINOV2, jitter=0.0, **_FROZEN),
     FINETUNE: replace(IMAGES, backbone=_DINOV2, **_TUNED),
     "small": IMAGES,
     "large": replace(IMAGES, batch_size=128),

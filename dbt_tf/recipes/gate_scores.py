@@ -4,15 +4,17 @@ from typing import NamedTuple
 
 
 class GateScore(NamedTuple):
-    """`module` has `score(seen, **fitted)`, and if the score is `fitted`, `fit(features, labels)`.
+    """A score. `deploy.gate_scores` explains what its `module` must have.
 
-    `seen` has a batch's `logits`, `features` and any `detection`, as tensors. `fit` gets a sample of the
-    training rows as NumPy arrays, and returns arrays by name, which the run stores.
+    Args:
+        fitted: Whether it has a `fit`, whose arrays the run stores.
+        needs_logits: Whether it reads the logits. With a `fit`, such a score is for classifiers alone.
     """
 
     title: str
     module: str
     fitted: bool = False
+    needs_logits: bool = False
     colour: str = "#d55e00"
 
 
@@ -20,8 +22,12 @@ DETECTOR, SOFTMAX = "detector", "softmax"
 
 GATE_SCORES = {
     DETECTOR: GateScore("detector", "dbt_tf.deploy.gate_scores.detector", colour="#0072b2"),
-    SOFTMAX: GateScore("maximum softmax", "dbt_tf.deploy.gate_scores.softmax", colour="#777777"),
-    "energy": GateScore("energy", "dbt_tf.deploy.gate_scores.energy", colour="#e69f00"),
-    "knn": GateScore("nearest neighbour", "dbt_tf.deploy.gate_scores.knn", True, "#cc79a7"),
-    "mahalanobis": GateScore("Mahalanobis", "dbt_tf.deploy.gate_scores.mahalanobis", True, "#009e73"),
+    SOFTMAX: GateScore(
+        "maximum softmax", "dbt_tf.deploy.gate_scores.softmax", needs_logits=True, colour="#777777"
+    ),
+    "energy": GateScore("energy", "dbt_tf.deploy.gate_scores.energy", needs_logits=True, colour="#e69f00"),
+    "knn": GateScore("nearest neighbour", "dbt_tf.deploy.gate_scores.knn", fitted=True, colour="#cc79a7"),
+    "mahalanobis": GateScore(
+        "Mahalanobis", "dbt_tf.deploy.gate_scores.mahalanobis", fitted=True, colour="#009e73"
+    ),
 }

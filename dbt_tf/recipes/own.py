@@ -10,8 +10,9 @@ from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
 from dbt_tf.recipes.settings import Verbatim, choice, setting, switch
 from dbt_tf.utils.errors import InputError
 
-_FOR_A_PROBE = {
+FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
+    "folds",
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -24,6 +25,9 @@ class OwnRecipe(Recipe):
     revision: Verbatim = setting("", "a commit, branch or tag of the hub")
     start: str = choice("fresh", "probe")
     frozen: bool = switch(False)
+    folds: int = setting(
+        0, "0, or a whole number from 2 to 100", lambda value: value == 0 or 2 <= value <= 100
+    )
     balance: bool = switch(False)
     choose_split: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
@@ -46,9 +50,7 @@ class OwnRecipe(Recipe):
         else:
             unused["choose_split"] = "only a probe's head can move"
         if self.frozen:
-            for_training = (
-                field.name for field in dataclasses.fields(self) if field.name not in _FOR_A_PROBE
-            )
+            for_training = (field.name for field in dataclasses.fields(self) if field.name not in FOR_A_PROBE)
             unused |= dict.fromkeys(for_training, "the backbone is frozen. --preset finetune trains it")
         if self.frozen and not self.detects:
             unused |= dict.fromkeys(("split", "choose_split"), "there is no head without --noise")

@@ -82,6 +82,16 @@ class Recipe(Settings):
         return (DETECTOR if self.detects else SOFTMAX) if self.gate_score == "auto" else self.gate_score
 
     @property
+    def gate_names(self) -> list[str]:
+        """The gate scores that a new run of this recipe gives."""
+        return [
+            name
+            for name, score in GATE_SCORES.items()
+            if (self.detects or name != DETECTOR)
+            and not (self.embeds and score.fitted and score.needs_logits)
+        ]
+
+    @property
     def fits_probe(self) -> bool:
         """Whether linear heads are fitted on the frozen backbone, before any step."""
         return False

@@ -10,7 +10,7 @@ from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.deploy.network import Network
 from dbt_tf.deploy.sample import validation_sample
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
+from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.examples import write_examples
 from dbt_tf.runs.folder import Description, RunFolder, results_of
 from dbt_tf.runs.measurements import GateScores, Head, ReportData
@@ -53,7 +53,7 @@ def finish(
     network = probe or Network(recipe, task.classes, backbone, detector, class_weights, split=split)
 
     network.fit_scores(task.data.train)
-    names = [name for name in GATE_SCORES if name != DETECTOR or recipe.detects]
+    names = recipe.gate_names
     by_kind = {kind: network.measure(rows, *names) for kind, rows in task.gate_inputs().items() if len(rows)}
     if task.data.class_names:
         outputs = {name: network.measure(x.rows, "logits")["logits"] for name, x in task.scored.items()}

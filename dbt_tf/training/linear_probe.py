@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import keras
@@ -100,8 +100,8 @@ class LinearProbe(Network):
                 found["detection"] = self.head.scores(seen[f"at {self.head.record.split}"])
             yield found
 
-    def _features_of(self, rows: Rows, chosen: np.ndarray) -> np.ndarray:
-        return self.measure(rows, "features")["features"][chosen]  # as those of all the rows are kept
+    def _measure_some(self, rows: Rows, chosen: np.ndarray, names: Sequence[str]) -> Arrays:
+        return {name: x[chosen] for name, x in self.measure(rows, *names).items()}  # as all the rows are kept
 
     def _some(self, count: int, most: int) -> np.ndarray:
         return np.sort(np.random.default_rng(self.recipe.seed).permutation(count)[:most])

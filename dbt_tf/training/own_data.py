@@ -115,7 +115,8 @@ class OwnTrainer(Trainer):
             return defaults.IMAGES
         if self._hint:
             self._say_once(self._hint)
-        self._fitted = _fitted_settings(listed, job)
+        earlier = job.folder.earlier() if job.out else None
+        self._fitted = _fitted_settings(listed, job, earlier.recipe if earlier else None)
         return self._fitted[0]
 
     def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
@@ -181,8 +182,12 @@ def require_methods(methods: Sequence[str]) -> None:
         raise InputError(f"--method {unknown[0]}: expected one of {', '.join(METHODS)}")
 
 
-def _fitted_settings(listed: Examples, job: Job) -> tuple[OwnRecipe, Changes]:
-    """Return the settings for these files and this backbone, and those of them that are no longer open."""
+def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tuple[OwnRecipe, Changes]:
+    """Return the settings for these files and this backbone, and those of them that are no longer open.
+
+    Args:
+        earlier: The recipe of the run that is to go on, if there is one.
+    """
     from dbt_tf.data.examples import VALIDATION
     from dbt_tf.data.formats.images import Images
     from dbt_tf.data.own import typical_side
@@ -206,6 +211,11 @@ def _fitted_settings(listed: Examples, job: Job) -> tuple[OwnRecipe, Changes]:
     chosen = source.settings(name, typed | ({"backbone": name} if "backbone" in typed else {}), side)
     if "split" in typed:
         chosen = {"choose_split": False} | chosen
+    if earlier and earlier.kind == settings.kind and earlier.fits_probe == settings.fits_probe:
+        kept = {
+            key: x for key, x in vars(earlier).items() if key in defaults.KEPT_BY_A_RUN and key not in typed
+        }
+        chosen |= kept
     if side is not None:
         settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     has_validation = listed.count(VALIDATION) and not listed.made_validation

@@ -8,9 +8,9 @@ from dbt_tf.evaluation.features import unit
 from dbt_tf.utils.keras_internals import Tensor
 
 
-def fit(features: NDArray[np.floating], labels: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
+def fit(seen: dict[str, np.ndarray], labels: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
     """Return the mean of the unit-length features, and those features less their mean."""
-    points = unit(features)
+    points = unit(seen["features"])
     centre = points.mean(axis=0)
     return {"centre": centre, "points": points - centre}
 

@@ -15,9 +15,9 @@ from dbt_tf.utils.keras_internals import Tensor
 _MIN_SHRINKAGE = 0.01  # the rule gives 0 for two rows of a class
 
 
-def fit(features: NDArray[np.floating], labels: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
+def fit(seen: dict[str, np.ndarray], labels: NDArray[np.integer]) -> dict[str, NDArray[np.floating]]:
     """Return the features' centre, the arrays that whiten them, and the whitened means of the classes."""
-    centred = knn.fit(features, labels)
+    centred = knn.fit(seen, labels)
     points = centred["points"]
     classes, labels = np.unique(labels, return_inverse=True)
     means = np.stack([points[labels == label].mean(axis=0) for label in range(len(classes))])

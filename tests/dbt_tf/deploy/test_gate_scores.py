@@ -32,13 +32,14 @@ def test_distances_are_between_unit_features_even_if_those_are_few_or_alike(rows
         (knn, cdist(queries, points)),
         (mahalanobis, cdist(queries, means, "mahalanobis", VI=precision)),
     ]:
-        found = module.score({"features": tf.constant(new)}, **module.fit(train, labels))
+        found = module.score({"features": tf.constant(new)}, **module.fit({"features": train}, labels))
         np.testing.assert_allclose(found, -distances.min(axis=1), rtol=2e-3)
 
 
 def test_one_row_for_each_class_still_ranks_by_distance():
     train = np.eye(3, dtype=np.float32)
     scores = mahalanobis.score(
-        {"features": tf.constant([[1, 0.1, 0], [1.0, 1, 0]])}, **mahalanobis.fit(train, np.arange(3))
+        {"features": tf.constant([[1, 0.1, 0], [1.0, 1, 0]])},
+        **mahalanobis.fit({"features": train}, np.arange(3)),
     )
     assert 0 > scores[0] > scores[1] > -np.inf
