@@ -4,7 +4,7 @@ The names in `__all__` are the public library. They load on first use, so that a
 help without importing TensorFlow.
 
 Example:
-    model = dbt_tf.train("photos", out="run", preset="pretrained")
+    model = dbt_tf.train("photos", out="run")
     model.predict("new.jpg")
     model.export("model.onnx")
 """

@@ -7,17 +7,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dbt_tf.deploy.options import LabelledArrays, PathLike, as_paths
-from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
+from dbt_tf.data.layouts import Choices
+from dbt_tf.deploy.options import LabelledArrays, PathLike, as_paths, path_of
 from dbt_tf.recipes.methods import COMPARED
 from dbt_tf.runs.finished import Run
 from dbt_tf.training import cluster
 from dbt_tf.training.comparing import Series, default_folder
-from dbt_tf.training.own_data import OwnTrainer, Settings
+from dbt_tf.training.own_data import OwnTrainer, Settings, preset_to_compare, preset_to_train, shared_job
 from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.keywords import checked
 
 if TYPE_CHECKING:
     import keras
@@ -27,13 +27,14 @@ if TYPE_CHECKING:
     from dbt_tf.reporting.summary import ComparisonSummary
 
 
+@checked
 def train(
     data: PathLike,
     out: PathLike,
     *,
     preset: str | None = None,
     noise: PathLike | Iterable[PathLike] = (),
-    outside: PathLike | None = None,
+    outside: PathLike | Iterable[PathLike] = (),
     backbone: PathLike | None = None,
     method: str | None = None,
     gate_score: str | None = None,
@@ -50,8 +51,9 @@ def train(
     Args:
         data: A folder with a subfolder for each class or a table of labels in it, a table, or `tfds:NAME`.
         out: The run's folder, which gets `report.html`. The same call resumes a run that was cut short.
-        preset: `pretrained` fits a linear layer on a frozen public network, and `finetune` then trains that.
-            `small`, the default, and `large` train from scratch.
+        preset: `pretrained`, the default, fits a linear layer on a frozen public network, and `finetune` then
+            trains that. `small` and `large` train from scratch. A `method`, a `backbone` that is not from the
+            hub, or a setting of training implies `small`.
         noise: Folders of background: unlabelled files of no class, for DBT's head.
         outside: Files of no class from another source, to test the gate on.
         backbone: `hf://OWNER/NAME` or its folder, one of ours or of `keras.applications`, or a `.keras` file.
@@ -62,20 +64,19 @@ def train(
         label_column, path_column: A table's columns, by title or number, if they are in doubt.
         label_pattern: A regular expression that takes the class from the path.
         ignore_tables: Reads the folders alone.
-        settings: Changes to the preset, as in `{"flip": False}`. The reference lists them.
+        settings: Changes to the preset, as in `{"flip": True}`. The reference lists them.
 
     Raises:
         ValueError: For a wrong file or keyword. The message names it, and the cause.
 
     Example:
-        model = dbt_tf.train("photos", out="run", preset="pretrained")
+        model = dbt_tf.train("photos", out="run")
         print(model.scores)
         model.predict("new.jpg")
     """
-    layout = label_column, path_column, label_pattern, ignore_tables, group
-    trainer = OwnTrainer.of(
-        PRETRAINED, data, out, preset, noise, outside, backbone, gate_score, settings, *layout
-    )
+    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
+    job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
+    trainer = OwnTrainer(job, preset or preset_to_train(job, method), as_paths(outside))
     run = trainer.run(trainer.single_job(method, seed))
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.runs.trained import Trained
@@ -84,13 +85,14 @@ def train(
     return GatedModel(trained, trainer.score_outside(trained) if cluster.is_chief() else [])
 
 
+@checked
 def compare(
     data: PathLike,
     out: PathLike | None = None,
     *,
     preset: str | None = None,
     noise: PathLike | Iterable[PathLike] = (),
-    outside: PathLike | None = None,
+    outside: PathLike | Iterable[PathLike] = (),
     backbone: PathLike | None = None,
     methods: str | Sequence[str] = COMPARED,
     gate_score: str | None = None,
@@ -108,6 +110,7 @@ def compare(
 
     Args:
         out: The folder for the runs and `report.html`. The default is `runs/compare-NAME`.
+        preset: The default is `small`, or for a backbone from the hub, `finetune`.
         methods: Those to run. The baseline and DBT always do.
         seeds: How many runs each method gets. Raising it later extends the comparison.
 
@@ -118,14 +121,14 @@ def compare(
         summary = dbt_tf.compare("photos", out="comparison", preset="finetune", methods="dbt")
         print(summary.verdict)
     """
-    out = out or default_folder(Path(data))
-    layout = label_column, path_column, label_pattern, ignore_tables, group
-    trainer = OwnTrainer.of(
-        FINETUNE, data, out, preset, noise, outside, backbone, gate_score, settings, *layout
-    )
+    out = out or default_folder(path_of(data))
+    choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
+    job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
+    trainer = OwnTrainer(job, preset or preset_to_compare(job), as_paths(outside))
     return Series(trainer, [methods] if isinstance(methods, str) else methods, seeds).finish()
 
 
+@checked
 def load(run: PathLike) -> GatedModel:
     """Return the model in the folder of a finished run, or in one that `save` wrote.
 
@@ -136,7 +139,7 @@ def load(run: PathLike) -> GatedModel:
         model = dbt_tf.load("run")
         rows = model.predict(["new/1.jpg", "more_photos"])
     """
-    opened = Run(Path(run))
+    opened = Run(path_of(run))
     start_tensorflow()
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.runs.trained import Trained
@@ -144,6 +147,7 @@ def load(run: PathLike) -> GatedModel:
     return GatedModel(Trained.read(opened))
 
 
+@checked
 def gate(
     model: keras.Model,
     *,
@@ -160,7 +164,7 @@ def gate(
         model: A `DBTModel`, or a functional or Sequential model that ends in logits or in probabilities.
         train: `(x, y)`, or a batched dataset of those, that the model was fitted on. A few thousand rows do.
         validation: The same for inputs that it never saw. They set the thresholds: give 100 or more.
-        class_names: The label for each output. The default is their numbers.
+        class_names: The label of each output. The default is `train.class_names`, or the numbers.
         gate_score: `mahalanobis` (the default), `knn`, `detector`, `softmax` or `energy`.
 
     Raises:
@@ -178,6 +182,7 @@ def gate(
     return GatedModel(with_gate(model, train, validation, class_names, gate_score))
 
 
+@checked
 def read_noise(
     folders: PathLike | Iterable[PathLike],
     *,

@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from dbt_tf.cli.startup import at_least
+from dbt_tf.data.layouts import Choices
 from dbt_tf.recipes import defaults
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.own_data import shared_job
 
 _DATA_HELP = """
 DATA is an unpacked download of images or sounds, with a folder per class or a table
@@ -23,6 +26,15 @@ def keywords(args: argparse.Namespace, *leaving_out: str) -> dict[str, Any]:
     return {name: value for name, value in vars(args).items() if name not in ("main", *leaving_out)}
 
 
+def job_of(args: argparse.Namespace) -> Job:
+    """Return the job for a dry run of `train` or `compare`, which has no call in Python."""
+    choices = Choices.of(
+        args.label_column, args.path_column, args.label_pattern, args.ignore_tables, args.group
+    )
+    named = {"backbone": args.backbone, "gate_score": args.gate_score}
+    return shared_job(args.data, args.out, args.noise, choices, args.settings, **named)
+
+
 def add_own_data_flags(parser: argparse.ArgumentParser) -> None:
     """Add what `train` and `compare` share."""
     add = parser.add_argument
@@ -31,15 +43,15 @@ def add_own_data_flags(parser: argparse.ArgumentParser) -> None:
     about = "unlabelled files of no class, or a set made by data_prep; may be repeated"
     add("--noise", type=Path, action="append", default=[], metavar="DIR", help=about)
     about = "files of no class, from another source, to test the gate on"
-    add("--outside", type=Path, metavar="DIR", help=about)
+    add("--outside", type=Path, action="append", default=[], metavar="DIR", help=about)
     about = "hf://OWNER/NAME or its folder (DINOv2, ViT, Whisper), one of ours or Keras's, or a .keras file"
     add("--backbone", metavar="NAME", help=about)
     about = (
-        "pretrained keeps a public network frozen, and finetune then trains it. From scratch, small (the "
-        "default) is for a CPU and large for a GPU"
+        "pretrained keeps a public network frozen, and finetune then trains it. From scratch, small is for a "
+        "CPU and large for a GPU (default: pretrained, or for compare and for any setting of training, small)"
     )
     add("--preset", type=str.lower, choices=defaults.PRESETS, help=about)
-    _add_score_flag(parser, "mahalanobis with a pretrained or finetune preset, else detector or softmax")
+    _add_score_flag(parser, "mahalanobis with a pretrained or finetune preset, else softmax")
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
     add_layout_flags(parser, with_group=True)
     presets = {

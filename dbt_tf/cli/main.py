@@ -1,6 +1,6 @@
 """Train a classifier that refuses what it does not know, and test whether DBT helps it.
 
-    dbt-tf train photos --out run --preset pretrained
+    dbt-tf train photos --out run
 
 DBT is Detection Booster Training.
 """

@@ -66,6 +66,36 @@ def by_group(examples: Examples, share: float) -> Mask:
     return chosen
 
 
+def folds(examples: Examples, count: int) -> NDArray[np.int_]:
+    """Return each training row's fold, of up to `count`. It is -1 for a row that its class cannot spare."""
+    train = examples.splits == TRAIN
+    labels, together = examples.labels[train], units(examples)[train]
+    units_in_class = np.bincount([label for label, _ in set(zip(labels, together, strict=True))])
+    found = np.full(len(labels), -1)
+    if units_in_class.max() < 2:
+        return found
+    count = min(count, len(set(together)), np.bincount(labels).max())
+    for number, rows in enumerate(_stratified_folds(labels, together, count)):
+        found[rows] = number
+    for label in range(len(units_in_class)):
+        if len(set(found[labels == label])) == 1:  # no fold may take a whole class
+            found[together == together[labels == label][0]] = -1
+    return found
+
+
+def _stratified_folds(labels: np.ndarray, groups: np.ndarray, count: int) -> list[np.ndarray]:
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    with warnings.catch_warnings(action="ignore"):  # that a rare class cannot be in every fold
+        return [rows for _, rows in StratifiedGroupKFold(count).split(labels, labels, groups)]
+
+
+def units(examples: Examples) -> np.ndarray:
+    return np.unique(
+        examples.file_hashes if examples.groups is None else examples.groups, return_inverse=True
+    )[1]  # type: ignore
+
+
 def fraction_of_each(examples: Examples, share: float, seed: int) -> Mask:
     """Choose `share` of each class, and at least one row. A larger share only adds to the choice."""
     train = np.flatnonzero(examples.splits == TRAIN)

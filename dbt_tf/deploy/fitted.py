@@ -1,4 +1,4 @@
-"""Gives a gate to a Keras model that the user has fitted."""
+"""Gives a gate to a Keras model that the user has trained."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -41,6 +41,8 @@ def with_gate(
     recipe, backbone, detector = _copy(model, gate_score)
     if recipe.embeds and class_names is not None:
         raise InputError("class_names: this model has a `classifier`, and so answers with its embeddings")
+    if class_names is None:
+        class_names = getattr(train, "class_names", None)  # as Keras's datasets of folders have
     names = [] if recipe.embeds else _class_names(model, backbone, class_names)
     trained_on, train_labels = open_labelled(train, recipe, names, "train")
     held_out, held_out_labels = open_labelled(validation, recipe, names, "validation")
@@ -49,41 +51,46 @@ def with_gate(
         raise InputError("validation: all its inputs are in `train`. Give inputs that the model never saw")
     if not is_new.all():
         warn(f"validation: left out {np.sum(~is_new):,} of {len(is_new):,} inputs, which are in `train` too")
-    split = Labelled(held_out.select(np.flatnonzero(is_new)).rows, held_out_labels[is_new])
+    validation_set = Labelled(held_out.select(np.flatnonzero(is_new)).rows, held_out_labels[is_new])
 
     network = Network(recipe, len(names), backbone, detector, split=recipe.split if detector else None)
     network.fit_scores(Labelled(trained_on.rows, train_labels))
-    measured = network.measure(split.rows, "outputs", *_score_names(recipe))
+    measured = network.measure(validation_set.rows, "outputs", *_score_names(recipe))
     outputs = measured.pop("outputs")
     _check_outputs(outputs, model.name)
     logits = np.asarray(network.logits(outputs))
-    scores = {} if recipe.embeds else accuracies("validation", logits, split.labels, len(names))
-    confusions = {} if recipe.embeds else {"validation": confusion(logits, split.labels, len(names))}
+    scores = {} if recipe.embeds else accuracies("validation", logits, validation_set.labels, len(names))
+    confusions = {} if recipe.embeds else {"validation": confusion(logits, validation_set.labels, len(names))}
     head = None
     if detector is not None:
-        head = Head(recipe.split, detector_costs(backbone, detector, recipe.split, split.rows.values[[0, 0]]))
+        two_rows = np.repeat(validation_set.rows.values[:1], 2, axis=0)  # see `utils.lone_rows`
+        head = Head(recipe.split, detector_costs(backbone, detector, recipe.split, two_rows))
 
-    counts = {"examples": len(train_labels), "classes": len(names), "validation_examples": len(split.labels)}
+    counts = {
+        "examples": len(train_labels),
+        "classes": len(names),
+        "validation_examples": len(validation_set.labels),
+    }
     return Trained(
         Description(model.name, recipe, counts, names),
-        results_of(scores, warnings=[], steps=0, seconds=0.0, scored_on=split.fingerprint()),
+        results_of(scores, warnings=[], steps=0, seconds=0.0, scored_on=validation_set.fingerprint()),
         backbone,
         detector,
         head,
         class_weights=[],
         fitted=network.fitted,
         gate_scores=GateScores({"real": measured}, validated=True),
-        validation_sample=validation_sample(split, network),
+        validation_sample=validation_sample(validation_set, network),
         trained_on={"training": trained_on.decoded_hashes},
         report_data=ReportData(counts, confusions=confusions),
     )
 
 
 def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, keras.Model, keras.Model | None]:
-    """Return the model's recipe, and copies of its backbone and detector, which further training spares."""
+    """Return the model's recipe, and float32 copies of its backbone and detector."""
     is_dbt = isinstance(model, DBTModel)
-    classifier = model.backbone if is_dbt else model
-    original = _graph_of(classifier)
+    trunk = model.backbone if is_dbt else model
+    original = _graph_of(trunk)
     embeds = is_dbt and model.classifier is not None
     detects = is_dbt and model.detector is not None
     backbone = _cloned(original, as_logits=not embeds)
@@ -92,10 +99,10 @@ def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, kera
         raise InputError(f"gate_score={gate_score}: expected one of {', '.join(GATE_SCORES)}")
     recipe = KerasRecipe(
         method=DBT if detects else BASELINE,
-        backbone=classifier.name,
+        backbone=trunk.name,
         gate_score=gate_score or ("mahalanobis" if has_features else SOFTMAX),
         input_shape=tuple(length or 0 for length in original.inputs[0].shape[1:]),
-        input_dtype=original.inputs[0].dtype,
+        input_dtype=backbone.inputs[0].dtype,
         embeds=embeds,
     )
     if recipe.gate not in _score_names(recipe):
@@ -116,31 +123,46 @@ def _graph_of(model: keras.Model) -> keras.Model:
             "as one: `x = keras.Input(shape)`, then `keras.Model(x, model.call(x))`"
         )
     inputs, outputs = [x.shape for x in graph.inputs], [x.shape for x in graph.outputs]
-    if len(inputs) != 1 or len(outputs) != 1 or len(outputs[0]) != 2 or inputs[0][0] is not None:
+    if len(inputs) != 1 or len(outputs) != 1 or len(outputs[0]) != 2:
         raise InputError(
-            f"{model.name}: maps {inputs} to {outputs}. A gate needs one input with a free batch size, and "
-            "one output of (batch, classes)"
+            f"{model.name}: maps {inputs} to {outputs}. A gate needs one input, and one "
+            "output of (batch, classes)"
         )
+    if graph.inputs[0].dtype == "string":
+        raise InputError(f"{model.name}: takes strings. Give the model that follows its TextVectorization")
     return graph
 
 
 def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
-    """Return a copy. With `as_logits`, it lacks any last softmax or sigmoid."""
-    calls = flatten(model).calls if as_logits else []
-    squashing = next((call.operation for call in calls[-1:] if _squashes(call.operation)), None)
+    """Return a copy for any batch size, in float32 as exports are. With `as_logits`, it ends in logits."""
+    last = flatten(model).calls[-1].operation
+    takes_last_off = as_logits and _squashes(last)
+    if (
+        takes_last_off
+        and getattr(last, "activation", None) is activations.sigmoid
+        and model.outputs[0].shape[-1] > 1
+    ):
+        raise InputError("this model ends in several sigmoids, but a gate needs one class for each input")
 
     def clone(layer: keras.Operation) -> keras.Operation:
-        is_last = layer is squashing
-        if not getattr(layer, "weights", None):  # a function of `keras.ops` lacks even the list
-            return layers.Activation("linear", name=layer.name) if is_last else layer
-        config = layer.get_config() | ({"activation": None} if is_last else {})
-        return type(layer).from_config(config)
+        if not isinstance(layer, keras.Layer):  # a function of `keras.ops`
+            return layer
+        changes: dict[str, str | None] = {"dtype": "float32"} if "float16" in layer.compute_dtype else {}
+        if layer is last and takes_last_off:
+            if not layer.weights:
+                return layers.Activation("linear", name=layer.name, dtype="float32")
+            changes["activation"] = None
+        return type(layer).from_config(layer.get_config() | changes) if layer.weights or changes else layer
 
+    shape, dtype = model.inputs[0].shape[1:], model.inputs[0].dtype
+    inputs = keras.Input(shape, dtype="float32" if "float16" in dtype else dtype)
     try:
-        copy = keras.models.clone_model(model, clone_function=clone, recursive=True)
+        copy = keras.models.clone_model(model, inputs, clone_function=clone, recursive=True)
         copy_weights(model, copy)
     except (TypeError, ValueError, NotImplementedError) as error:
-        raise InputError(f"{model.name}: cannot be copied by its config ({one_line(error):.300})") from error
+        raise InputError(
+            f"this model cannot be copied by its layers' configs ({one_line(error):.300})"
+        ) from error
     return copy
 
 
@@ -159,7 +181,7 @@ def _check_outputs(outputs: np.ndarray, name: str) -> None:
 
 
 def _class_names(model: keras.Model, backbone: keras.Model, given: Sequence[str] | None) -> list[str]:
-    count = max(2, backbone.outputs[0].shape[-1])
+    count = max(2, backbone.outputs[0].shape[-1])  # one logit stands for two classes
     if isinstance(model, DBTModel) and model.background_class:
         count -= 1
     names = [str(name) for name in (range(count) if given is None else given)]

@@ -17,7 +17,7 @@ from dbt_tf.data.names import FORMATS, IMAGE, MAX_PIXELS, SOUND, kind_of
 from dbt_tf.data.noise.sets import INDEX, open_noise
 from dbt_tf.data.own import places_among
 from dbt_tf.data.screening import Screened, screen_images, screen_in_memory, screen_sounds
-from dbt_tf.deploy.options import Inputs, LabelledArrays
+from dbt_tf.deploy.options import Inputs, LabelledArrays, path_of
 from dbt_tf.modeling.batch import LABELLED, NOISE_LABEL, is_mixed
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
@@ -37,12 +37,12 @@ def open_inputs(inputs: Inputs, recipe: Recipe, tolerant: bool = False) -> Scree
         tolerant: Accepts any number of unreadable files, as long as one is readable.
     """
     if isinstance(inputs, tf.data.Dataset):
-        inputs, _ = gathered(inputs)
+        inputs, _ = gathered(inputs, recipe)
     items = as_items(inputs)
     if not len(items):
         raise InputError("no inputs were given")
     if all(isinstance(item, str | os.PathLike) for item in items):
-        return _open_files([Path(item) for item in items], recipe, tolerant)
+        return _open_files(list(map(path_of, items)), recipe, tolerant)
     return screen_in_memory(open_arrays(items, recipe), "the arrays")
 
 
@@ -53,7 +53,7 @@ def open_labelled(
 
     A label may be a number, a one-hot row or a class's name. Rows with the label of noise are left out.
     """
-    x, y = gathered(data) if isinstance(data, tf.data.Dataset) else _pair(data)
+    x, y = gathered(data, recipe) if isinstance(data, tf.data.Dataset) else _pair(data)
     if y is None:
         raise InputError(f"{what}: expected `(x, y)`, or a batched tf.data.Dataset of those")
     rows, labels = open_arrays(as_items(x), recipe), _class_numbers(np.asarray(y), class_names, what)
@@ -71,17 +71,24 @@ def as_items(inputs: Inputs) -> Sequence | np.ndarray:
     """Return one path as a list, an array as it is, and anything else as the list of its items."""
     if isinstance(inputs, str | os.PathLike):
         return [inputs]
-    if hasattr(inputs, "__array__"):
+    if hasattr(inputs, "__array__") or hasattr(inputs, "__array_interface__"):  # the latter is Pillow's
         return np.atleast_1d(np.asarray(inputs))
     if not isinstance(inputs, Iterable):
         raise InputError(f"expected paths, arrays or a tf.data.Dataset. Received: {inputs!r:.60}")
     return list(inputs)
 
 
-def gathered(dataset: tf.data.Dataset) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return the inputs of a batched dataset as one array, and its labels if it has any."""
+def gathered(dataset: tf.data.Dataset, recipe: Recipe) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the inputs of a dataset as one array, and its labels if it has any."""
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the dataset repeats for ever. Give it without repeat(), or with take()")
+    first = dataset.element_spec[0] if isinstance(dataset.element_spec, tuple) else dataset.element_spec
+    if (
+        isinstance(recipe, KerasRecipe)
+        and not is_mixed(first)
+        and first.shape.is_compatible_with(recipe.shape[1:])
+    ):
+        dataset = dataset.batch(1)  # it gives single rows
     inputs: list[np.ndarray] = []
     labels: list[np.ndarray] = []
     size = 0
@@ -112,7 +119,12 @@ def _pair(data: object) -> tuple[np.ndarray, np.ndarray] | tuple[None, None]:
 def _class_numbers(y: np.ndarray, class_names: list[str], what: str) -> np.ndarray:
     """Without `class_names`, as for a model that gives embeddings, any whole number is a class."""
     if y.ndim == 2 and y.shape[1] > 1:
-        y = np.where((y == NOISE_LABEL).all(axis=1), NOISE_LABEL, y.argmax(axis=1))
+        is_noise = (y == NOISE_LABEL).all(axis=1)
+        if not np.allclose(y[~is_noise].sum(axis=1), 1, atol=0.01):
+            raise InputError(
+                f"{what}: some rows have several labels or none, but a gate needs one class for each"
+            )
+        y = np.where(is_noise, NOISE_LABEL, y.argmax(axis=1))
     y = y.reshape(-1) if y.ndim < 3 else y
     if y.dtype.kind in "OSU":
         names = [name.decode() if isinstance(name, bytes) else str(name) for name in y.tolist()]
@@ -162,6 +174,8 @@ def open_arrays(arrays: Sequence | np.ndarray, recipe: Recipe) -> Pixels | Clips
         return Clips([np.float32(FULL_SCALE) * sound.astype(np.float32) for sound in sounds])
     if not isinstance(recipe, KerasRecipe):
         raise InputError("this run takes neither images nor sound")
+    if not isinstance(arrays, np.ndarray) and len(set(map(np.shape, arrays))) > 1:
+        raise InputError("the inputs differ in shape. Give one batch of inputs, without labels")
     return Arrays(_batch_for(recipe, np.asarray(arrays)))
 
 

@@ -9,6 +9,8 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import tensorflow as tf
+
 from dbt_tf.data.examples import Rows
 from dbt_tf.deploy import thresholds
 from dbt_tf.deploy.exporting.export import Exported, destination, export_model
@@ -23,6 +25,7 @@ from dbt_tf.deploy.options import (
     PathLike,
     Tests,
     as_path,
+    path_of,
     require_existing,
     require_share,
 )
@@ -36,10 +39,12 @@ from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import place_of
 from dbt_tf.runs.trained import Trained
-from dbt_tf.utils.errors import InputError, UnreadableFiles
+from dbt_tf.utils.errors import InputError, UnreadableFiles, one_line
 from dbt_tf.utils.files import locked, state_of
+from dbt_tf.utils.keras_files import load_model
+from dbt_tf.utils.keywords import checked
 
-_KEPT = 4  # graphs, and galleries
+_CACHE_SIZE = 4  # of gated graphs, and of galleries
 
 
 class GatedModel:
@@ -55,8 +60,12 @@ class GatedModel:
     def __init__(self, trained: Trained, evaluations: Sequence[Evaluation] = ()) -> None:
         self._trained, self._evaluations = trained, evaluations
         # A path comes with the state of its files, so that a change in those is noticed.
-        self._cached_network = functools.lru_cache(_KEPT)(lambda options, _state: self._new_network(options))
-        self._cached_gallery = functools.lru_cache(_KEPT)(lambda path, _state: Gallery.open(trained, path))
+        self._cached_network = functools.lru_cache(_CACHE_SIZE)(
+            lambda options, _state: thresholds.as_asked(trained, options)
+        )
+        self._cached_gallery = functools.lru_cache(_CACHE_SIZE)(
+            lambda path, _state: Gallery.open(trained, path)
+        )
 
     def __repr__(self) -> str:
         answers = "embeddings" if self._trained.recipe.embeds else f"{len(self.class_names):,} classes"
@@ -74,6 +83,7 @@ class GatedModel:
         final = final_evaluation(trained.results, trained.report_data, self.class_names)
         return Scores([final, *self._evaluations])
 
+    @checked
     def predict(
         self,
         inputs: Inputs,
@@ -112,10 +122,12 @@ class GatedModel:
         """
         self._check_face_options(find_faces, gallery, false_match_rate)
         network = self._network(GateOptions(keep, calibration, gate_score, early_exit))
-        if not hasattr(inputs, "element_spec") and not len(inputs := as_items(inputs)):
-            return []
+        if not isinstance(inputs, tf.data.Dataset):
+            inputs = as_items(inputs)
+            if not len(inputs):
+                return []
         opened = open_inputs(inputs, self._trained.recipe, tolerant=True)
-        rows_for = self._answerer(network, as_path(gallery), false_match_rate or FALSE_MATCH_RATE)
+        rows_for = self._row_maker(network, as_path(gallery), false_match_rate or FALSE_MATCH_RATE)
         readable = opened.rows
         if find_faces:
             rows = list(rows_by_face(readable, rows_for))
@@ -127,6 +139,7 @@ class GatedModel:
             raise UnreadableFiles(opened.unreadable, rows)
         return rows
 
+    @checked
     def evaluate(
         self,
         *,
@@ -136,8 +149,8 @@ class GatedModel:
         keep: float | None = None,
         calibration: Inputs | None = None,
         gate_score: str | None = None,
-        label_column: str | None = None,
-        path_column: str | None = None,
+        label_column: str | int | None = None,
+        path_column: str | int | None = None,
         label_pattern: str | re.Pattern[str] | None = None,
         ignore_tables: bool = False,
         pairs: PathLike | Iterable[PathLike] = (),
@@ -168,9 +181,22 @@ class GatedModel:
             scores = model.evaluate(labelled="new_photos", outside="other_things")
             scores["labelled/top1_accuracy"], scores["outside/gate_auroc"]
         """
-        keywords = {name: value for name, value in locals().items() if name != "self"}
-        return evaluate_trained(self._trained, Tests.of(**keywords))
+        gate = {"keep": keep, "calibration": calibration, "gate_score": gate_score}
+        layout = {"label_column": label_column, "path_column": path_column, "label_pattern": label_pattern}
+        faces = {"pairs": pairs, "images": images, "ijb": ijb, "ytf": ytf, "splits": splits, "angles": angles}
+        faces |= {"distractors": distractors, "gallery": gallery, "probes": probes}
+        tests = Tests.of(
+            labelled=labelled,
+            outside=outside,
+            inside=inside,
+            ignore_tables=ignore_tables,
+            **gate,
+            **layout,
+            **faces,
+        )
+        return evaluate_trained(self._trained, tests)
 
+    @checked
     def export(
         self,
         out: PathLike | None = None,
@@ -203,31 +229,39 @@ class GatedModel:
         options = GateOptions(keep, calibration, gate_score, early_exit)
         if gate is False and options.given:
             raise InputError(f"{options.given[0]}: sets the gate, which --no-gate leaves out")
-        name = "early-exit" if early_exit else "gated" if gate or gate_score else "model"
-        kind, path = destination(self._trained, as_path(out), format, f"{name}-int8" if int8 else name)
+        stem = "model"
+        if early_exit:
+            stem = "early-exit"
+        elif gate or gate_score:
+            stem = "gated"
+        kind, path = destination(self._trained, as_path(out), format, f"{stem}-int8" if int8 else stem)
         if gate is False:
             network = Network.of(self._trained)
         else:
             network = thresholds.gated(self._trained, options) if gate else self._network(options)
         return export_model(self._trained, network, kind, path, int8)
 
+    @checked
     def save(self, out: PathLike) -> None:
         """Write the model to a folder, with its report, for `dbt_tf.load` and the commands.
 
         It leaves out the checkpoints, so training cannot go on from there.
 
         Args:
-            out: A new or empty folder, or one that holds a model from `gate`, which is replaced.
+            out: A new or empty folder. A model from `gate` that is there is replaced, but no trained run.
 
         Example:
             dbt_tf.gate(classifier, train=(x, y), validation=(x_val, y_val)).save("run")
         """
-        folder = RunFolder(Path(out))
+        folder = RunFolder(path_of(out))
+        if folder.path.suffix.lower() in (".keras", ".h5", ".onnx", ".tflite"):
+            raise InputError(f"{out}: `save` writes a folder. For one file, use `export`")
         earlier = folder.earlier()
         if earlier is not None and not isinstance(earlier.recipe, KerasRecipe):
             raise InputError(f"{out}: holds a trained run, which would be lost. Choose a new folder")
         with locked(folder.path), folder.finishing(self._trained.results) as draft:
             self._trained.write(draft)
+            _require_loadable(draft.inference_model)
             for cache in (folder.evaluations, folder.features):  # those of the model that is replaced
                 shutil.rmtree(cache, ignore_errors=True)
         if self._trained.report_data is not None:
@@ -237,20 +271,15 @@ class GatedModel:
         if options.calibration is None:
             return self._cached_network(options, None)
         if isinstance(options.calibration, str | os.PathLike):
-            return self._cached_network(options, state_of(Path(options.calibration)))
-        return self._new_network(options)
+            return self._cached_network(options, state_of(path_of(options.calibration)))
+        return thresholds.as_asked(self._trained, options)
 
-    def _new_network(self, options: GateOptions) -> Network:
-        if options.given:
-            return thresholds.gated(self._trained, options)
-        return thresholds.gated_by_default(self._trained)
-
-    def _answerer(self, network: Network, gallery: Path | None, rate: float) -> Callable[[Rows], list[Row]]:
-        known = self._cached_gallery(gallery, state_of(gallery)) if gallery else None
+    def _row_maker(self, network: Network, gallery: Path | None, rate: float) -> Callable[[Rows], list[Row]]:
+        people_known = self._cached_gallery(gallery, state_of(gallery)) if gallery else None
 
         def rows_for(inputs: Rows) -> list[Row]:
             answers = network.answers(inputs)
-            people = known.identify(answers["embedding"], rate) if known else None
+            people = people_known.identify(answers["embedding"], rate) if people_known else None
             return rows_of(answers, self.class_names, place_of(network.split or ""), people)
 
         return rows_for
@@ -268,3 +297,13 @@ class GatedModel:
             raise InputError(
                 f"--gallery: {self._trained} has nobody to set a threshold on, as its validation_share is 0"
             )
+
+
+def _require_loadable(file: Path) -> None:
+    try:
+        load_model(file)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            "save: this model could not be loaded again. Register its own layers with "
+            f"keras.saving.register_keras_serializable, and replace any Lambda ({one_line(error):.200})"
+        ) from error

@@ -90,8 +90,8 @@ class Tests:
         for name, needed in _NEEDS.items():
             if self._has(name) and not self._has(needed):
                 raise InputError(f"{_flag(name)} needs {_flag(needed)}")
-        if self.gate.given and self.outside is None:
-            raise InputError(f"{self.gate.given[0]} needs --outside")
+        if self.gate.given and self.outside is None and self.labelled is None:
+            raise InputError(f"{self.gate.given[0]} needs --outside or --labelled")
         if self.labelled is None:
             self.choices.refuse("no --labelled is given")
         if self.gallery and not self.distractors:
@@ -104,7 +104,7 @@ class Tests:
         if self.pairs and bool(self.images) != any(path.suffix.lower() != ".bin" for path in self.pairs):
             raise InputError("a list of --pairs needs --images, and a .bin holds its own")
         if isinstance(self.labelled, str | os.PathLike):
-            find_layout(Path(self.labelled))
+            find_layout(path_of(self.labelled))
         for name, value in vars(self).items():
             for path in self.pairs if name == "pairs" else [value]:
                 require_existing(_flag(name), None if name == "labelled" else path)
@@ -139,19 +139,26 @@ def require_share(flag: str, share: float | None) -> None:
 
 def require_existing(flag: str, value: object) -> None:
     """Refuse a path that does not exist. Any other value passes."""
-    if isinstance(value, str | os.PathLike) and not os.path.exists(value):
+    if isinstance(value, str | os.PathLike) and not path_of(value).exists():
         raise InputError(f"{flag} {value}: no such file or folder")
+
+
+def path_of(path: PathLike) -> Path:
+    """Return a user's path with its `~` expanded, as a shell would."""
+    if not isinstance(path, str | os.PathLike) or path == "":
+        raise InputError(f"expected a path. Received: {path!r:.60}")
+    return Path(os.path.expanduser(path))
 
 
 def as_paths(paths: PathLike | Iterable[PathLike] | None) -> tuple[Path, ...]:
     """Return no path, one path or several as a tuple."""
     if isinstance(paths, str | os.PathLike):
-        return (Path(paths),)
-    return tuple(map(Path, paths or ()))
+        return (path_of(paths),)
+    return tuple(map(path_of, paths or ()))
 
 
 def as_path(path: PathLike | None) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else path_of(path)
 
 
 def _flag(name: str) -> str:

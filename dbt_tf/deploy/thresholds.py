@@ -84,11 +84,18 @@ def gated(trained: Trained, options: GateOptions) -> Network:
     passed = real[DETECTOR] >= exit_below
     if not passed.any():
         raise InputError(f"--early-exit: the head of {trained} would stop all of its validation inputs")
-    limit = checked_threshold(real[gate][passed], keep / max(head_keeps, (1 + keep) / 2))
+    # If too few inputs make the head lose over half of what may be lost, the gate does not make up for it.
+    gate_keeps = keep / max(head_keeps, (1 + keep) / 2)
+    limit = checked_threshold(real[gate][passed], gate_keeps)
     return replace(network, gate=gate, threshold=limit, exit_below=exit_below)
 
 
-def gated_by_default(trained: Trained) -> Network:
+def as_asked(trained: Trained, options: GateOptions) -> Network:
+    """Return the graph by which `predict` answers under these options."""
+    return gated(trained, options) if options.given else _gated_by_default(trained)
+
+
+def _gated_by_default(trained: Trained) -> Network:
     """Return the model's graph with as much of its own gate as it can give, and say what is lacking."""
     if not trained.recipe.detects and trained.recipe.gate_score == "auto":
         return Network.of(trained)
@@ -121,7 +128,10 @@ def _require_head(trained: Trained) -> None:
             f"--early-exit: {trained} has no head that knows background, as {why}. Train with the method "
             "dbt, and with noise of such background"
         )
-    trained.gate(DETECTOR)
+    if trained.detector is None:
+        raise missing(trained.folder.detector_model)
+    if trained.head and not all(kind.endswith("_real") for kind in trained.head.leans_on):
+        raise InputError(f"--early-exit: the head of {trained} leans on a shortcut, as its report says")
 
 
 def _exit_threshold(calibration: Calibration, real: np.ndarray) -> tuple[float, float]:
@@ -130,5 +140,9 @@ def _exit_threshold(calibration: Calibration, real: np.ndarray) -> tuple[float, 
     if head and head.made_noise:
         warn("this head knows only scrambled training images. Real background takes --noise DIR")
     if head and len(real) < enough_for(keep) and calibration.inputs is None:
-        real = head.unseen.get("real", real)
-    return checked_threshold(real, keep, "the head"), min(keep, len(real) / (len(real) + 1))
+        real = head.unseen.get("real", real)  # which adds the training files, scored out of fold
+    limit = checked_threshold(real, keep, "the head")
+    if head and (stored := calibration.trained.gate_scores):
+        for kind in head.leans_on:  # such as blurred real inputs, which must pass too
+            limit = min(limit, threshold(stored.by_kind[kind][DETECTOR], keep))
+    return limit, min(keep, len(real) / (len(real) + 1))

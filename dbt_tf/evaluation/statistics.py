@@ -99,7 +99,8 @@ def finding(differences: NDArray[np.floating]) -> str:
 def auroc(positives: NDArray[np.floating], negatives: NDArray[np.floating]) -> Score:
     """Return the chance that a positive outscores a negative, ties counting half, with DeLong's interval.
 
-    Sets that do not overlap get no interval: DeLong's would have no width, however few the inputs.
+    For sets that do not overlap, that would have no width, however few the inputs. They get the exact
+    interval for as many independent pairs as the smaller set has inputs, all won or all lost.
     """
     ranks = stats.rankdata(np.concatenate([positives, negatives]))
     positive_ranks, negative_ranks = np.split(ranks, [len(positives)])
@@ -107,7 +108,11 @@ def auroc(positives: NDArray[np.floating], negatives: NDArray[np.floating]) -> S
     positive_placements = (positive_ranks - stats.rankdata(positives)) / len(negatives)
     negative_placements = (negative_ranks - stats.rankdata(negatives)) / len(positives)
     area = float(positive_placements.mean())
-    if min(len(positives), len(negatives)) < 2:
+    pairs = min(len(positives), len(negatives))
+    if area in (0, 1):
+        low, high = stats.binomtest(round(area * pairs), pairs).proportion_ci()
+        return Score(area, (float(low), float(high)))
+    if pairs < 2:
         return Score(area)
     standard_error = np.hypot(stats.sem(positive_placements), stats.sem(negative_placements))
     margin = float(stats.norm.ppf(0.975) * standard_error)

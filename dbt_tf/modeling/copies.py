@@ -1,6 +1,7 @@
 """Moves weights between two builds of one network."""
 
 import keras
+import numpy as np
 
 from dbt_tf.utils.keras_internals import layers_within
 
@@ -9,7 +10,7 @@ def copy_weights(source: keras.Layer | None, target: keras.Layer | None) -> None
     """Copy the weights. If the two differ in their number of classes, those that both have are copied."""
     if source is None or target is None:
         return
-    weights = target.get_weights()
+    weights = [np.array(weight) for weight in target.get_weights()]  # a scalar, too, becomes an array
     for old, new in zip(source.get_weights(), weights, strict=True):
         common = tuple(slice(min(lengths)) for lengths in zip(old.shape, new.shape, strict=True))
         new[common] = old[common]

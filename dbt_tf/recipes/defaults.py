@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dbt_tf.recipes.gate_scores import SOFTMAX
 from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 
@@ -19,6 +20,7 @@ KEPT_BY_A_RUN = (
     "gate_score",
     "validation_share",
     "folds",
+    "check_head",
 )
 
 IMAGES = OwnImageRecipe(
@@ -28,6 +30,8 @@ IMAGES = OwnImageRecipe(
     weight_decay=1e-3,
     centre="channels",
     jitter=0.2,
+    gate_score=SOFTMAX,
+    check_head=True,
     flip=False,  # a mirror changes the class of an arrow, a letter or a hand
 )
 SOUNDS = OwnSoundRecipe(
@@ -39,6 +43,8 @@ SOUNDS = OwnSoundRecipe(
     optimizer="adam",
     batch_size=32,
     learning_rate=0.001,
+    gate_score=SOFTMAX,
+    check_head=True,
 )
 
 _PROBE: dict[str, Any] = {
@@ -74,6 +80,7 @@ _LEAST_PRETRAINED_SIDE = 96  # these networks shrink their input 32 times
 _EPOCHS = {"small": 40, "large": 120, FINETUNE: 8}
 _STEPS = {"small": (600, 6_000, 200), "large": (3_000, 200_000, 200), FINETUNE: (100, 5_000, 50)}  # and unit
 _LEAST_INTERVAL = 20
+_FOLDS = 5
 
 R = TypeVar("R", bound=Recipe)
 
@@ -100,8 +107,11 @@ def for_images(preset: str, side: int, pretrained: bool, chosen: dict[str, Any])
     return replace(recipe, backbone=narrow if size <= 48 else wide)
 
 
-def validation_share(files: int) -> float:
-    return 0.2 if files < 5000 else 0.1
+def validation(settings: OwnRecipe, files: int) -> dict[str, Any]:
+    """Return the settings by which a run gets its validation scores, if its data has no such split."""
+    if settings.frozen:
+        return {"folds": _FOLDS}
+    return {"validation_share": 0.2 if files < 5000 else 0.1}
 
 
 def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any]) -> R:

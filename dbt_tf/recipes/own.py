@@ -13,6 +13,7 @@ from dbt_tf.utils.errors import InputError
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
     "folds",
+    "check_head",
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -28,6 +29,7 @@ class OwnRecipe(Recipe):
     folds: int = setting(
         0, "0, or a whole number from 2 to 100", lambda value: value == 0 or 2 <= value <= 100
     )
+    check_head: bool = switch(False)
     balance: bool = switch(False)
     choose_split: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
@@ -36,6 +38,8 @@ class OwnRecipe(Recipe):
         super().__post_init__()
         if self.frozen and (self.steps or not self.fits_probe):
             raise InputError("frozen=true: is for --preset pretrained, which makes no step")
+        if self.folds and (self.validation_share or not self.frozen):
+            raise InputError(f"folds={self.folds}: is for --preset pretrained, without a validation_share")
         if not self.frozen and not self.steps:
             raise InputError("steps=0: expected a whole number from 1 up")
 
@@ -49,11 +53,15 @@ class OwnRecipe(Recipe):
             unused["head_width"] = "a probe's head is linear"
         else:
             unused["choose_split"] = "only a probe's head can move"
-        if self.frozen:
+        if not self.frozen:
+            unused["folds"] = "only a frozen backbone is scored in folds"
+        else:
             for_training = (field.name for field in dataclasses.fields(self) if field.name not in FOR_A_PROBE)
             unused |= dict.fromkeys(for_training, "the backbone is frozen. --preset finetune trains it")
         if self.frozen and not self.detects:
-            unused |= dict.fromkeys(("split", "choose_split"), "there is no head without --noise")
+            unused |= dict.fromkeys(
+                ("split", "choose_split", "check_head"), "there is no head without --noise"
+            )
         return unused
 
 

@@ -21,8 +21,8 @@ class ExitSection(NamedTuple):
 
 
 def exit_section(run: Outcome) -> ExitSection | None:
-    """Return the section, or None if the run has no head, or no unseen inputs of both kinds."""
-    if (head := read_head(run.folder)) is None:
+    """Return the section, or None if the run has no sound head, or no unseen inputs of both kinds."""
+    if (head := read_head(run.folder)) is None or head.leans_on:
         return None
     held_out = {
         kind: run.gate_scores[kind][DETECTOR] for kind in ("real", "noise") if kind in run.gate_scores

@@ -6,7 +6,7 @@ import numpy as np
 
 from dbt_tf.evaluation.gate import fpr_at_95_tpr
 from dbt_tf.evaluation.statistics import auroc, plus_minus
-from dbt_tf.recipes.gate_scores import GATE_SCORES, SOFTMAX
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
 from dbt_tf.reporting.comparison import Table
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.runs.finished import OUTSIDE
@@ -28,13 +28,13 @@ def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
     """Return the scores for each source of other inputs, with outside data first.
 
     A method counts only if all its seeds were scored.
-    Of several methods, only each one's own gate and its softmax are shown.
+    Of several methods, only each one's own gate, its detector and its softmax are shown.
     """
     found: dict[str, Separations] = {}
     for method, outcomes in runs.items():
         seeds = list(map(_of_one_run, outcomes))
         for title, kind in seeds[0]:
-            shown = len(runs) == 1 or kind in (outcomes[0].recipe.gate, SOFTMAX)
+            shown = len(runs) == 1 or kind in (outcomes[0].recipe.gate, DETECTOR, SOFTMAX)
             if shown and all((title, kind) in seed for seed in seeds):
                 found.setdefault(title, {})[method, kind] = [seed[title, kind] for seed in seeds]
     return dict(sorted(found.items(), key=lambda item: item[0] == NOISE))

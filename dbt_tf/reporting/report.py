@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import jinja2
@@ -14,11 +15,13 @@ from dbt_tf.evaluation.statistics import Score
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
 from dbt_tf.reporting import charts, gates
-from dbt_tf.reporting.comparison import Comparison, Table, Verdict
+from dbt_tf.reporting.comparison import Comparison, Table
 from dbt_tf.reporting.confusion import Confusion
 from dbt_tf.reporting.early_exit import exit_section
 from dbt_tf.reporting.outcome import Outcome
+from dbt_tf.reporting.verdict import verdict_on
 from dbt_tf.runs.finished import OUTSIDE
+from dbt_tf.runs.measurements import place_of, read_head
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import duration
 
@@ -30,7 +33,7 @@ _LEADING_FOLDERS = re.compile(rf"(?<![^\s=('\"])(?:[A-Za-z]:)?[/\\]+(?:{_NAME}[/
 
 
 def refresh_report(run: Path) -> Outcome:
-    """Writes a run's page from its folder, with all that has been scored since it finished."""
+    """Write a run's page from its folder, with all that has been scored since it finished."""
     outcome = Outcome(run)
     write_report(outcome.folder.report, outcome.description.title, [outcome])
     return outcome
@@ -58,6 +61,7 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
         **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown, confusions)),
         title=title,
         shown=shown,
+        settings=_settings(shown),
         seeds=len(featured),
         warnings=[*warnings, *_warnings(outcomes)],
         curves={} if shown.recipe.frozen or not shown.curves else _curves(runs, shown),
@@ -89,30 +93,18 @@ def _of_comparison(comparison: Comparison) -> dict[str, object]:
 
 
 def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, object]:
-    if not run.headlines:
-        return {
-            "verdict": Verdict("This run had no validation or test data", []),
-            "tables": _later_scores(run),
-        }
-    name = run.headlines[0]
-    split, score = name.partition("/")[0], run.scores[name]
-    sentences = [
-        f"The 95% interval is {_interval(score)}%. It covers the luck of the {split} rows, not of the seed."
-    ]
-    if split in confusions:
-        sentences.append(
-            f"Always answering with the largest class scores {confusions[split].largest_share():.1%}."
-        )
-    gate_headline, gate_sentence = _on_the_gate(run)
-    balanced = run.scores.get(f"{split}/balanced_accuracy", score).value
-    caveat = f" ({balanced:.1%} balanced over classes)" if abs(balanced - score.value) > 0.01 else ""
-    one_run = "One run cannot show whether DBT helps: that takes paired seeds, as from dbt-tf compare."
-    frozen = "The backbone is frozen, so this accuracy owes nothing to DBT."
-    sentences += [gate_sentence, frozen if run.recipe.frozen else one_run]
-    return {
-        "verdict": Verdict(f"{score.value:.1%} accuracy on {split} data{caveat}{gate_headline}", sentences),
-        "tables": [_score_table("When training ended", run), *_later_scores(run)],
-    }
+    tables = [_score_table("When training ended", run)] if run.headlines else []
+    return {"verdict": verdict_on(run, confusions), "tables": [*tables, *_later_scores(run)]}
+
+
+def _settings(run: Outcome) -> list[str]:
+    """Return the recipe's settings. A linear head may be shipped at another split than the recipe's."""
+    recipe, head = run.recipe, read_head(run.folder)
+    if head is None or head.split == recipe.split:
+        return [*recipe.settings()]
+    if recipe.frozen:
+        return [*replace(recipe, split=head.split).settings()]
+    return [*recipe.settings(), f"(split is for training; the shipped head is at {place_of(head.split)})"]
 
 
 def _score_table(caption: str, run: Outcome, prefix: str = "") -> Table:
@@ -202,21 +194,6 @@ def _gates(runs: Runs, shown: Outcome) -> list[dict[str, object]]:
             {"table": table, "pictures": pictures, "is_noise": title == gates.NOISE, "nearest": nearest}
         )
     return sections
-
-
-def _on_the_gate(run: Outcome) -> tuple[str, str]:
-    """Return what the headline adds about the gate, and a sentence on it."""
-    if not (tests := [x for x in run.outside if f"{OUTSIDE}/gate_auroc" in x.metrics]):
-        advice = "dbt-tf evaluate RUN --outside DIR shows how well it refuses other inputs"
-        return (
-            "" if run.outside else "; gate not yet tested",
-            f"Its gate is the {GATE_SCORES[run.recipe.gate].title} score: {advice}.",
-        )
-    metrics, (gate,) = tests[-1].metrics, tests[-1].details["gate"]
-    sentence = f"The gate, by the {GATE_SCORES[gate].title} score, was tested on {tests[-1].title}"
-    if (accepted := metrics.get(f"{OUTSIDE}/accepted")) is not None:
-        sentence += f", and let {accepted:.1%} of the outside inputs pass"
-    return f"; gate AUROC {metrics[f'{OUTSIDE}/gate_auroc']:.1%} against outside data", f"{sentence}."
 
 
 def _interval(score: Score) -> str:

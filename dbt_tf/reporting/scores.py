@@ -19,6 +19,8 @@ class Scores(dict[str, float]):
     def __str__(self) -> str:
         return self._text
 
+    __repr__ = __str__  # which a notebook shows
+
 
 def final_evaluation(results: Results, data: ReportData | None, class_names: list[str]) -> Evaluation:
     """Return what a run scored as it finished, with each class's recall."""

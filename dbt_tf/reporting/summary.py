@@ -1,7 +1,7 @@
 """Sums a comparison's folder up: as `results.json`, `report.html` and text for the terminal."""
 
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.utils.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ComparisonSummary:
     """What a comparison found. Its text has the tables and the verdict.
 
@@ -28,11 +28,13 @@ class ComparisonSummary:
     verdict: str
     finding: str
     report: Path
-    results: dict[str, Any] = field(repr=False)
-    _text: str = field(repr=False)
+    results: dict[str, Any]
+    _text: str
 
     def __str__(self) -> str:
         return f"{self._text}\n\nreport: {self.report}"
+
+    __repr__ = __str__  # which a notebook shows
 
 
 def summarise_comparison(folder: ComparisonFolder) -> ComparisonSummary:

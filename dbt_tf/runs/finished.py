@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
-from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.progress import say, warn
 from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 
@@ -46,7 +46,7 @@ class Run:
             hint = f"Did you mean {below[0].parent}?" if below else "Expected the --out of a training command"
             raise InputError(f"{path}: not a run's folder. {hint}")
         self.path, self.folder = path, RunFolder(path.absolute())
-        self._opened = self._results_file()
+        self._stamp = self._results_stamp()
         self.description = self.folder.description()
         self.recipe = self.description.recipe
         results = self.folder.finished()
@@ -60,17 +60,19 @@ class Run:
 
     def is_current(self) -> bool:
         """Whether the folder still holds the run that was opened."""
-        return self._results_file() == self._opened
+        return self._results_stamp() == self._stamp
 
     def load(self, path: Path | None = None) -> keras.Model:
-        """Return the shipped backbone, or another of the folder's models."""
+        """Return the inference model, or another of the folder's models."""
         from dbt_tf.utils.keras_files import load_model
 
         path = path or self.folder.inference_model
         try:
             return load_model(path)
         except Exception as error:  # a damaged archive can raise anything
-            raise InputError(f"{path}: missing or damaged. {HOW_TO_RESTORE}") from error
+            raise InputError(
+                f"{path}: missing or damaged ({one_line(error):.150}). {HOW_TO_RESTORE}"
+            ) from error
 
     def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
         """Evaluate, and keep the result; or return the one that was kept for these weights and this data."""
@@ -78,22 +80,25 @@ class Run:
             return earlier
         say(f"{self}: scoring {name}")
         evaluation = evaluate()
-        path, content = self._evaluation(name, fingerprint), {"run": self.weights_mark, **asdict(evaluation)}
-        keep(path, lambda: write_json(path, FORMAT, content))
+        path, content = (
+            self._evaluation_path(name, fingerprint),
+            {"run": self.weights_mark, **asdict(evaluation)},
+        )
+        write_if_possible(path, lambda: write_json(path, FORMAT, content))
         return evaluation
 
     def stored(self, name: str, fingerprint: str) -> Evaluation | None:
-        path = self._evaluation(name, fingerprint)
+        path = self._evaluation_path(name, fingerprint)
         return self._read(path) if path.exists() else None
 
     def evaluations(self) -> dict[str, Evaluation]:
-        """Return all that hold for these weights, by name and fingerprint, with the latest last."""
+        """Return the evaluations of these weights, by name and fingerprint, with the latest last."""
         paths = sorted(
             self.folder.evaluations.glob("[!.]*.json"), key=lambda path: (path.stat().st_mtime, path)
         )
         return {path.stem: evaluation for path in paths if (evaluation := self._read(path))}
 
-    def _results_file(self) -> tuple[int, int] | None:
+    def _results_stamp(self) -> tuple[int, int] | None:
         """Return what tells this `results.json` from any that replaces it."""
         try:
             state = self.folder.results.stat()
@@ -101,7 +106,7 @@ class Run:
             return None
         return state.st_ino, state.st_mtime_ns
 
-    def _evaluation(self, name: str, fingerprint: str) -> Path:
+    def _evaluation_path(self, name: str, fingerprint: str) -> Path:
         return self.folder.evaluations / f"{name}-{fingerprint}.json"
 
     def _read(self, path: Path) -> Evaluation | None:
@@ -129,11 +134,11 @@ def kept_features(
         with reading_arrays(path, FORMAT, "Delete it, and run the command again") as arrays:
             return {key: arrays[key] for key in arrays if key != "format"}
     computed = compute()
-    keep(path, lambda: write_arrays(path, FORMAT, computed))
+    write_if_possible(path, lambda: write_arrays(path, FORMAT, computed))
     return computed
 
 
-def keep(path: Path, write: Callable[[], object]) -> None:
+def write_if_possible(path: Path, write: Callable[[], object]) -> None:
     """Write a result that can be computed again. If the folder is read-only or full, say so and go on."""
     try:
         path.parent.mkdir(exist_ok=True)

@@ -47,6 +47,7 @@ class Head:
     Args:
         unseen: A linear head's scores on all `real` rows and `noise`, each from a fit without that row.
         made_noise: Whether its noise was made from the training images.
+        leans_on: The tests for shortcuts that it failed, as kinds of input in `GateScores`.
     """
 
     split: int | str
@@ -54,6 +55,7 @@ class Head:
     unseen: dict[str, np.ndarray] = field(default_factory=dict)
     tried: list[Place] = field(default_factory=list)
     made_noise: bool = False
+    leans_on: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,8 @@ def read_head(folder: RunFolder) -> Head | None:
         return None
     found = read_json(folder.head, FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
     unseen = {kind: np.array(scores) for kind, scores in found["unseen"].items()}
-    return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], bool(found.get("made_noise")))
+    flaws = bool(found.get("made_noise")), found.get("leans_on", [])
+    return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], *flaws)
 
 
 def write_gate(folder: RunFolder, scores: GateScores, gate: str) -> None:

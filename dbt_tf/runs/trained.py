@@ -10,7 +10,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs import measurements, migrate
 from dbt_tf.runs.finished import Evaluation, Run
@@ -117,8 +117,8 @@ class Trained:
 
     @property
     def split(self) -> int | str:
-        """Where the detector leaves the backbone."""
-        if self.head is None and self.recipe.fits_probe:  # only such a head may have moved from the recipe's
+        """Where the detector leaves the backbone. A linear head may have moved from the recipe's place."""
+        if self.head is None and (self.recipe.fits_probe or getattr(self.recipe, "check_head", False)):
             raise missing(self.folder.head)
         return self.head.split if self.head else self.recipe.split
 
@@ -129,6 +129,8 @@ class Trained:
     def gate(self, chosen: str | None = None) -> str:
         """Return the name of the `chosen` score, or of its own. One that it cannot give is refused."""
         name = chosen or self.recipe.gate
+        if not chosen and name == DETECTOR and self.head and self.head.leans_on:
+            name = SOFTMAX
         if error := self._lack(name):
             raise error
         return name
@@ -142,6 +144,8 @@ class Trained:
         """Return the reason why it cannot give a gate score, if there is one."""
         if score == DETECTOR and not self.recipe.detects:
             return InputError(f"--gate-score {score}: {self} has none, as its method is {self.recipe.method}")
+        if score == DETECTOR and self.head and self.head.leans_on:
+            return InputError(f"--gate-score {score}: that of {self} leans on a shortcut, as its report says")
         if score == DETECTOR:
             return missing(self.folder.detector_model) if self.detector is None else None
         if GATE_SCORES[score].fitted:

@@ -1,16 +1,18 @@
 """Scores a trained model, and saves all that outlasts its run."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import keras
 import numpy as np
 from scipy.special import softmax
 
 from dbt_tf.data.pipeline.pictures import example
-from dbt_tf.deploy.network import Network
+from dbt_tf.deploy.network import Arrays, Network
 from dbt_tf.deploy.sample import validation_sample
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR
+from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.runs.examples import write_examples
 from dbt_tf.runs.folder import Description, RunFolder, results_of
 from dbt_tf.runs.measurements import GateScores, Head, ReportData
@@ -20,8 +22,9 @@ from dbt_tf.training.head import trained_head
 from dbt_tf.training.health import collapse_warnings, overflow_warnings
 from dbt_tf.training.linear_probe import LinearProbe
 from dbt_tf.training.log import Log
-from dbt_tf.training.tasks.detector_check import check_detector
+from dbt_tf.training.tasks.detector_check import idle_warnings, rejections, shortcuts
 from dbt_tf.training.tasks.task import Task
+from dbt_tf.utils.progress import say
 
 _MISTAKES = 12
 
@@ -46,23 +49,21 @@ def finish(
     recipe, progress = task.recipe, log.progress
     overflows = int(model.optimizer.readings().get("overflows", 0))
     model = assembly.plain_model(task, model)
-    backbone = model.inference_model()
-    detector, head = _shipped_detector(task, model, probe) if recipe.detects else (None, None)
-    class_weights = model.classifier.get_weights() if model.classifier else []
-    split = head.split if head else None
-    network = probe or Network(recipe, task.classes, backbone, detector, class_weights, split=split)
+    measured = _measure(task, model, probe)
+    notes, warnings = task.notes(), list(measured.shortcuts.values())
+    if warnings and isinstance(recipe, OwnRecipe) and recipe.check_head:
+        notes.append(f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference.")
+        say(notes[-1])
+        measured = _measure(task, model, probe, without_shortcuts=True)
+        assert measured.head is not None
+        measured = measured._replace(head=replace(measured.head, leans_on=list(measured.shortcuts)))
+        warnings = [f"{text} {_consequence(kind)}" for kind, text in measured.shortcuts.items()]
+    network, detector, head, by_kind, outputs = measured
 
-    network.fit_scores(task.data.train)
-    names = recipe.gate_names
-    by_kind = {kind: network.measure(rows, *names) for kind, rows in task.gate_inputs().items() if len(rows)}
-    if task.data.class_names:
-        outputs = {name: network.measure(x.rows, "logits")["logits"] for name, x in task.scored.items()}
-    else:
-        outputs = task.outputs(backbone)
-    scores, warnings = task.scores(outputs), list[str]()
-    if recipe.detects:
-        rejected, warnings = check_detector({kind: own[DETECTOR] for kind, own in by_kind.items()})
-        scores |= rejected
+    scores = task.scores(outputs)
+    if head:
+        scores |= rejections(measured.detections)
+        warnings += idle_warnings(measured.detections)
     warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size)
     warnings += task.warnings() + overflow_warnings(overflows, recipe.steps)
     log.add({name: score.value for name, score in scores.items()})
@@ -74,32 +75,77 @@ def finish(
         assembly.shipped_backbone(task, model),
         detector,
         head and replace(head, made_noise=task.noise is not None and task.noise.made),
-        class_weights,
+        network.class_weights,
         network.fitted,
-        GateScores(by_kind, validated=task.data.validation is not None),
-        validation_sample(task.data.validation, network),
+        GateScores(by_kind, validated="validation" in task.scored),
+        validation_sample(task.scored.get("validation"), network),
         task.trained_on(),
-        ReportData(
-            task.counts(), task.notes(), task.confusions(outputs), mistakes, progress.curves, task.samples()
-        ),
+        ReportData(task.counts(), notes, task.confusions(outputs), mistakes, progress.curves, task.samples()),
     )
     with folder.finishing(trained.results) as draft:
         trained.write(draft)
         store_examples(task, draft)
 
 
-def _shipped_detector(task: Task, model: DBTModel, probe: LinearProbe | None) -> tuple[keras.Model, Head]:
-    """Return the detector as it trained, or a linear one fitted anew on the final backbone."""
-    if not task.recipe.fits_probe:
+class _Measured(NamedTuple):
+    """A model with its gate fitted, the gate's scores `by_kind` of input, and the splits' `outputs`."""
+
+    network: Network
+    detector: keras.Model | None
+    head: Head | None
+    by_kind: dict[str, Arrays]
+    outputs: Arrays
+
+    @property
+    def detections(self) -> Arrays:
+        return {kind: scores[DETECTOR] for kind, scores in self.by_kind.items()}
+
+    @property
+    def shortcuts(self) -> dict[str, str]:
+        return shortcuts(self.detections) if self.head else {}
+
+
+def _measure(
+    task: Task, model: DBTModel, probe: LinearProbe | None, without_shortcuts: bool = False
+) -> _Measured:
+    recipe, backbone = task.recipe, model.inference_model()
+    detector, head = None, None
+    if recipe.detects and (recipe.fits_probe or without_shortcuts):
+        linear = (probe or LinearProbe(task, model, None)).fit_head(without_shortcuts)
+        detector, head = linear.detector(backbone), linear.record
+    elif recipe.detects:
         detector = model.detector_model()
-        return detector, trained_head(task, model.backbone, detector)
-    head = (probe or LinearProbe(task, model, None)).head
-    return head.detector(model.backbone), head.record
+        head = trained_head(task, backbone, detector)
+    class_weights = model.classifier.get_weights() if model.classifier else []
+    split = head.split if head else None
+    network = probe or Network(recipe, task.classes, backbone, detector, class_weights, split=split)
+    network.fit_scores(task.data.train)
+
+    inputs = {kind: rows for kind, rows in task.gate_inputs().items() if len(rows)}
+    if without_shortcuts:  # the head has learnt from the other half of these
+        inputs |= {
+            kind: x.select(np.arange(1, len(x), 2)) for kind, x in inputs.items() if kind.endswith("_noise")
+        }
+    by_kind = {kind: network.measure(rows, *recipe.gate_names) for kind, rows in inputs.items()}
+    if not task.data.class_names:
+        return _Measured(network, detector, head, by_kind, task.outputs(backbone))
+    unseen = {name: part for name, part in task.data.parts.items() if name in task.scored}
+    outputs = {name: network.measure(part.rows, "logits")["logits"] for name, part in unseen.items()}
+    if probe and task.folds is not None:
+        by_kind["real"] = probe.out_of_fold()
+        outputs["validation"] = by_kind["real"].pop("logits")
+    return _Measured(network, detector, head, by_kind, outputs)
+
+
+def _consequence(shortcut: str) -> str:
+    if shortcut.endswith("_real"):
+        return "Until then, it is no gate, and the early exit lets such inputs pass, and so stops less."
+    return "Until then, it is neither a gate nor an early exit."
 
 
 def _worst_mistakes(task: Task, logits: dict[str, np.ndarray]) -> list[dict[str, str]]:
     """Return the most confident mistakes in validation. To look at test files would be a way of tuning."""
-    names, split = task.data.class_names, task.data.validation
+    names, split = task.data.class_names, task.scored.get("validation")
     if not names or split is None:
         return []
     chances = softmax(logits["validation"], axis=1)

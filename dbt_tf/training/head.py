@@ -12,9 +12,6 @@ from dbt_tf.modeling.split import functional_graph, split_model
 from dbt_tf.runs.measurements import Head, Place
 from dbt_tf.training.regression import regression
 from dbt_tf.training.tasks.task import Task
-from dbt_tf.utils.errors import InputError
-
-_FOLDS = 5
 
 Split = int | str
 Means = dict[str, np.ndarray]  # of each row at one split, by the kind of row
@@ -46,14 +43,18 @@ def linear_head(backbone: keras.Model, split: Split) -> keras.Model:
     return keras.Sequential([keras.Input(shape), *pool, output], name="detection_head")
 
 
-def cheapest_head(task: Task, backbone: keras.Model, means: dict[Split, Means]) -> LinearHead:
+def cheapest_head(
+    task: Task, backbone: keras.Model, means: dict[Split, Means], folds: dict[str, np.ndarray]
+) -> LinearHead:
     """Fit a head at each split, and return the one with the lowest expected cost for each input.
 
-    It is fitted on the `real` and `noise` rows. Any `validation` and `held_out` rows only help to judge it.
+    Args:
+        folds: Those of each kind of row to fit on, whose name ends in `real` or `noise`. Any `validation` and
+            `held_out` rows only help to judge the head.
     """
     costs_at, heads, tried = costs_by_split(backbone, _two_rows(task)), [], list[Place]()
     for split, rows in means.items():
-        weights, unseen = _fit(rows["real"], rows["noise"]), _out_of_fold(rows["real"], rows["noise"])
+        weights, unseen = _fit({kind: rows[kind] for kind in folds}), _out_of_fold(rows, folds)
         for kind, further in (("real", "validation"), ("noise", "held_out")):
             scores = _scores(weights, rows[further]) if further in rows else ()
             unseen[kind] = np.concatenate([unseen[kind], scores])
@@ -71,29 +72,23 @@ def trained_head(task: Task, backbone: keras.Model, detector: keras.Model) -> He
     return Head(split, detector_costs(backbone, detector, split, _two_rows(task)))
 
 
-def _fit(real: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    return regression(np.concatenate([noise, real]), np.arange(len(noise) + len(real)) >= len(noise), True)[0]
+def _fit(rows: Means) -> np.ndarray:
+    kinds = sorted(rows, key=lambda kind: kind.endswith("real"))
+    is_real = np.concatenate([np.full(len(rows[kind]), kind.endswith("real")) for kind in kinds])
+    return regression(np.concatenate([rows[kind] for kind in kinds]), is_real, balance=True)[0]
 
 
 def _scores(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return (rows @ weights[:-1] + weights[-1])[:, 0]
 
 
-def _out_of_fold(real: np.ndarray, noise: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each row's score from a head that never saw it.
-
-    The real rows take turns, so that each fold has every class. The noise is cut into stretches, so that a
-    fold meets folders and recordings that its head did not, as it will at work.
-    """
-    if (count := min(_FOLDS, len(real), len(noise))) < 2:
-        raise InputError("--noise: has one file to train on. A head needs two, and is better for hundreds")
-    rows = {"real": real, "noise": noise}
-    folds = {"real": np.arange(len(real)) % count, "noise": np.arange(len(noise)) * count // len(noise)}
-    found = {kind: np.zeros(len(x)) for kind, x in rows.items()}
-    for fold in range(count):
-        weights = _fit(*(x[folds[kind] != fold] for kind, x in rows.items()))
-        for kind, x in rows.items():
-            found[kind][folds[kind] == fold] = _scores(weights, x[folds[kind] == fold])
+def _out_of_fold(rows: Means, folds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the score of each `real` and `noise` row from a head that never saw it."""
+    found = {kind: np.zeros(len(rows[kind])) for kind in ("real", "noise")}
+    for fold in np.union1d(folds["real"], folds["noise"]):
+        weights = _fit({kind: rows[kind][own != fold] for kind, own in folds.items()})
+        for kind, scores in found.items():
+            scores[folds[kind] == fold] = _scores(weights, rows[kind][folds[kind] == fold])
     return found
 
 

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from dbt_tf.training.devices import Devices
     from dbt_tf.training.tasks.task import Task
 
+_MOST_LENGTHENING = 1.5  # of a run whose learning rate decays
+
 Changes = dict[str, object]  # new values of settings, by their names
 
 
@@ -52,6 +54,12 @@ class Job:
     @property
     def has_begun(self) -> bool:
         return self.out is not None and self.folder.earlier() is not None
+
+    @property
+    def named_settings(self) -> dict[str, str]:
+        """The settings' texts by their names, before any is checked."""
+        parts = (text.partition("=") for text in self.settings)
+        return {key.strip().lower().replace("-", "_"): value.strip() for key, _, value in parts}
 
     def changes(self, preset: Recipe) -> Changes:
         return {**preset.parse(list(self.settings)), "method": self.method, "seed": self.seed}
@@ -81,7 +89,7 @@ class Trainer(ABC):
     name: str
 
     @abstractmethod
-    def check(self, job: Job) -> object:
+    def check(self, job: Job) -> None:
         """Refuse wrong settings or paths, without reading the data's content."""
 
     @abstractmethod
@@ -121,11 +129,10 @@ class Trainer(ABC):
         earlier = job.folder.description().recipe
         recipe = preset.resolve(changes, count, earlier)
         job.folder.check_recipe(recipe)
-        if recipe.steps > earlier.steps and recipe.decay_at:
-            warn(
-                f"{job.out} was made for {earlier.steps:,} steps, and keeps its schedule: the learning rate "
-                f"falls at steps {', '.join(map(str, recipe.decay_at))}. "
-                f"For one that suits {recipe.steps:,}, choose a new --out"
+        if recipe.decay_at and recipe.steps > _MOST_LENGTHENING * earlier.steps:
+            raise InputError(
+                f"steps={recipe.steps}: {job.out} was made for {earlier.steps:,} steps. Its learning rate "
+                f"falls from step {recipe.decay_at[0]:,} on, so it would learn little. Choose a new --out"
             )
         return recipe
 
@@ -146,7 +153,7 @@ class Trainer(ABC):
         Args:
             runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
         """
-        cluster.place()
+        cluster.place()  # refuses a wrong TF_CONFIG
         task = self.open(job)
         from dbt_tf.data.pipeline.python_calls import reader_errors
         from dbt_tf.training import assembly, loop

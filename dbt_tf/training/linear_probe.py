@@ -15,17 +15,22 @@ from dbt_tf.deploy.runners import joined, runner
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.modeling.split import cut_at, early_splits, functional_graph
+from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.runs.finished import kept_features
 from dbt_tf.runs.folder import RunFolder
+from dbt_tf.training.cross_validation import out_of_fold
 from dbt_tf.training.head import LinearHead, cheapest_head
-from dbt_tf.training.regression import regression
+from dbt_tf.training.regression import classifier_weights, regression
 from dbt_tf.training.tasks.task import Task
+from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say, with_progress
 
 MOST_ROWS = 5000  # of each kind, for DBT's head
 
+_FOLDS = 5
+_MOST_ALTERED = 500
 _MOST_SPLITS = 6
 _ROWS_IN_A_FILE = 256
 _TRAINED_HEAD_C = 10  # with less regularisation, its sure mistakes would drown the classes' gradient
@@ -46,7 +51,7 @@ class LinearProbe(Network):
         self._classifier = top.operation
         self._splits: list[int | str] = []
         if recipe.detects:
-            others = early_splits(graph, _MOST_SPLITS) if recipe.choose_split else []
+            others = early_splits(graph, _MOST_SPLITS) if recipe.choose_split or not recipe.fits_probe else []
             self._splits = list(dict.fromkeys([*others, recipe.split]))
         taps = {f"at {split}": cut_at(graph, split)[0] for split in self._splits}
         trunk = graph.until({"features": top.inputs[0], **taps})
@@ -56,6 +61,7 @@ class LinearProbe(Network):
             return {name: keras.ops.mean(x, axis=tuple(range(1, x.ndim - 1))) for name, x in seen.items()}
 
         self._means = runner(recipe, means)
+        self.head: LinearHead | None = None
 
     def fit(self) -> dict[str, float]:
         """Set the weights of the classifier, and of any detector that is to train on. Return the logs."""
@@ -64,8 +70,8 @@ class LinearProbe(Network):
         real = self._gathered(
             train.rows, "training", ["features"] if detector is None else ["features", early]
         )
-        weights, accuracy = regression(real["features"], train.labels, self.recipe.balance)
-        _set(self._classifier, weights * [-0.5, 0.5] if weights.shape[1] == 1 else weights)
+        weights, accuracy = classifier_weights(real["features"], train.labels, self.recipe.balance)
+        _set(self._classifier, weights)
         if detector is None:
             return {"accuracy": accuracy}
         assert task.noise is not None
@@ -76,42 +82,83 @@ class LinearProbe(Network):
         _set(detector.head.layers[-1], weights)
         return {"accuracy": accuracy, "detection_accuracy": detected}
 
-    @functools.cached_property
-    def head(self) -> LinearHead:
-        """DBT's head, at the split where it has the lowest expected cost for each input."""
-        data, noise, names = self._task.data, self._task.noise, [f"at {split}" for split in self._splits]
+    def fit_head(self, without_shortcuts: bool = False) -> LinearHead:
+        """Fit DBT's head at the split where it has the lowest expected cost for each input.
+
+        Args:
+            without_shortcuts: Also fits on real inputs made like the noise, and on noise made like those.
+        """
+        task, names = self._task, [f"at {split}" for split in self._splits]
+        real, noise = task.data.train.rows, task.noise
         assert noise is not None
-        if max(len(noise.train), len(data.train.rows)) > MOST_ROWS:
+        if max(len(noise.train), len(real)) > MOST_ROWS:
             say(f"The head is fitted on at most {MOST_ROWS:,} training files, and as much noise.")
         pools = {
-            "real": data.train.rows,
+            "real": real,
             "noise": noise.train.select(self._some(len(noise.train), MOST_ROWS)),
-            "validation": data.validation.rows if data.validation else None,
+            "validation": task.data.validation.rows if task.data.validation else None,
             "held_out": noise.held_out,
         }
-        seen = {x: self._gathered(rows, x, names, MOST_ROWS) for x, rows in pools.items() if rows}
+        folds = self._head_folds(len(real), min(len(noise.train), MOST_ROWS))
+        if without_shortcuts:
+            chosen = self._some(len(real), _MOST_ALTERED)
+            for kind, rows in task.shortcut_tests(real.select(chosen)).items():
+                if kind.endswith("real"):
+                    pools[kind], folds[kind] = rows, folds["real"][chosen]
+                else:  # the other half tests the result
+                    pools[kind] = half = rows.select(np.arange(0, len(rows), 2))
+                    folds[kind] = np.full(len(half), -1)
+        folds["real"] = folds["real"][_spaced(len(real), MOST_ROWS)]
+        seen = {kind: self._gathered(rows, kind, names, MOST_ROWS) for kind, rows in pools.items() if rows}
         means = {split: {kind: x[f"at {split}"] for kind, x in seen.items()} for split in self._splits}
-        return cheapest_head(self._task, self.backbone, means)
+        self.head = cheapest_head(task, self.backbone, means, folds)
+        return self.head
+
+    def out_of_fold(self) -> Arrays:
+        """Return the `logits` and the gate scores of the task's validation rows, which it also trains on."""
+        train, folds = self._task.data.train, self._task.folds
+        assert folds is not None
+        features = self._gathered(train.rows, "training", ["features"])["features"]
+        found = out_of_fold(self, features, train.labels, folds, self.recipe.balance)
+        if self.head:
+            scores = self.measure(train.rows, DETECTOR)[DETECTOR]
+            scores[_spaced(len(scores), MOST_ROWS)] = self.head.record.unseen["real"]
+            found[DETECTOR] = scores[folds >= 0]
+        return found
 
     def activations_of(self, rows: Rows) -> Iterator[Arrays]:
         for seen in self._kept(rows, "further"):
             found = {"features": seen["features"], "outputs": np.asarray(self._classifier(seen["features"]))}
-            if self._splits:
+            if self.head:
                 found["detection"] = self.head.scores(seen[f"at {self.head.record.split}"])
             yield found
 
     def _measure_some(self, rows: Rows, chosen: np.ndarray, names: Sequence[str]) -> Arrays:
         return {name: x[chosen] for name, x in self.measure(rows, *names).items()}  # as all the rows are kept
 
+    def _head_folds(self, real: int, noise: int) -> dict[str, np.ndarray]:
+        """Return the folds of so many real rows and rows of noise.
+
+        The noise is cut into stretches, so that a fold meets folders and recordings that its head did not.
+        """
+        if (count := min(_FOLDS, real, noise)) < 2:
+            raise InputError(
+                "--noise: has one file to train on. A head needs two, and is better for hundreds"
+            )
+        own = np.arange(real) if self._task.folds is None else self._task.folds
+        return {"real": own % count, "noise": np.arange(noise) * count // noise}
+
     def _some(self, count: int, most: int) -> np.ndarray:
         return np.sort(np.random.default_rng(self.recipe.seed).permutation(count)[:most])
 
     def _gathered(self, rows: Rows, kind: str, names: Collection[str], most: float = math.inf) -> Arrays:
         """Return these values for the rows, or for about `most` evenly spaced ones."""
-        step = max(1, math.ceil(len(rows) / most))
-        return joined(
-            [{name: seen[name][::step].copy() for name in names} for seen in self._kept(rows, kind)]
-        )
+        wanted, parts = np.zeros(len(rows), bool), []
+        wanted[_spaced(len(rows), most)] = True
+        for seen in self._kept(rows, kind):
+            in_part, wanted = np.split(wanted, [len(seen["features"])])
+            parts.append({name: seen[name][in_part] for name in names})
+        return joined(parts)
 
     def _kept(self, rows: Rows, kind: str) -> Iterator[Arrays]:
         """Yield the last features, and the mean at each split, for some rows at a time."""
@@ -125,6 +172,11 @@ class LinearProbe(Network):
                 yield compute()
             else:
                 yield kept_features(self._folder, digest(part.fingerprint(), weights, network), compute)
+
+
+def _spaced(count: int, most: float) -> slice:
+    """Return the slice that takes up to `most` evenly spaced rows."""
+    return slice(None, None, max(1, math.ceil(count / most)))
 
 
 def _set(layer: keras.Layer, weights: np.ndarray) -> None:

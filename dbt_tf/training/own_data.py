@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import re
+import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING
 
 from dbt_tf.data.layouts import Choices, find_layout
 from dbt_tf.data.names import TFDS
-from dbt_tf.deploy.options import PathLike, as_path, as_paths
+from dbt_tf.deploy.options import PathLike, as_path, as_paths, path_of, require_existing
 from dbt_tf.recipes import defaults
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
+from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
-from dbt_tf.recipes.own import OwnRecipe, OwnSoundRecipe
+from dbt_tf.recipes.own import FOR_A_PROBE, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.training.jobs import Changes, Job, Trainer
 from dbt_tf.utils.environment import start_tensorflow
@@ -38,61 +39,26 @@ class OwnTrainer(Trainer):
     """Reads the data once, for any number of jobs that differ only in their method, seed and folder.
 
     Args:
-        job: What those jobs share. If its `preset` is empty, a backbone from the hub gets `preset_for_hub`,
-            and any other gets `small`.
+        job: What those jobs share.
         outside: Files of no class, to test each finished run's gate on.
     """
 
-    def __init__(self, job: Job, outside: Path | None, preset_for_hub: str) -> None:
+    def __init__(self, job: Job, preset: str, outside: Sequence[Path]) -> None:
+        job = replace(job, preset=preset)
         _check_paths(job, outside)
         self._say_once = functools.cache(say)
-        self._hint = ""
-        if not job.preset:
-            backbone = next((x.partition("=")[2] for x in job.settings if x.startswith("backbone=")), "")
-            job = replace(job, preset=preset_for_hub if defaults.is_hub(backbone) else "small")
-            if job.preset == "small":
-                self._hint = (
-                    f"--preset small is the default. --preset {preset_for_hub} is usually far more accurate"
-                )
         if job.preset not in defaults.PRESETS:
             raise InputError(f"--preset {job.preset}: expected one of {', '.join(defaults.PRESETS)}")
-        passed_over = tuple(filter(None, [job.out, outside]))
+        passed_over = tuple(filter(None, [job.out, *outside]))
         self.job = replace(job, choices=replace(job.choices, passed_over=passed_over))
         self.name = str(job.data) if str(job.data).startswith(TFDS) else job.data.resolve().name
-        self._outside_path = outside
-        self.tests_outside = outside is not None
+        self._outside_paths = outside
+        self.tests_outside = bool(outside)
         self._examples: Examples | None = None
         self._noise: Noise | None = None
         self._outside: Screened | None = None
         self._fitted: tuple[OwnRecipe, Changes] | None = None
         self._export_tried = False
-
-    @classmethod
-    def of(
-        cls,
-        preset_for_hub: str,
-        data: PathLike,
-        out: PathLike | None,
-        preset: str | None,
-        noise: PathLike | Iterable[PathLike],
-        outside: PathLike | None,
-        backbone: PathLike | None,
-        gate_score: str | None,
-        settings: Settings,
-        label_column: str | int | None,
-        path_column: str | int | None,
-        label_pattern: str | re.Pattern[str] | None,
-        ignore_tables: bool,
-        group: str | None,
-    ) -> OwnTrainer:
-        """Return the trainer for the keywords that `dbt_tf.train` and `dbt_tf.compare` share."""
-        texts = (
-            [f"{key}={x}" for key, x in settings.items()] if isinstance(settings, Mapping) else [*settings]
-        )
-        texts += [f"{key}={x}" for key, x in {"backbone": backbone, "gate_score": gate_score}.items() if x]
-        choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
-        job = Job(Path(data), as_paths(noise), as_path(out), DBT, preset or "", 0, tuple(texts), choices)
-        return cls(job, as_path(outside), preset_for_hub)
 
     def single_job(self, method: str | None, seed: int) -> Job:
         """Return the job of `train`. Its method is DBT, unless a frozen backbone has no noise."""
@@ -113,8 +79,6 @@ class OwnTrainer(Trainer):
     def settings(self, job: Job, listed: Examples | None) -> Recipe:
         if listed is None:
             return defaults.IMAGES
-        if self._hint:
-            self._say_once(self._hint)
         earlier = job.folder.earlier() if job.out else None
         self._fitted = _fitted_settings(listed, job, earlier.recipe if earlier else None)
         return self._fitted[0]
@@ -155,8 +119,10 @@ class OwnTrainer(Trainer):
 
         for note in task.notes():
             self._say_once(note)
-        if self._outside_path and self._outside is None:  # now, so that bad files are refused before training
-            self._outside = open_inputs(self._outside_path, task.recipe)
+        if (
+            self._outside_paths and self._outside is None
+        ):  # now, so that bad files are refused before training
+            self._outside = open_inputs(self._outside_paths, task.recipe)
         if not (self._export_tried or job.has_begun):
             self._export_tried = True
             _check_export(task)
@@ -175,6 +141,44 @@ class OwnTrainer(Trainer):
             warn(warning)
         refresh_report(trained.run.path)
         return [evaluation]
+
+
+def shared_job(
+    data: PathLike,
+    out: PathLike | None,
+    noise: PathLike | Iterable[PathLike],
+    choices: Choices,
+    settings: Settings,
+    **named_settings: object,
+) -> Job:
+    """Return what all the runs of one call to `train` or `compare` share."""
+    texts = [f"{key}={x}" for key, x in settings.items()] if isinstance(settings, Mapping) else [*settings]
+    texts += [f"{key}={os.path.expanduser(str(x))}" for key, x in named_settings.items() if x]
+    return Job(path_of(data), as_paths(noise), as_path(out), settings=tuple(texts), choices=choices)
+
+
+def preset_to_train(job: Job, method: str | None) -> str:
+    """Return `pretrained`, unless the job asks for something that only training does, and then say so."""
+    named = job.named_settings
+    if defaults.is_hub(named.get("backbone", "")):
+        return PRETRAINED
+    if job.out and (earlier := job.folder.earlier()):
+        return PRETRAINED if earlier.recipe.frozen else "small"
+    for_training = [key for key in named if key == "backbone" or key not in FOR_A_PROBE]
+    if not job.noise:  # only training makes noise of its own, and so has a head
+        for_training += [key for key, x in named.items() if key == "split" or x.lower() == DETECTOR]
+    if not (method or for_training):
+        return PRETRAINED
+    asked = f"--method {method}" if method else f"{for_training[0]}={named[for_training[0]]}"
+    say(f"{asked} implies --preset small. --preset {FINETUNE} is usually far more accurate")
+    return "small"
+
+
+def preset_to_compare(job: Job) -> str:
+    if defaults.is_hub(job.named_settings.get("backbone", "")):
+        return FINETUNE
+    say(f"--preset small is the default. --preset {FINETUNE} is usually far more accurate")
+    return "small"
 
 
 def require_methods(methods: Sequence[str]) -> None:
@@ -219,8 +223,10 @@ def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tupl
     if side is not None:
         settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     has_validation = listed.count(VALIDATION) and not listed.made_validation
-    share = 0.0 if has_validation else defaults.validation_share(len(listed))
-    settings = settings.changed({"validation_share": share, **chosen})
+    if has_validation and typed.get("folds"):
+        raise InputError(f"folds={typed['folds']}: {listed.source} has a validation split of its own")
+    is_open = not (has_validation or chosen.keys() & {"validation_share", "folds"})
+    settings = settings.changed(defaults.validation(settings, len(listed)) | chosen if is_open else chosen)
     _refuse_unused(settings, typed.keys() - {"steps"})
     return settings, chosen
 
@@ -251,15 +257,16 @@ def _refuse_unused(settings: Recipe, typed: Collection[str]) -> None:
             raise InputError(f"--set {key}: would have no effect, as {why}")
 
 
-def _check_paths(job: Job, outside: Path | None) -> None:
+def _check_paths(job: Job, outside: Sequence[Path]) -> None:
     find_layout(job.data)
     job.check_noise()
-    if outside and not outside.exists():
-        raise InputError(f"--outside {outside}: no such file or folder")
-    for flag, path in [("--out", job.out), ("--outside", outside), *(("--noise", x) for x in job.noise)]:
-        if path and job.data.is_dir() and is_within(job.data, path):
-            raise InputError(f"{flag} {path}: is or holds the labelled data, {job.data}")
-    for noise in job.noise:
-        if outside and (is_within(outside, noise) or is_within(noise, outside)):
-            why = "so the gate would be tested on what it learnt"
-            raise InputError(f"--outside {outside}: overlaps --noise {noise}, {why}")
+    for flag, paths in {"--out": filter(None, [job.out]), "--outside": outside, "--noise": job.noise}.items():
+        for path in paths:
+            if job.data.is_dir() and is_within(job.data, path):
+                raise InputError(f"{flag} {path}: is or holds the labelled data, {job.data}")
+    for path in outside:
+        require_existing("--outside", path)
+        for noise in job.noise:
+            if is_within(path, noise) or is_within(noise, path):
+                why = "so the gate would be tested on what it learnt"
+                raise InputError(f"--outside {path}: overlaps --noise {noise}, {why}")

@@ -44,3 +44,11 @@ def regression(
     kernel = (model.coef_ / deviation).T
     bias = model.intercept_ - mean @ kernel
     return np.vstack([kernel, bias]), float(model.score(features, labels))
+
+
+def classifier_weights(
+    features: NDArray[np.floating], labels: NDArray[np.integer], balance: bool
+) -> tuple[NDArray[np.floating], float]:
+    """As `regression`, but with a column for each class, even if there are only two."""
+    weights, accuracy = regression(features, labels, balance)
+    return (weights * [-0.5, 0.5] if weights.shape[1] == 1 else weights), accuracy

@@ -95,6 +95,9 @@ def test_an_unreadable_file_raises_with_the_other_rows(model, tmp_path):
         ({"method": "magic"}, "--method magic: expected one of"),
         ({"settings": {"stesp": 3}}, "stesp"),
         ({"noise": "nowhere"}, "--noise nowhere: no such folder"),
+        ({"seed": None}, "seed: expected a whole number"),
+        ({"settings": "steps=2"}, "settings: expected a dictionary"),
+        ({"noise": [3]}, "expected a path"),
         ({"label_pattern": "("}, "not a regular expression"),
     ],
 )
@@ -112,6 +115,14 @@ def test_a_saved_copy_answers_alike_and_never_replaces_a_trained_run(folder, mod
     )
     with pytest.raises(ValueError, match="holds a trained run"):
         model.save(folder / "run")
+
+
+def test_a_tilde_is_the_home_folder(folder, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    save(tmp_path / "new.png", face(1, 9))
+    model.save("~/copy")
+    assert (tmp_path / "copy/recipe.json").exists()
+    assert dbt_tf.load("~/copy").predict("~/new.png")[0]["label"] == "class1"
 
 
 def test_a_loaded_model_outlives_its_folder_and_the_working_directory(folder, model, tmp_path, monkeypatch):

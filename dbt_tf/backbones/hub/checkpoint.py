@@ -79,7 +79,7 @@ class Checkpoint:
             raise InputError(
                 f"{name}: is not cached, and the hub did not give it ({one_line(error):.150}). Check the "
                 f"name, or copy {_CONFIG}, {_PREPROCESSING} and {_WEIGHTS} from huggingface.co/{repo} into a "
-                "folder, and give that as --backbone"
+                "folder, and give that as --backbone. --preset small needs no download"
             ) from error
 
     @classmethod

@@ -12,10 +12,9 @@ import json
 
 from dbt_tf import api
 from dbt_tf.cli import flags
-from dbt_tf.recipes.defaults import FINETUNE
 from dbt_tf.recipes.methods import COMPARED, METHODS
 from dbt_tf.training.comparing import Series, default_folder
-from dbt_tf.training.own_data import OwnTrainer
+from dbt_tf.training.own_data import OwnTrainer, preset_to_compare
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +29,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         args.out = args.out or default_folder(args.data)
-        trainer = OwnTrainer.of(FINETUNE, **flags.keywords(args, "dry_run", "methods", "seeds"))
+        job = flags.job_of(args)
+        trainer = OwnTrainer(job, args.preset or preset_to_compare(job), args.outside)
         print(json.dumps(Series(trainer, args.methods, args.seeds).dry_run(), indent=2))
     else:
         print(api.compare(**flags.keywords(args, "dry_run")))

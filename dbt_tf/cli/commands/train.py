@@ -1,6 +1,6 @@
 """Train one model on your own files.
 
-    dbt-tf train photos --out run --preset pretrained
+    dbt-tf train photos --out run
 
 That fits a classifier and a gate on a frozen public network, in minutes on a CPU.
 The run can then predict, be evaluated and be exported.
@@ -11,11 +11,10 @@ import json
 
 from dbt_tf import api
 from dbt_tf.cli import flags
-from dbt_tf.recipes.defaults import PRETRAINED
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training import cluster
-from dbt_tf.training.own_data import OwnTrainer
+from dbt_tf.training.own_data import OwnTrainer, preset_to_train
 from dbt_tf.utils.errors import InputError
 
 
@@ -28,7 +27,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     if args.dry_run:
-        trainer = OwnTrainer.of(PRETRAINED, **flags.keywords(args, "dry_run", "method", "seed"))
+        job = flags.job_of(args)
+        trainer = OwnTrainer(job, args.preset or preset_to_train(job, args.method), args.outside)
         print(json.dumps(trainer.dry_run(trainer.single_job(args.method, args.seed)), indent=2))
         return
     if args.out is None:

@@ -25,8 +25,9 @@ def noise_dataset(
     if not folders:
         raise InputError("read_noise: expected at least one folder")
     if image_size is not None and seconds is None:
-        height, width = (image_size, image_size) if isinstance(image_size, int) else image_size
-        shape: tuple[int, ...] = (height, width, 3)
+        if np.size(image_size) > 2:
+            raise InputError(f"image_size: expected a side, or (height, width). Received: {image_size}")
+        shape: tuple[int, ...] = (*np.broadcast_to(image_size, 2).tolist(), 3)
     elif seconds is not None and image_size is None:
         shape = (round(seconds * RATE),)
     else:

@@ -1,10 +1,12 @@
 """Draws thumbnails of inputs for reports."""
 
 import base64
+import io
 
 import numpy as np
+import soundfile
 
-from dbt_tf.data.formats.audio import RATE, Clips, Sounds
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips, Sounds
 from dbt_tf.data.formats.images import Images, encode, resize
 from dbt_tf.data.pipeline.spectrograms import WINDOW, Spectrogram
 
@@ -24,13 +26,12 @@ def picture_of_sound(samples: np.ndarray) -> np.ndarray:
 
 
 def example(rows: Images | Sounds, index: int, caption: str) -> dict[str, str]:
-    """Return one input's file name, caption and thumbnail (a JPEG in base 64), ready for JSON."""
+    """Return one input's `file`, `caption`, JPEG `picture` and any MP3 `sound`, in base 64 for JSON."""
     if isinstance(rows, Images):
-        pixels = rows.load([index], _SIDE)[0]
+        media = {"picture": encode(rows.load([index], _SIDE)[0])}
     else:
-        pixels = picture_of_sound(rows.read(index, count=_SECONDS * RATE))
-    return {
-        "file": rows.name(index),
-        "caption": caption,
-        "picture": base64.b64encode(encode(pixels)).decode(),
-    }
+        samples, sound = rows.read(index, count=_SECONDS * RATE), io.BytesIO()
+        soundfile.write(sound, np.clip(samples / FULL_SCALE, -1, 1), RATE, format="MP3")
+        media = {"picture": encode(picture_of_sound(samples)), "sound": sound.getvalue()}
+    encoded = {name: base64.b64encode(content).decode() for name, content in media.items()}
+    return {"file": rows.name(index), "caption": caption, **encoded}

@@ -12,10 +12,11 @@ from dbt_tf.data.layouts import list_data
 from dbt_tf.data.own import places_among
 from dbt_tf.data.screening import Screened, screen_images, screen_sounds
 from dbt_tf.deploy.inputs import open_labelled
-from dbt_tf.deploy.network import Network
-from dbt_tf.deploy.options import Tests
+from dbt_tf.deploy.options import Tests, path_of
 from dbt_tf.deploy.overlap import overlap
+from dbt_tf.deploy.thresholds import as_asked
 from dbt_tf.evaluation.classification import accuracies, confusion, recall_lines
+from dbt_tf.evaluation.statistics import share
 from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.trained import Trained
@@ -30,16 +31,24 @@ def score_labelled(trained: Trained, tests: Tests) -> Evaluation:
     """Score the data's test split, or without one its validation split, or else all of it."""
     class_names = trained.description.class_names
     if isinstance(tests.labelled, str | os.PathLike):
-        inputs, labels = _open_files(trained, Path(tests.labelled), tests)
+        inputs, labels = _open_files(trained, path_of(tests.labelled), tests)
     else:
         inputs, labels = open_labelled(tests.labelled, trained.recipe, class_names)
     title = f"{inputs.source} ({len(labels):,} files)"
     say(title)
     is_training, clause = overlap(trained, inputs)
 
+    network = as_asked(trained, tests.gate)
+
     def evaluate() -> Evaluation:
-        logits, classes = Network.of(trained).measure(inputs.rows, "logits")["logits"], len(class_names)
+        measured = network.measure(inputs.rows, "logits", *filter(None, [network.gate]))
+        logits, classes = measured["logits"], len(class_names)
         scores = accuracies(NAME, logits, labels, classes)
+        if network.gate and network.threshold is not None:
+            accepted = measured[network.gate] >= network.threshold
+            scores[f"{NAME}/accepted"] = share(accepted)
+            if accepted.any():
+                scores[f"{NAME}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
         if clause and not is_training.all():
             scores |= accuracies(f"{NAME}/other_files", logits[~is_training], labels[~is_training], classes)
         return Evaluation(
@@ -52,13 +61,15 @@ def score_labelled(trained: Trained, tests: Tests) -> Evaluation:
             title,
         )
 
-    return trained.remembered(NAME, digest(*inputs.file_hashes, labels.astype("<i4"), is_training), evaluate)
+    gate = f"{network.gate} {network.threshold}"
+    fingerprint = digest(*inputs.file_hashes, labels.astype("<i4"), is_training, gate)
+    return trained.remembered(NAME, fingerprint, evaluate)
 
 
 def _open_files(trained: Trained, source: Path, tests: Tests) -> tuple[Screened, np.ndarray]:
     """Return the readable files of the split that is to be scored, and their places among the classes."""
     recipe, outside = trained.recipe, tests.outside
-    passed_over = (Path(outside),) if isinstance(outside, str | os.PathLike) else ()
+    passed_over = (path_of(outside),) if isinstance(outside, str | os.PathLike) else ()
     examples = list_data(source, replace(tests.choices, passed_over=passed_over))
     for note in (f"Layout: {examples.layout}.", *examples.notes, *examples.warnings):
         say(note)

@@ -24,7 +24,7 @@ from dbt_tf.deploy.thresholds import Calibration
 from dbt_tf.recipes.recipe import FaceRecipe
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.reporting.scores import Scores
-from dbt_tf.runs.finished import Run, keep
+from dbt_tf.runs.finished import Run, write_if_possible
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn
@@ -56,7 +56,7 @@ def evaluate_trained(trained: Trained, tests: Tests, protocols: list[Protocol] |
         evaluations.append(score_outside(calibration, open_inputs(tests.outside, recipe), inside))
 
     if (run := trained.current_run) and trained.report_data:
-        keep(run.folder.report, lambda: refresh_report(run.folder.path))
+        write_if_possible(run.folder.report, lambda: refresh_report(run.folder.path))
     for evaluation in evaluations:
         for warning in evaluation.details.get("warnings", ()):
             warn(warning)

@@ -71,27 +71,31 @@ def smoothly_shrunk(images: Images, side: int) -> Images:
     return _Shrunk(images, np.arange(len(images)), side)
 
 
-def check_detector(logits: dict[str, np.ndarray]) -> tuple[dict[str, Score], list[str]]:
-    """Return the share of each kind of input that has a logit below 0, and any warnings that follow."""
-    scores = {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
-    shortcuts = [text for kind in _SHORTCUTS if kind in logits for text in _shortcut_warnings(logits, kind)]
-    return scores, shortcuts + _idle_warnings(logits)
+def rejections(logits: dict[str, np.ndarray]) -> dict[str, Score]:
+    """Return the share of each kind of input that has a logit below 0."""
+    return {f"detector/{name}_rejected": share(values < 0) for name, values in logits.items()}
 
 
-def _shortcut_warnings(logits: dict[str, np.ndarray], kind: str) -> list[str]:
+def shortcuts(logits: dict[str, np.ndarray]) -> dict[str, str]:
+    """Return a warning for each kind of input that shows the detector to lean on more than content."""
+    found = {kind: _shortcut_warning(logits, kind) for kind in _SHORTCUTS if kind in logits}
+    return {kind: warning for kind, warning in found.items() if warning}
+
+
+def _shortcut_warning(logits: dict[str, np.ndarray], kind: str) -> str | None:
     originals = kind.partition("_")[2]
     for who, limit in (("it", 0.0), ("its gate", threshold(logits["real"], KEEP))):
         plain, changed = (np.mean(logits[name] < limit) for name in (originals, kind))
         if (changed - plain if originals == "real" else plain - changed) > _TOLERATED_RISE:
             shortcut, rows, remedy = _SHORTCUTS[kind]
-            return [
+            return (
                 f"The detector leans on {shortcut}: {who} rejects {changed:.0%} of {rows}, against "
                 f"{plain:.0%} of the originals. {remedy}."
-            ]
-    return []
+            )
+    return None
 
 
-def _idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
+def idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
     if "noise" not in logits or np.mean(logits["noise"] < 0) - np.mean(logits["real"] < 0) >= _TOLERATED_RISE:
         return []
     return [

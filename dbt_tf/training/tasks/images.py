@@ -35,17 +35,13 @@ class ImageTask(Task[Images]):
     def network(self, classes: int) -> Architecture:
         return Architecture(self._with_scaling(backbones.build(self.recipe.backbone, self._shape, classes)))
 
-    def gate_inputs(self) -> dict[str, Rows]:
-        """Add tests for shortcuts, unless the noise was made from the labelled images."""
-        found = super().gate_inputs()
-        if self.noise is None or self.noise.source_sides is None:
-            return found
-        real, size = found["real"], self.recipe.image_size
+    def shortcut_tests(self, real: Rows) -> dict[str, Rows]:
+        if self.noise is None or self.noise.made:
+            return {}
         assert isinstance(real, Images)
+        size = self.recipe.image_size
         return {
-            "real": real,
             "blurred_real": resampled_like(self.noise, real, size),
-            "noise": found["noise"],
             **sharpness_tests(real, self.noise, size),
         }
 

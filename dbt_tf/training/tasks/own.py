@@ -11,7 +11,8 @@ import tensorflow as tf
 
 from dbt_tf.backbones.sources import find_source
 from dbt_tf.backbones.sources.source import Shape
-from dbt_tf.data.examples import UNUSED, Examples, Rows
+from dbt_tf.data import splits
+from dbt_tf.data.examples import UNUSED, Examples, Labelled, Rows, select
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
@@ -22,6 +23,7 @@ from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.sounds import SoundTask
 from dbt_tf.training.tasks.task import Architecture, Task
+from dbt_tf.utils.errors import InputError
 
 _NARROW = (
     "A detector that has seen no other noise is a poor gate against real outside data: give --noise for that."
@@ -30,6 +32,18 @@ _NARROW = (
 
 class _AnyBackbone(Task):
     recipe: OwnRecipe
+
+    def __init__(self, recipe: OwnRecipe, data: Examples, noise: Noise | None) -> None:
+        super().__init__(recipe, data, noise)
+        if not recipe.folds:
+            return
+        self.folds = splits.folds(data, recipe.folds)
+        in_a_fold = self.folds >= 0
+        if not in_a_fold.any():
+            why = "no class has two different files" if data.groups is None else "no class has two groups"
+            raise InputError(f"{data.source}: {why}, so none is left to validate on")
+        validation = Labelled(select(data.train.rows, in_a_fold), data.train.labels[in_a_fold])
+        self.scored = {"validation": validation, **self.scored}
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -44,7 +58,12 @@ class _AnyBackbone(Task):
         return found
 
     def notes(self) -> list[str]:
-        return super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
+        notes = super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
+        return (
+            notes
+            if self.folds is None
+            else [*notes, _note_on_folds(self.folds, self.data.groups is not None)]
+        )
 
     def labelled_batches(self, steps: range, shard: Shard = WHOLE) -> tf.data.Dataset:
         """Return the batches. With `balance`, rows have weights, so that each class counts alike."""
@@ -103,6 +122,18 @@ class OwnSounds(_AnyBackbone, SoundTask):
         return super().notes() + [
             f"In {name}, {note}" for name, notes in zip(whole, long, strict=True) for note in notes
         ]
+
+
+def _note_on_folds(folds: np.ndarray, by_group: bool) -> str:
+    count = len(set(folds) - {-1})
+    note = f"The model is fitted on all files. Each is scored by one that never saw it, in {count} folds"
+    if by_group:
+        note += " of whole groups."
+    else:
+        note += ". If several files share a speaker, scene or recording, the score is too kind: add --group."
+    if unscored := np.count_nonzero(folds < 0):
+        note += f" {unscored:,} file(s) are not scored, as their class has nothing else to learn from."
+    return note
 
 
 def _hashes_to_refuse(data: Examples) -> np.ndarray | None:

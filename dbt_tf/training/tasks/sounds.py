@@ -36,13 +36,12 @@ class SoundTask(Task[Sounds]):
     def batches(self, pool: Sounds, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
         return training_batches(pool, labels, stream, self.recipe.frames, front_end(self.recipe))
 
-    def gate_inputs(self) -> dict[str, Rows]:
-        """Add `narrowed_real`, a test for a shortcut, if the noise has less bandwidth or is shorter."""
-        found = super().gate_inputs()
-        if self.noise is not None and self._traits.exceed(noise := Traits.of(self.noise.train)):
-            assert isinstance(found["real"], Sounds)
-            found["narrowed_real"] = made_like(found["real"], noise)
-        return found
+    def shortcut_tests(self, real: Rows) -> dict[str, Rows]:
+        """Return `narrowed_real`, if the noise has less bandwidth or is shorter."""
+        if self.noise is None or not self._traits.exceed(noise := Traits.of(self.noise.train)):
+            return {}
+        assert isinstance(real, Sounds)
+        return {"narrowed_real": made_like(real, noise)}
 
     def trained_on(self) -> dict[str, np.ndarray]:
         return super().trained_on() | self._traits._asdict()

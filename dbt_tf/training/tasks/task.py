@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.examples import TEST, TRAIN, UNUSED, VALIDATION, Examples, R, Rows
+from dbt_tf.data.examples import TEST, TRAIN, UNUSED, Examples, R, Rows
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
@@ -39,6 +39,7 @@ class Task(ABC, Generic[R]):
     """A resolved recipe with its data. `noise` is None for a method that uses none."""
 
     unit = "images"
+    folds: np.ndarray | None = None  # of the training rows, if those are also its validation rows
 
     def __init__(self, recipe: Recipe, data: Examples[R], noise: Noise[R] | None) -> None:
         self.recipe, self.data, self.noise = recipe, data, noise
@@ -107,7 +108,12 @@ class Task(ABC, Generic[R]):
         """Return what sets and tests the gate: `real` inputs, from any validation split, and `noise`."""
         real: Rows = (self.data.validation or self.data.train).rows
         real = real.select(sample_indices(real))
-        return {"real": real, "noise": self.noise.held_out} if self.noise else {"real": real}
+        noise = {"noise": self.noise.held_out} if self.noise else {}
+        return {"real": real, **noise, **self.shortcut_tests(real)}
+
+    def shortcut_tests(self, real: Rows) -> dict[str, Rows]:
+        """Return `real` inputs made like the noise in all but content, and noise made like them, by kind."""
+        return {}
 
     @functools.cached_property
     def fingerprints(self) -> dict[str, str]:
@@ -129,7 +135,9 @@ class Task(ABC, Generic[R]):
         counts = {
             "examples": self.data.count(TRAIN),
             "classes": self.classes,
-            "validation_examples": self.data.count(VALIDATION),
+            "validation_examples": len(self.scored["validation"].labels)
+            if "validation" in self.scored
+            else 0,
             "noise_examples": len(self.noise.train) if self.noise else 0,
         }
         if isinstance(self.recipe, OwnRecipe):

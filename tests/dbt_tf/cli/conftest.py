@@ -40,14 +40,15 @@ def speakers(tmp_path_factory):
 @pytest.fixture(scope="package")
 def photo_run(photos, noise, tmp_path_factory):
     out = tmp_path_factory.mktemp("photo_run")
-    main(f"train {photos} --noise {noise} --out {out} --set steps=80 batch_size=8 log_every=40".split())
+    settings = "steps=80 batch_size=8 log_every=40 gate_score=detector check_head=false"  # DBT's own head
+    main(f"train {photos} --noise {noise} --out {out} --set {settings}".split())
     return out
 
 
 @pytest.fixture(scope="package")
 def sound_run(speakers, tmp_path_factory):
     out = tmp_path_factory.mktemp("sound_run")
-    main(f"train {speakers} --out {out} --set steps=10 batch_size=4 frames=65".split())
+    main(f"train {speakers} --out {out} --set steps=10 batch_size=4 frames=65 gate_score=detector".split())
     return out
 
 

@@ -35,6 +35,8 @@ def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_
     assert found == {
         "labelled/top1_accuracy": pytest.approx(4 / 11, abs=1e-4),
         "labelled/balanced_accuracy": 0.5,
+        "labelled/accepted": 1,
+        "labelled/accuracy_of_accepted": pytest.approx(4 / 11, abs=1e-4),
         "labelled/recall/class0": 0,
         "labelled/recall/class1": 1,
     }

@@ -47,7 +47,7 @@ def test_it_is_logistic_regression_on_the_untouched_backbone(dbt, dinov2, tmp_pa
 def test_each_file_passes_once_even_if_the_run_is_interrupted(dbt, photos, dinov2, tmp_path, monkeypatch):
     passed, batches = [], ImageRunner.batches
 
-    def counted(self, rows):
+    def counted(self, rows, add_mirror=False):
         if len(passed) == 20:
             passed.append("")
             raise KeyboardInterrupt
@@ -70,7 +70,7 @@ def test_every_gate_is_that_of_its_predictions_and_the_report_leads_with_the_run
     dbt, frozen_photo_run, photos, tmp_path
 ):
     run = shutil.copytree(frozen_photo_run, tmp_path / "run")
-    assert "gate not yet tested" in (run / "report.html").read_text(encoding="utf-8")
+    assert "It has not been tested on anything else" in (run / "report.html").read_text(encoding="utf-8")
     for person in range(3, 9):
         save(tmp_path / f"others/{person}.png", face(person, 0))
     shutil.copy(photos / "train/class0/0.png", tmp_path / "others/<i>twin.png")
@@ -84,7 +84,8 @@ def test_every_gate_is_that_of_its_predictions_and_the_report_leads_with_the_run
     assert found["outside/gate_auroc"] == found["outside/mahalanobis_auroc"] >= 6 / 7
     assert found["outside/accepted"] == pytest.approx(1 / 7, abs=1e-4)
     page = (run / "report.html").read_text(encoding="utf-8")
-    assert f"100.0% accuracy on validation data; gate AUROC {found['outside/gate_auroc']:.1%}" in page
+    assert "100.0% accuracy on validation data" in page
+    assert "It refused 6 of those 7 (set to keep 95% of real inputs)" in page
     assert re.findall(r">others/(.*?)</small>", page)[0] == "&lt;i&gt;twin.png"
 
 
@@ -131,11 +132,6 @@ def test_what_would_be_ignored_is_refused(dbt, photos, speakers, dinov2, whisper
     assert not (tmp_path / "run").exists()
 
 
-def test_the_default_stays_small_and_points_to_pretrained(dbt, photos):
-    out, err = dbt(f"train {photos} --dry-run")
-    assert (json.loads(out)["backbone"], err.count("--preset pretrained")) == ("resnet8", 1)
-
-
 def test_the_stored_features_are_capped_and_every_class_has_its_turn(dbt, dinov2, tmp_path, monkeypatch):
     monkeypatch.setattr("dbt_tf.deploy.network.MOST_GATE_VALUES", 7 * 32)
     data = write_classes(tmp_path / "data", [("train", 20), ("val", 1)])
@@ -153,8 +149,9 @@ def test_the_stored_features_are_capped_and_every_class_has_its_turn(dbt, dinov2
 def test_finetuning_starts_from_the_frozen_answers_and_moves_the_backbone(
     dbt, request, tmp_path, data, backbone, method
 ):
+    share = "--set validation_share=0.2" if data == "speakers" else ""  # or it would be fitted on all
     data, backbone = map(request.getfixturevalue, (data, backbone))
-    dbt(f"train {data} --backbone {backbone} --out {tmp_path}/frozen")
+    dbt(f"train {data} --backbone {backbone} --out {tmp_path}/frozen {share}")
     flags = f"--preset finetune --method {method} --set steps=2 batch_size=4"
     dbt(f"train {data} --backbone {backbone} --out {tmp_path}/tuned {flags}")
     frozen, tuned = (
@@ -177,10 +174,9 @@ def test_a_comparison_says_how_long_it_will_take_and_gates_every_method(dbt, pho
     )
 
 
-def test_a_run_without_a_detector_has_a_gate_only_when_asked(dbt, photos, noise, tmp_path):
+def test_a_run_without_a_detector_gates_by_its_softmax(dbt, photos, noise, tmp_path):
     quickly = "--set steps=2 batch_size=4"
     dbt(f"train {photos} --noise {noise} --out {tmp_path} --method outlier-exposure {quickly}")
-    assert list(predicted(dbt, f"{tmp_path} {noise}")) == ["file", "label", "confidence"]
-    asked = predicted(dbt, f"{tmp_path} {noise} --keep 0.9")
+    asked = predicted(dbt, f"{tmp_path} {noise}")
     np.testing.assert_allclose(asked["in_domain_score"], np.log(asked["confidence"]), atol=1e-5)
     assert "has none" in dbt(f"predict {tmp_path} {noise} --gate-score detector", fails=2).err

@@ -29,11 +29,11 @@ def test_sound_gets_its_pauses_as_noise(sound_run):
 def test_a_csv_gives_the_folders_run_and_a_dry_run_writes_nothing(dbt, photos, tmp_path):
     rows = [f"{path},{path.parent.name},{path.parts[-3]}" for path in photos.rglob("*.png")]
     (tmp_path / "list.csv").write_text("\n".join(rows), encoding="utf-8")
-    out, err = dbt(f"train {photos} --out {tmp_path}/run --dry-run")
+    out, err = dbt(f"train {photos} --out {tmp_path}/run --preset small --dry-run")
     expected = {"image_size": 16, "examples": 30, "validation_examples": 21, "test_examples": 12}
     assert json.loads(out).items() >= expected.items()
     assert "The noise is the training images, turned" in err
-    assert dbt(f"train {tmp_path}/list.csv --dry-run").out == out
+    assert dbt(f"train {tmp_path}/list.csv --preset small --dry-run").out == out
     assert not (tmp_path / "run").exists()
 
 

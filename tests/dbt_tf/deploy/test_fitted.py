@@ -126,6 +126,43 @@ def test_datasets_with_noise_or_one_hot_labels_give_the_same_gate(fitted):
     assert gate(fitted, train=train, validation=validation).predict(TEST[0]) == gate(fitted).predict(TEST[0])
 
 
+@pytest.mark.parametrize("policy", ["float32", "mixed_float16"])
+def test_a_tutorials_tabular_model_is_copied_in_float32(policy):
+    """It has an adapted `Normalization`, and no `Input`, so `fit` has fixed its batch size."""
+    train, validation = ((x.reshape(-1, 64) + 1000, y) for x, y in (TRAIN, VALIDATION))
+    models = []
+    for dtype in (policy, "float32"):
+        keras.utils.set_random_seed(0)
+        (scaling := layers.Normalization(dtype=dtype)).adapt(train[0])
+        models.append(keras.Sequential([scaling, layers.Dense(10, dtype=dtype)]))
+        models[-1].build((32, 64))
+    models[1].set_weights(models[0].get_weights())
+    scaling.finalize_state()
+    rows = gate(models[0], train=train, validation=validation).predict(train[0][:5])
+    expected = softmax(models[1](train[0][:32]), axis=1).max(axis=1)[:5]
+    np.testing.assert_allclose(column(rows, "confidence"), expected, atol=1e-4)
+
+
+def test_several_sigmoids_are_refused():
+    with pytest.raises(ValueError, match="several sigmoids"):
+        gate(network(layers.Dense(10, activation="sigmoid")))
+
+
+def test_a_model_that_could_not_be_loaded_is_not_saved(tmp_path):
+    gated = gate(network(layers.Lambda(lambda x: 2 * x), layers.Dense(10)))
+    with pytest.raises(ValueError, match="replace any Lambda"):
+        gated.save(tmp_path)
+    assert not list(tmp_path.glob("[!.]*"))
+
+
+def test_a_dataset_may_be_unbatched_and_name_its_classes(fitted, gated):
+    train = tf.data.Dataset.from_tensor_slices(TRAIN)
+    train.class_names = list("abcdefghij")
+    assert gate(fitted, train=train).predict(tf.data.Dataset.from_tensor_slices(X[:9])) == gated.predict(
+        X[:9]
+    )
+
+
 def test_an_embedder_answers_with_embeddings():
     model = dbt_tf.DBTModel(network(layers.Dense(6)), split=1, classifier=dbt_tf.heads.CosineClassifier(10))
     expected = keras.utils.normalize(np.asarray(model.inference_model()(TEST[0])))
@@ -141,6 +178,8 @@ def test_an_embedder_answers_with_embeddings():
         ({"train": (TRAIN[0][:, :4], TRAIN[1])}, r"takes a batch of shape \(None, 8, 8, 1\)"),
         ({"train": tf.data.Dataset.from_tensors(TRAIN).repeat()}, "repeats for ever"),
         ({"class_names": ["a", "b"]}, "expected 10 different names"),
+        ({"class_names": dict.fromkeys("abcdefghij", 0)}, "expected a list of names"),
+        ({"train": (TRAIN[0], np.ones((900, 10)))}, "several labels"),
         ({"gate_score": "detector"}, "has no detector"),
     ],
 )

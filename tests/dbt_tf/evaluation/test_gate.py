@@ -26,7 +26,7 @@ def test_the_interval_of_auroc_covers_the_truth_95_times_in_100():
 
 def test_a_few_inputs_that_do_not_overlap_claim_no_certainty():
     area = auroc(np.array([3, 4, 5]), np.array([1, 2]))
-    assert (area.value, area.interval, area.interval_text("knn")) == (1, None, "knn")
+    assert (area.value, area.interval) == (1, pytest.approx((0.025**0.5, 1)))  # two pairs, both won
 
 
 @pytest.mark.parametrize(("count", "keep"), [(19, 0.95), (76, 0.95), (300, 0.99), (40, 0.5)])

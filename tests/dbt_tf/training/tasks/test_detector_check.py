@@ -7,8 +7,12 @@ import pytest
 import tensorflow as tf
 from made_up import TINY, save, texture
 
-from dbt_tf.training.tasks.detector_check import check_detector
+from dbt_tf.training.tasks.detector_check import idle_warnings, rejections, shortcuts
 from dbt_tf.training.tasks.faces import FaceTask
+
+
+def check_detector(logits):
+    return rejections(logits), [*shortcuts(logits).values()] + idle_warnings(logits)
 
 
 def by_sharpness(images):

@@ -1,0 +1,50 @@
+"""Checks the types of the public functions' arguments, so that a wrong one gets a clear error at once."""
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import ParamSpec, TypeVar
+
+from dbt_tf.utils.errors import InputError
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PATH = (str, os.PathLike)
+# What arguments of these names must be, in words and as types. Inputs are checked as they are read.
+_EXPECTED: dict[str, tuple[str, tuple[type, ...]]] = {
+    name: (words, types)
+    for names, words, types in [
+        ("data out run backbone gallery", "one path", _PATH),
+        ("noise folders pairs", "a path, or a list of paths", (*_PATH, Iterable)),
+        ("preset method gate_score format group", "a string", (str,)),
+        ("methods", "a list of names", (Iterable,)),
+        ("class_names", "a list of names, in the order of the outputs", (list, tuple)),
+        ("settings", "a dictionary", (Mapping, list, tuple)),
+        ("label_pattern", "a regular expression", (str, re.Pattern)),
+        ("seed seeds", "a whole number", (Integral,)),
+        ("image_size", "a whole number, or (height, width)", (Integral, tuple, list)),
+        ("keep false_match_rate seconds", "a number", (Real,)),
+    ]
+    for name in names.split()
+}
+
+
+def checked(function: Callable[P, R]) -> Callable[P, R]:
+    """Return the function with its arguments checked by their names."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        for name, value in signature.bind(*args, **kwargs).arguments.items():
+            if name in _EXPECTED and value is not signature.parameters[name].default:
+                words, types = _EXPECTED[name]
+                is_array_of_names = name == "class_names" and hasattr(value, "__array__")
+                if not (isinstance(value, types) or is_array_of_names):
+                    raise InputError(f"{name}: expected {words}. Received: {value!r:.60}")
+        return function(*args, **kwargs)
+
+    return call
