@@ -70,6 +70,7 @@ class Examples(Generic[R]):
         paths: Each row's file, relative to `root` or absolute. None if the rows are records in packs.
         file_hashes: A hash of each file's bytes, or of a sound's samples. None until all have been decoded.
         decoded_hashes: A hash of each row's pixels or first samples, which a copy in another format shares.
+        copies: A number for each row, which its copies share. None if they were never sought.
         layout: How the source was understood, in words.
         notes: What was decided on the user's behalf.
         warnings: What a reader of the scores must know.
@@ -89,6 +90,7 @@ class Examples(Generic[R]):
     paths: list[str] | None = None
     file_hashes: NDArray[np.str_] | None = None
     decoded_hashes: NDArray[np.uint64] | None = None
+    copies: NDArray[np.intp] | None = None
     layout: str = ""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -129,6 +131,11 @@ class Examples(Generic[R]):
 
     def count(self, split: int) -> int:
         return int(np.count_nonzero(self.splits == split))
+
+    @property
+    def unreadable(self) -> int:
+        """How many files could not be decoded. Any other unused file of a user's is a copy."""
+        return 0 if self.file_hashes is None else int(np.count_nonzero(self.file_hashes == ""))
 
     def moved(self, rows: np.ndarray, split: int) -> Self:
         """Return the table with some rows, given by a mask or by their numbers, in another split."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf.data import splits
+from dbt_tf.data.copies import THUMBNAIL, near_copies
 from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
 from dbt_tf.data.formats.images import Images, decode
 from dbt_tf.data.layouts.entries import some, whole
@@ -42,10 +43,12 @@ def typical_side(images: Images) -> int:
 
 
 def decoded(examples: Examples, image_size: int | None) -> Examples:
-    """Return the table with its hashes, by decoding every file once. Unreadable rows become unused."""
+    """Return the table with its hashes and copies, by decoding every file once. Unreadable rows become unused."""
     screened: Screened
+    thumbnails = None
     if isinstance(examples.inputs, Images):
-        screened = screen_images(examples.inputs, image_size, examples.source)
+        thumbnails = None if examples.is_split else np.zeros((len(examples), *THUMBNAIL), np.uint8)
+        screened = screen_images(examples.inputs, image_size, examples.source, thumbnails=thumbnails)
     else:
         screened = screen_sounds(examples.root, examples.inputs.paths, examples.source)
     file_hashes, decoded_hashes = np.zeros(len(examples), "U32"), np.zeros(len(examples), np.uint64)
@@ -56,6 +59,7 @@ def decoded(examples: Examples, image_size: int | None) -> Examples:
         inputs=screened.listed,
         file_hashes=file_hashes,
         decoded_hashes=decoded_hashes,
+        copies=examples.copies if examples.is_split else _copies(decoded_hashes, thumbnails),
         notes=[*examples.notes, *screened.notes],
         warnings=[*screened.warnings(), *examples.warnings],
     )
@@ -64,10 +68,10 @@ def decoded(examples: Examples, image_size: int | None) -> Examples:
 def split(examples: Examples, validation_share: float) -> Examples:
     """Return the table with its classes numbered, a validation split set aside, and notes on both."""
     lost = sorted(_classes_in(examples, UNUSED) - _classes_in(examples, TRAIN, VALIDATION, TEST))
-    examples = with_training_classes(examples)
+    examples = _without_leaks(with_training_classes(examples))
     if validation_share:
         examples = _with_validation(examples, validation_share)
-    warnings = _namesakes(examples) + _copies(examples)
+    warnings = _namesakes(examples)
     if lost:
         warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
     if both := _groups_in_both(examples, TRAIN, TEST):  # a given test split is only reported
@@ -110,6 +114,44 @@ def places_among(labels: Sequence[str], names: Sequence[str]) -> NDArray[np.int3
     return np.array([exact.get(label, loose.get(folded(label), -1)) for label in labels], np.int32)
 
 
+def _copies(decoded_hashes: NDArray[np.uint64], thumbnails: NDArray[np.uint8] | None) -> NDArray[np.intp]:
+    """Return a number for each row, which its copies share. Without thumbnails, only exact ones are found."""
+    _, first, exact = np.unique(decoded_hashes, return_index=True, return_inverse=True)
+    return exact if thumbnails is None else near_copies(thumbnails[first])[exact]
+
+
+def _without_leaks(examples: Examples) -> Examples:
+    """Leave the copies of training files out of the source's own splits, and report all copies."""
+    if (copies := examples.copies) is None:
+        return examples
+
+    used = np.flatnonzero(examples.splits != UNUSED)
+    used = used[np.argsort(examples.splits[used], kind="stable")]  # so that a training file is the original
+    _, first, sets = np.unique(copies[used], return_index=True, return_inverse=True)
+    originals = used[first][sets]
+    is_leak = (examples.splits[originals] == TRAIN) & (examples.splits[used] != TRAIN)
+    is_kept_copy = (originals != used) & ~is_leak
+    is_in_other_class = examples.labels[originals] != examples.labels[used]
+
+    def counted(mask: np.ndarray, what: str) -> list[str]:
+        if not mask.any():
+            return []
+        copy, original = (examples.inputs.name(rows[mask][0]) for rows in (used, originals))
+        return [f"{mask.sum():,} file(s) {what}: {copy} is a copy of {original}."]
+
+    kept = examples.moved(used[is_leak], UNUSED)
+    if examples.count(VALIDATION) and not kept.count(VALIDATION):
+        raise InputError(
+            f"{examples.source}: every validation file is a copy of a training file. Give the data without "
+            "that split, and one will be set aside"
+        )
+    return kept.noted(
+        counted(is_kept_copy, "are copies, and stay on one side with their originals")
+        + counted(is_leak, "are copies of training files, and are left out of the scores"),
+        counted(is_in_other_class, "have a copy in another class"),
+    )
+
+
 def _with_validation(examples: Examples, share: float) -> Examples:
     if examples.groups is None:
         chosen, problem = splits.by_content(examples, share), "no class has two different files"
@@ -119,6 +161,8 @@ def _with_validation(examples: Examples, share: float) -> Examples:
         )
     else:
         chosen, problem = splits.by_group(examples, share), "each --group holds all the files of some class"
+        if len(set(splits.units(examples))) < len(set(examples.groups)):
+            problem += " (groups that share a copy count as one)"
         names, total = (
             sorted(set(examples.groups[chosen])),
             len(set(examples.groups[examples.splits == TRAIN])),
@@ -154,8 +198,8 @@ def _class_sizes(examples: Examples) -> str:
 
 
 def _namesakes(examples: Examples) -> list[str]:
-    """Return a warning if the files seem to come twice, as in WAV and in MP3, which no hash shows."""
-    if examples.paths is None or examples.groups is not None:
+    """Return a warning if sounds seem to come twice, as in WAV and in MP3. Only their exact copies are found."""
+    if examples.paths is None or examples.groups is not None or isinstance(examples.inputs, Images):
         return []
     first: dict[tuple[int, str], str] = {}
     twins = []
@@ -169,20 +213,3 @@ def _namesakes(examples: Examples) -> list[str]:
         f"{len(twins):,} file(s) have a namesake in another format, such as {twins[0]}. If they are copies, "
         "keep one format, or the score is too kind."
     ]
-
-
-def _copies(examples: Examples) -> list[str]:
-    """Return warnings of the same pixels or samples in two splits or in two classes."""
-    assert examples.decoded_hashes is not None
-    first: dict[int, int] = {}
-    used = np.flatnonzero(examples.splits != UNUSED).tolist()
-    twins = [(first.setdefault(int(examples.decoded_hashes[row]), row), row) for row in used]
-    warnings = []
-    for column, problem in (
-        (examples.splits, "split, which flatters the scores"),
-        (examples.labels, "class"),
-    ):
-        if pairs := [(one, other) for one, other in twins if column[one] != column[other]]:
-            one, other = map(examples.inputs.name, pairs[0])
-            warnings.append(f"{len(pairs):,} file(s) have a copy in another {problem}: {one} is {other}.")
-    return warnings

@@ -16,6 +16,7 @@ from typing import Generic, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dbt_tf.data.copies import thumbnail
 from dbt_tf.data.examples import R, Rows
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds, header_length
@@ -95,12 +96,17 @@ class _Hashed(Cached):
 
 
 def screen_images(
-    images: Images, size: int | None, source: object, tolerant: bool = False
+    images: Images,
+    size: int | None,
+    source: object,
+    tolerant: bool = False,
+    thumbnails: np.ndarray | None = None,
 ) -> Screened[Images]:
     """Decode every image. With a `size`, keep it in memory, as decoding takes longer than training on it.
 
     Args:
         tolerant: Accepts any number of unreadable files, as long as one is readable.
+        thumbnails: An array to fill with each image's thumbnail.
     """
     hashed = _Hashed(**vars(Cached.of(images, size)), file_hashes=np.zeros(len(images), "U32"))
 
@@ -113,6 +119,8 @@ def screen_images(
         except Unreadable as error:
             raise InputError(f"{images.name(index)}: {error}") from error
         hashed.keep(index, pixels)
+        if thumbnails is not None:
+            thumbnails[index] = thumbnail(pixels)
         hashed.file_hashes[index] = content_hash(data)
         return _Read(hashed.file_hashes[index], _decoded_hash(pixels), remark)
 

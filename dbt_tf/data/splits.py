@@ -7,7 +7,8 @@ from collections import defaultdict
 import numpy as np
 from numpy.typing import NDArray
 
-from dbt_tf.data.examples import TRAIN, Examples
+from dbt_tf.data.copies import linked
+from dbt_tf.data.examples import TRAIN, UNUSED, Examples
 from dbt_tf.data.layouts.speech import utterance_name
 from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError
@@ -16,33 +17,50 @@ from dbt_tf.utils.fingerprints import digest
 Mask = NDArray[np.bool_]  # over all rows of the table
 
 
+def units(examples: Examples) -> NDArray[np.intp]:
+    """Return for each row the number of the set that must stay together: its copies, and its group.
+
+    The numbers have gaps. They rise with the groups' names, or without groups with the files' hashes.
+    """
+    keys = examples.file_hashes if examples.groups is None else examples.groups
+    assert keys is not None
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    if examples.copies is None:
+        return numbers
+    used = examples.splits != UNUSED
+    _, first, sets = np.unique(examples.copies[used], return_index=True, return_inverse=True)
+    pairs = np.column_stack([numbers[used], numbers[used][first][sets]])
+    return linked(len(distinct), pairs)[numbers]
+
+
 def by_content(examples: Examples, share: float) -> Mask:
-    """Choose `share` of each class, in the order of the files' hashes, so that copies stay together.
+    """Choose `share` of each class, in the order of the files' hashes. A file and its copies count as one.
 
     A class with two different files always has one on each side.
     """
-    assert examples.file_hashes is not None
-    train, hashes = examples.splits == TRAIN, examples.file_hashes
+    train, unit_of = examples.splits == TRAIN, units(examples)
     members = defaultdict(set)
-    for label, content in zip(examples.labels[train].tolist(), hashes[train].tolist(), strict=True):
-        members[label].add(content)
-    chosen: set[str] = set()
+    for label, unit in zip(examples.labels[train].tolist(), unit_of[train].tolist(), strict=True):
+        members[label].add(unit)
+    chosen: set[int] = set()
     for distinct in members.values():
         count = min(max(1, round(share * len(distinct))), len(distinct) - 1)
         chosen.update(sorted(distinct)[:count])
     for distinct in members.values():
         if distinct <= chosen:  # through copies in other classes
             chosen.remove(max(distinct))
-    return train & np.isin(hashes, list(chosen))
+    return train & np.isin(unit_of, list(chosen))
 
 
 def by_group(examples: Examples, share: float) -> Mask:
-    """Choose whole groups that hold about `share` of each class, but never all of one."""
+    """Choose whole groups that hold about `share` of each class, but never all of one.
+
+    Groups that share a copy count as one.
+    """
     from sklearn.model_selection import StratifiedGroupKFold
 
-    assert examples.groups is not None
     train = np.flatnonzero(examples.splits == TRAIN)
-    labels, groups = examples.labels[train], examples.groups[train]
+    labels, groups = examples.labels[train], units(examples)[train]
     groups_in_class = np.bincount([label for label, _ in set(zip(labels, groups, strict=True))])
     chosen = np.zeros(len(examples), bool)
     if groups_in_class.max() < 2:

@@ -26,7 +26,7 @@ from dbt_tf.utils.storage import reading_arrays, write_arrays
 
 FORMAT = 1
 
-_COLUMNS = ("labels", "splits", "groups", "file_hashes", "decoded_hashes")
+_COLUMNS = ("labels", "splits", "groups", "file_hashes", "decoded_hashes", "copies")
 _IN_JSON = (
     *("class_names", "paths", "layout", "notes", "warnings", "background"),
     *("made_validation", "inventory", "noise_files"),

@@ -3,7 +3,8 @@
 Format 1 of a run had no table of examples, so this makes the table by the rules under which the run began.
 The run stores it once it goes on, and is then of today's format. There were two sets of rules:
 
-- With `reading` 2, they are today's, but for the choice of groups and the form of some fingerprints.
+- With `reading` 2, they are today's, but for the choice of groups, the form of some fingerprints, and that
+  only files of the same bytes counted as copies.
 - The first release read fewer formats and layouts, and its fingerprints covered only names and sizes.
 """
 
@@ -57,6 +58,7 @@ _KIND_BY_SETTING = {
 _FIRST_ENDINGS = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp", ".flac", ".wav")
 _FIRST_LABELLED_ENDINGS = (*_FIRST_ENDINGS, ".jfif", ".mp3", ".ogg")
 _FIRST_IMAGE_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
+_LEAKS = "{:,} scored file(s) are copies of training files, which flatters the scores. A new run avoids that."
 _FIRST_RELEASE = (
     "The first release began this run. It keeps its files and its split, though a new run may find others. "
     "All else is as today, from how the files are decoded to the matching of noise and the training of a "
@@ -158,7 +160,8 @@ def _own_examples(source: Path, choices: Choices, share: float, is_first: bool) 
     listed = (
         _first_listing(source, choices) if is_first and not is_tfds(source) else list_data(source, choices)
     )
-    examples = own.with_training_classes(own.decoded(listed, None))
+    decoded = own.decoded(listed, None)
+    examples = own.with_training_classes(replace(decoded, copies=None))
     if is_first and isinstance(examples.inputs, SoundFiles):
         assert examples.file_hashes is not None
         for row in np.flatnonzero(examples.splits != UNUSED).tolist():
@@ -167,6 +170,10 @@ def _own_examples(source: Path, choices: Choices, share: float, is_first: bool) 
         examples = own.split(examples.moved(_groups_aside(examples, share), VALIDATION), 0)
     else:
         examples = own.split(examples, share)
+    assert decoded.copies is not None
+    scored = np.isin(examples.splits, (VALIDATION, TEST))
+    if leaks := np.isin(decoded.copies[scored], decoded.copies[examples.splits == TRAIN]).sum():
+        examples = examples.noted(warnings=[_LEAKS.format(leaks)])
     return replace(examples, is_split=True, made_validation=bool(share))
 
 

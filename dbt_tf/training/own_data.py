@@ -132,14 +132,12 @@ class OwnTrainer(Trainer):
 
     def examples(self, job: Job) -> Examples:
         """Return the first job's table, which all the others share."""
-        from dbt_tf.data.examples import UNUSED
-
         if self._examples is None:
             self._examples = examples = super().examples(job)
             for note in examples.notes:
                 self._say_once(note)
             # The first warning, if it is of unreadable files, has been given file by file.
-            for warning in examples.warnings[1:] if examples.count(UNUSED) else examples.warnings:
+            for warning in examples.warnings[1:] if examples.unreadable else examples.warnings:
                 warn(warning)
         return self._examples
 

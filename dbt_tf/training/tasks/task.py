@@ -133,7 +133,9 @@ class Task(ABC, Generic[R]):
             "noise_examples": len(self.noise.train) if self.noise else 0,
         }
         if isinstance(self.recipe, OwnRecipe):
-            counts |= {"test_examples": self.data.count(TEST), "unreadable_files": self.data.count(UNUSED)}
+            counts |= {"test_examples": self.data.count(TEST), "unreadable_files": self.data.unreadable}
+            if copies := self.data.count(UNUSED) - self.data.unreadable:
+                counts["copies_left_out"] = copies
         return counts
 
     def notes(self) -> list[str]:
