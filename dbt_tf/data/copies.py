@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 THUMBNAIL = (16, 16, 3)
 
 _CHANNEL_WEIGHTS = np.array([1, 0.4, 0.4], np.float32)  # of Y, Cr and Cb, as JPEG keeps colour less well
-_MEAN_TOLERANCE, _CELL_TOLERANCE = 0.09, 0.35  # as shares of the contrast
+_MEAN_TOLERANCE, _CELL_TOLERANCE = 0.1, 0.4  # as shares of the contrast
 _NEIGHBOURS = 32
 _NEIGHBOUR_RATIO = 0.25
 _SEARCH_DIMENSIONS = 8  # a k-d tree is fast only in few

@@ -76,3 +76,12 @@ def test_bad_input_is_refused_before_training(dbt, photos, tmp_path, monkeypatch
     shutil.copytree(photos / "test", "copied")
     assert message in dbt(f"train {photos} --out run {flags}", fails=2).err.splitlines()[-1]
     assert not (tmp_path / "run").exists()
+
+
+def test_copies_that_are_left_out_are_not_counted_as_unreadable(dbt, photos, tmp_path):
+    data = shutil.copytree(photos, tmp_path / "data")
+    shutil.copy(data / "train/class0/0.png", data / "test/class1/leak.png")
+    printed = dbt(f"train {data} --preset small --dry-run")
+    counts = json.loads(printed.out)
+    assert [counts[key] for key in ("test_examples", "unreadable_files", "copies_left_out")] == [12, 0, 1]
+    assert "have a copy in another class" in printed.err

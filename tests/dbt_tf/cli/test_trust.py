@@ -70,9 +70,9 @@ def test_a_rare_class_counts_as_much_as_a_common_one(dbt, dinov2, tmp_path, flag
     """Both classes have the same two images, so a model can learn only how much each class counts."""
     for split, (label, count) in product(("train", "val"), [("common", 20), ("rare", 2)]):
         for shot in range(count):
-            save(tmp_path / f"data/{split}/{label}/{shot}.png", face(shot % 2, 0))
+            save(tmp_path / f"data/{split}/{label}/{shot}.png", face(shot % 2, int(split == "val")))
     out = dbt(f"train {tmp_path}/data --backbone {dinov2} --out {tmp_path}/run {flags}").out
-    (row,) = json.loads(dbt(f"predict {tmp_path}/run {tmp_path}/data/val/rare/0.png --format json").out)
+    (row,) = json.loads(dbt(f"predict {tmp_path}/run {tmp_path}/data/train/rare/0.png --format json").out)
     assert row["confidence"] == pytest.approx(1 - share, abs=0.05)
     if share < 0.5:
         names = ("top1_accuracy", "balanced_accuracy", "recall/common", "recall/rare")

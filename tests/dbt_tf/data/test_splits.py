@@ -42,14 +42,14 @@ def test_copies_of_a_file_stay_on_one_side(classes):
     assert (len(validation), set(train) & set(validation)) == (12, set())
 
 
-def test_a_given_split_is_kept_and_a_leak_into_it_is_named(tmp_path):
+def test_a_given_split_is_kept_and_a_leak_into_it_is_left_out(tmp_path):
     write_classes(tmp_path, [("train", 3), ("val", 2)])
     shutil.copy(tmp_path / "train/class0/0.png", tmp_path / "val/class0/leak.png")
     data = own_images(tmp_path)
-    assert [len(split.labels) for split in data.parts.values()] == [9, 7]
-    (warning,) = data.warnings
-    assert "a copy in another split" in warning
-    assert "leak.png" in warning
+    assert [len(split.labels) for split in data.parts.values()] == [9, 6]
+    assert (data.warnings, data.unreadable) == ([], 0)
+    assert "left out of the scores" in data.notes[-1]
+    assert "leak.png" in data.notes[-1]
     with pytest.raises(InputError, match="has a validation split of its own"):
         own_images(tmp_path, 0.2)
     (tmp_path / "val/class1").rename(tmp_path / "val/klass1")
@@ -81,8 +81,7 @@ def test_what_was_understood_is_said(classes):
 def test_a_copy_is_found_by_its_pixels(tmp_path):
     write_classes(tmp_path, [("train", 3), ("val", 2)])
     save(tmp_path / "val/class0/leak.bmp", face(0, 0))
-    (warning,) = own_images(tmp_path).warnings
-    assert "leak.bmp" in warning
+    assert "leak.bmp" in own_images(tmp_path).notes[-1]
 
 
 @pytest.mark.parametrize("group", [r"(\d)\.png", "Scene"])
