@@ -1,7 +1,7 @@
 """Checks and splits a user's own examples, and says what a reader of the scores must know about them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from dbt_tf.data import splits
 from dbt_tf.data.copies import THUMBNAIL, near_copies
 from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
+from dbt_tf.data.formats.image_files import common_white
 from dbt_tf.data.formats.images import Images, decode
 from dbt_tf.data.layouts.entries import some, whole
 from dbt_tf.data.screening import Screened, screen_images, screen_sounds
@@ -18,6 +19,7 @@ from dbt_tf.utils.errors import InputError
 
 _MOST_NAMED = 30
 _MEASURED_IMAGES = 25
+_IMAGES_FOR_WHITE = 200
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:
@@ -36,19 +38,31 @@ def check_listing(examples: Examples, validation_share: float) -> None:
 
 def typical_side(images: Images) -> int:
     """Return the median of the shorter side, over some of the images."""
-    spread = np.unique(np.linspace(0, len(images) - 1, _MEASURED_IMAGES).astype(int))
-    decoded = (decode(images.read(index)) for index in spread if not images.problem(index))
+    decoded = map(decode, _some_files(images, np.arange(len(images)), _MEASURED_IMAGES))
     sides = sorted(min(pixels.shape[:2]) for pixels in decoded if pixels is not None)
     return sides[len(sides) // 2] if sides else 0
 
 
-def decoded(examples: Examples, image_size: int | None) -> Examples:
-    """Return the table with its hashes and copies, by decoding every file once. Unreadable rows become unused."""
+def training_white(examples: Examples[Images]) -> int:
+    """Return the recipe's `white`, from some of the training images."""
+    train = np.flatnonzero(examples.splits == TRAIN)
+    return common_white(_some_files(examples.inputs, train, _IMAGES_FOR_WHITE))
+
+
+def _some_files(images: Images, rows: np.ndarray, most: int) -> Iterator[bytes]:
+    """Yield the bytes of up to `most` evenly spaced rows."""
+    spread = rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return (images.read(row) for row in spread if not images.problem(row))
+
+
+def decoded(examples: Examples, image_size: int | None, white: int = 0) -> Examples:
+    """Return the table with its hashes and copies, by decoding each file. Unreadable rows become unused."""
     screened: Screened
     thumbnails = None
     if isinstance(examples.inputs, Images):
         thumbnails = None if examples.is_split else np.zeros((len(examples), *THUMBNAIL), np.uint8)
-        screened = screen_images(examples.inputs, image_size, examples.source, thumbnails=thumbnails)
+        images = examples.inputs.with_white(white)
+        screened = screen_images(images, image_size, examples.source, thumbnails=thumbnails)
     else:
         screened = screen_sounds(examples.root, examples.inputs.paths, examples.source)
     file_hashes, decoded_hashes = np.zeros(len(examples), "U32"), np.zeros(len(examples), np.uint64)
@@ -198,7 +212,7 @@ def _class_sizes(examples: Examples) -> str:
 
 
 def _namesakes(examples: Examples) -> list[str]:
-    """Return a warning if sounds seem to come twice, as in WAV and in MP3. Only their exact copies are found."""
+    """Return a warning if sounds seem to come twice, as in WAV and in MP3, which no hash shows."""
     if examples.paths is None or examples.groups is not None or isinstance(examples.inputs, Images):
         return []
     first: dict[tuple[int, str], str] = {}

@@ -86,7 +86,7 @@ def _list_images(source: Path, choices: Choices) -> Examples[Images]:
 def _checked(examples: Examples, settings: Recipe) -> Examples:
     """Return the table with its inputs ready to read, and its unreadable rows unused."""
     if isinstance(settings, OwnRecipe):
-        return own.decoded(examples, settings.cached_size)
+        return own.decoded(examples, settings.cached_size, settings.white)
     if isinstance(settings, ToyRecipe):
         return bits.with_noisy_validation(examples, settings.deviation)
     if examples.paths is None:  # a pack's records were checked as it was listed

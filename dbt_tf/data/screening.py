@@ -115,7 +115,7 @@ def screen_images(
             raise InputError(f"{images.name(index)}: {problem}")
         data = images.read(index)
         try:
-            pixels, remark = read_image(data)
+            pixels, remark = read_image(data, images.white)
         except Unreadable as error:
             raise InputError(f"{images.name(index)}: {error}") from error
         hashed.keep(index, pixels)

@@ -133,7 +133,7 @@ def _open_files(paths: list[Path], recipe: Recipe, tolerant: bool) -> Screened:
     if isinstance(recipe, ImageRecipe):
         packed = _packed(paths[0]) if len(paths) == 1 else None
         images = packed or ImageFiles(Path(), _files(paths, IMAGE))
-        screened = screen_images(images, recipe.cached_size, source, tolerant)
+        screened = screen_images(images.with_white(recipe.white), recipe.cached_size, source, tolerant)
     elif isinstance(recipe, SpeakerRecipe):
         screened = screen_sounds(Path(), _files(paths, SOUND), source, tolerant, recipe.longest_seconds)
         for note in long_sounds(screened.rows, recipe.longest_seconds):

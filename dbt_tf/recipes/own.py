@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
-from dbt_tf.recipes.settings import Verbatim, choice, setting, switch
+from dbt_tf.recipes.settings import Verbatim, choice, setting, switch, whole
 from dbt_tf.utils.errors import InputError
 
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
     "folds",
+    "white",
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -63,6 +64,7 @@ class OwnImageRecipe(OwnRecipe, ImageRecipe):
 
     weights: Verbatim = setting("default", "default, none, or a file of weights")
     derived_noise: str = choice("both", "tiles", "turns")
+    white: int = whole(0, least=0)
 
     @property
     def cached_size(self) -> int | None:

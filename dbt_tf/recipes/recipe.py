@@ -120,6 +120,11 @@ class Recipe(Settings):
         """The size at which images can be kept in memory."""
         return None
 
+    @property
+    def white(self) -> int:
+        """The value of white in images of 16 bits or floats. With 0, each file has its own."""
+        return 0
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """Return the recipe with `changes`. That is enough to read the data, but not yet to train."""
         if "steps" in changes and changes.get("epochs"):

@@ -188,7 +188,7 @@ def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tupl
     """
     from dbt_tf.data.examples import VALIDATION
     from dbt_tf.data.formats.images import Images
-    from dbt_tf.data.own import typical_side
+    from dbt_tf.data.own import training_white, typical_side
 
     settings = defaults.preset_for(job.preset, is_sound=not isinstance(listed.inputs, Images))
     typed = settings.parse(list(job.settings))
@@ -215,6 +215,8 @@ def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tupl
         }
         chosen |= kept
     if side is not None:
+        if "white" not in chosen:
+            chosen["white"] = training_white(listed)
         settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     has_validation = listed.count(VALIDATION) and not listed.made_validation
     share = 0.0 if has_validation else defaults.validation_share(len(listed))

@@ -59,10 +59,18 @@ class Images(ABC):
         is_all = len(indices) == len(self) and np.array_equal(indices, np.arange(len(self)))
         return self if is_all else Subset(self, indices)
 
+    @property
+    def white(self) -> int:
+        """The value of white in images of 16 bits or floats. With 0, each file has its own."""
+        return 0
+
+    def with_white(self, white: int) -> Images:
+        return _WithWhite(self, np.arange(len(self)), white) if white else self
+
     def decode(self, index: int) -> np.ndarray:
         """Return the image in RGB, upright, at its own size."""
         try:
-            return read_image(self.read(index)).pixels
+            return read_image(self.read(index), self.white).pixels
         except Unreadable as error:
             raise InputError(f"{self.name(index)}: not a readable image ({error})") from error
 
@@ -122,6 +130,10 @@ class Subset(Images):
         return self.whole.problem(self.indices[index])
 
     @property
+    def white(self) -> int:
+        return self.whole.white
+
+    @property
     def packed(self) -> bool:
         return self.whole.packed
 
@@ -130,6 +142,15 @@ class Subset(Images):
 
     def fingerprint(self) -> str:
         return digest(self.whole.fingerprint(), self.indices.astype("<i8"))
+
+
+@dataclass(frozen=True)
+class _WithWhite(Subset):
+    level: int
+
+    @property
+    def white(self) -> int:
+        return self.level
 
 
 @dataclass(frozen=True)
@@ -196,6 +217,10 @@ class Chain(Images):
     def name(self, index: int) -> str:
         part, index = self.locate(index)
         return self.parts[part].name(index)
+
+    @property
+    def white(self) -> int:
+        return self.parts[0].white
 
     def select(self, indices: np.ndarray) -> Images:
         """Return a subset. If it lies within one part, the other parts do not affect its fingerprint."""

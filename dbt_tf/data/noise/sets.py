@@ -1,7 +1,7 @@
 """What `--noise` takes: a set made by `data_prep.background`, or any folder of images."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Generic
 
@@ -77,17 +77,18 @@ def open_noise(*folders: Path, files: list[list[str]] | None = None) -> Noise[Im
 
 
 def screen_noise(
-    noise: Noise[Images], size: int | None, source: Path, labelled: np.ndarray | None
+    noise: Noise[Images], size: int | None, source: Path, labelled: np.ndarray | None, white: int = 0
 ) -> Noise[Images]:
     """Decode every image, and leave the unreadable ones out. A very large set is read only as it is drawn.
 
     Args:
         labelled: The decoded hashes of the labelled inputs, of which the noise must hold no copy.
+        white: The recipe's.
     """
     if len(noise.train) > MOST_SCREENED:
-        return noise
+        return replace(noise, train=noise.train.with_white(white), held_out=noise.held_out.with_white(white))
     assert noise.source_sides is not None
-    screened = screen_images(noise.whole, size, f"--noise {source}")
+    screened = screen_images(noise.whole.with_white(white), size, f"--noise {source}")
     refuse_labelled(screened, labelled)
     trained = screened.kept < len(noise.train)
     return Noise(

@@ -77,7 +77,7 @@ def _open_files(trained: Trained, source: Path, tests: Tests) -> tuple[Screened,
     if isinstance(recipe, SpeakerRecipe):
         inputs = screen_sounds(examples.root, part.rows.paths, name, seconds=recipe.longest_seconds)
     else:
-        inputs = screen_images(part.rows, recipe.cached_size, name)
+        inputs = screen_images(part.rows.with_white(recipe.white), recipe.cached_size, name)
     for note in inputs.notes:
         say(note)
     return inputs, labels[inputs.kept]

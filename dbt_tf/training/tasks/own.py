@@ -65,7 +65,7 @@ class OwnImages(_AnyBackbone, ImageTask):
     def read_noise(recipe: OwnImageRecipe, data: Examples, folders: Sequence[Path]) -> Noise:  # type: ignore[override]
         if folders:
             noise = open_noise(*folders, files=data.noise_files)
-            return screen_noise(noise, recipe.cached_size, folders[0], _hashes_to_refuse(data))
+            return screen_noise(noise, recipe.cached_size, folders[0], _hashes_to_refuse(data), recipe.white)
         validation = data.validation.rows if data.validation else None
         noise = derive_noise(data.train.rows, validation, recipe.derived_noise, recipe.cached_size)
         return replace(

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dbt_tf.data.formats.image_files import Unreadable, read_image
+from dbt_tf.data.formats.image_files import Unreadable, common_white, read_image
 
 GREYS = np.array([[0, 90], [170, 255]], np.uint8).repeat(16, 0).repeat(32, 1)
 RGB = np.stack([GREYS, GREYS[::-1], 255 - GREYS], axis=2)
@@ -64,3 +64,28 @@ def test_a_file_gives_what_a_viewer_shows_and_says_what_was_decided(name):
 def test_values_without_a_known_range_are_refused_for_that_reason():
     with pytest.raises(Unreadable, match="has values from -100 to 155"):
         read_image(by_pillow(np.float32(GREYS) - 100, "TIFF"))
+
+
+def with_hot_pixel(values, value):
+    values = values.copy()
+    values[0, 0] = value
+    return by_opencv(values, ".tif")
+
+
+def test_a_set_has_one_white_whatever_its_hot_pixels_and_stray_files():
+    dark, full, stray = (by_opencv(scaled(RGB, level), ".png") for level in (200, 4095, 65_535))
+    assert common_white([dark] * 9 + [full]) == 4095
+    assert common_white([full] * 30 + [stray, b"P5 damaged"]) == 4095
+    assert common_white([with_hot_pixel(scaled(RGB, 4095), 65_535)]) == 4095
+    assert common_white([with_hot_pixel(scaled(GREYS, 1, np.float32), 1e6)]) == 1
+    assert common_white([full, FILES["float"][0]]) == 0
+    assert common_white([by_opencv(RGB, ending) for ending in (".png", ".tif", ".jpg")]) == 0
+
+
+def test_a_given_white_clips_brighter_values_and_spares_8_bits():
+    pixels, remark = read_image(with_hot_pixel(scaled(RGB, 4095), 65_535), 4095)
+    assert (pixels[0, 0].tolist(), remark.endswith("4,095 as white")) == ([255] * 3, True)
+    np.testing.assert_array_equal(pixels[1:], RGB[1:])
+    assert read_image(by_opencv(scaled(RGB, 65_535), ".png"), 4095).remark.endswith("values exceed")
+    np.testing.assert_array_equal(read_image(by_opencv(RGB, ".png"), 4095).pixels, RGB)
+    np.testing.assert_array_equal(read_image(FILES["12-bit colour"][0], white=1).pixels, RGB)
