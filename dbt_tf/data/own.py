@@ -1,7 +1,7 @@
 """Checks and splits a user's own examples, and says what a reader of the scores must know about them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf.data import splits
+from dbt_tf.data.copies import THUMBNAIL, near_copies
 from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
+from dbt_tf.data.formats.image_files import common_white
 from dbt_tf.data.formats.images import Images, decode
 from dbt_tf.data.layouts.entries import some, whole
 from dbt_tf.data.screening import Screened, screen_images, screen_sounds
@@ -17,6 +19,7 @@ from dbt_tf.utils.errors import InputError
 
 _MOST_NAMED = 30
 _MEASURED_IMAGES = 25
+_IMAGES_FOR_WHITE = 200
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:
@@ -35,17 +38,31 @@ def check_listing(examples: Examples, validation_share: float) -> None:
 
 def typical_side(images: Images) -> int:
     """Return the median of the shorter side, over some of the images."""
-    spread = np.unique(np.linspace(0, len(images) - 1, _MEASURED_IMAGES).astype(int))
-    decoded = (decode(images.read(index)) for index in spread if not images.problem(index))
+    decoded = map(decode, _some_files(images, np.arange(len(images)), _MEASURED_IMAGES))
     sides = sorted(min(pixels.shape[:2]) for pixels in decoded if pixels is not None)
     return sides[len(sides) // 2] if sides else 0
 
 
-def decoded(examples: Examples, image_size: int | None) -> Examples:
-    """Return the table with its hashes, by decoding every file once. Unreadable rows become unused."""
+def training_white(examples: Examples[Images]) -> int:
+    """Return the recipe's `white`, from some of the training images."""
+    train = np.flatnonzero(examples.splits == TRAIN)
+    return common_white(_some_files(examples.inputs, train, _IMAGES_FOR_WHITE))
+
+
+def _some_files(images: Images, rows: np.ndarray, most: int) -> Iterator[bytes]:
+    """Yield the bytes of up to `most` evenly spaced rows."""
+    spread = rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int)]
+    return (images.read(row) for row in spread if not images.problem(row))
+
+
+def decoded(examples: Examples, image_size: int | None, white: int = 0) -> Examples:
+    """Return the table with its hashes and copies, by decoding each file. Unreadable rows become unused."""
     screened: Screened
+    thumbnails = None
     if isinstance(examples.inputs, Images):
-        screened = screen_images(examples.inputs, image_size, examples.source)
+        thumbnails = None if examples.is_split else np.zeros((len(examples), *THUMBNAIL), np.uint8)
+        images = examples.inputs.with_white(white)
+        screened = screen_images(images, image_size, examples.source, thumbnails=thumbnails)
     else:
         screened = screen_sounds(examples.root, examples.inputs.paths, examples.source)
     file_hashes, decoded_hashes = np.zeros(len(examples), "U32"), np.zeros(len(examples), np.uint64)
@@ -56,6 +73,7 @@ def decoded(examples: Examples, image_size: int | None) -> Examples:
         inputs=screened.listed,
         file_hashes=file_hashes,
         decoded_hashes=decoded_hashes,
+        copies=examples.copies if examples.is_split else _copies(decoded_hashes, thumbnails),
         notes=[*examples.notes, *screened.notes],
         warnings=[*screened.warnings(), *examples.warnings],
     )
@@ -64,10 +82,10 @@ def decoded(examples: Examples, image_size: int | None) -> Examples:
 def split(examples: Examples, validation_share: float) -> Examples:
     """Return the table with its classes numbered, a validation split set aside, and notes on both."""
     lost = sorted(_classes_in(examples, UNUSED) - _classes_in(examples, TRAIN, VALIDATION, TEST))
-    examples = with_training_classes(examples)
+    examples = _without_leaks(with_training_classes(examples))
     if validation_share:
         examples = _with_validation(examples, validation_share)
-    warnings = _namesakes(examples) + _copies(examples)
+    warnings = _namesakes(examples)
     if lost:
         warnings.append(f"{len(lost):,} class(es) have no readable file and are left out, such as {lost[0]}.")
     if both := _groups_in_both(examples, TRAIN, TEST):  # a given test split is only reported
@@ -110,6 +128,44 @@ def places_among(labels: Sequence[str], names: Sequence[str]) -> NDArray[np.int3
     return np.array([exact.get(label, loose.get(folded(label), -1)) for label in labels], np.int32)
 
 
+def _copies(decoded_hashes: NDArray[np.uint64], thumbnails: NDArray[np.uint8] | None) -> NDArray[np.intp]:
+    """Return a number for each row, which its copies share. Without thumbnails, only exact ones are found."""
+    _, first, exact = np.unique(decoded_hashes, return_index=True, return_inverse=True)
+    return exact if thumbnails is None else near_copies(thumbnails[first])[exact]
+
+
+def _without_leaks(examples: Examples) -> Examples:
+    """Leave the copies of training files out of the source's own splits, and report all copies."""
+    if (copies := examples.copies) is None:
+        return examples
+
+    used = np.flatnonzero(examples.splits != UNUSED)
+    used = used[np.argsort(examples.splits[used], kind="stable")]  # so that a training file is the original
+    _, first, sets = np.unique(copies[used], return_index=True, return_inverse=True)
+    originals = used[first][sets]
+    is_leak = (examples.splits[originals] == TRAIN) & (examples.splits[used] != TRAIN)
+    is_kept_copy = (originals != used) & ~is_leak
+    is_in_other_class = examples.labels[originals] != examples.labels[used]
+
+    def counted(mask: np.ndarray, what: str) -> list[str]:
+        if not mask.any():
+            return []
+        copy, original = (examples.inputs.name(rows[mask][0]) for rows in (used, originals))
+        return [f"{mask.sum():,} file(s) {what}: {copy} is a copy of {original}."]
+
+    kept = examples.moved(used[is_leak], UNUSED)
+    if examples.count(VALIDATION) and not kept.count(VALIDATION):
+        raise InputError(
+            f"{examples.source}: every validation file is a copy of a training file. Give the data without "
+            "that split, and one will be set aside"
+        )
+    return kept.noted(
+        counted(is_kept_copy, "are copies, and stay on one side with their originals")
+        + counted(is_leak, "are copies of training files, and are left out of the scores"),
+        counted(is_in_other_class, "have a copy in another class"),
+    )
+
+
 def _with_validation(examples: Examples, share: float) -> Examples:
     if examples.groups is None:
         chosen, problem = splits.by_content(examples, share), "no class has two different files"
@@ -119,6 +175,8 @@ def _with_validation(examples: Examples, share: float) -> Examples:
         )
     else:
         chosen, problem = splits.by_group(examples, share), "each --group holds all the files of some class"
+        if len(set(splits.units(examples))) < len(set(examples.groups)):
+            problem += " (groups that share a copy count as one)"
         names, total = (
             sorted(set(examples.groups[chosen])),
             len(set(examples.groups[examples.splits == TRAIN])),
@@ -154,8 +212,8 @@ def _class_sizes(examples: Examples) -> str:
 
 
 def _namesakes(examples: Examples) -> list[str]:
-    """Return a warning if the files seem to come twice, as in WAV and in MP3, which no hash shows."""
-    if examples.paths is None or examples.groups is not None:
+    """Return a warning if sounds seem to come twice, as in WAV and in MP3, which no hash shows."""
+    if examples.paths is None or examples.groups is not None or isinstance(examples.inputs, Images):
         return []
     first: dict[tuple[int, str], str] = {}
     twins = []
@@ -169,20 +227,3 @@ def _namesakes(examples: Examples) -> list[str]:
         f"{len(twins):,} file(s) have a namesake in another format, such as {twins[0]}. If they are copies, "
         "keep one format, or the score is too kind."
     ]
-
-
-def _copies(examples: Examples) -> list[str]:
-    """Return warnings of the same pixels or samples in two splits or in two classes."""
-    assert examples.decoded_hashes is not None
-    first: dict[int, int] = {}
-    used = np.flatnonzero(examples.splits != UNUSED).tolist()
-    twins = [(first.setdefault(int(examples.decoded_hashes[row]), row), row) for row in used]
-    warnings = []
-    for column, problem in (
-        (examples.splits, "split, which flatters the scores"),
-        (examples.labels, "class"),
-    ):
-        if pairs := [(one, other) for one, other in twins if column[one] != column[other]]:
-            one, other = map(examples.inputs.name, pairs[0])
-            warnings.append(f"{len(pairs):,} file(s) have a copy in another {problem}: {one} is {other}.")
-    return warnings

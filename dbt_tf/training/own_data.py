@@ -96,14 +96,12 @@ class OwnTrainer(Trainer):
 
     def examples(self, job: Job) -> Examples:
         """Return the first job's table, which all the others share."""
-        from dbt_tf.data.examples import UNUSED
-
         if self._examples is None:
             self._examples = examples = super().examples(job)
             for note in examples.notes:
                 self._say_once(note)
             # The first warning, if it is of unreadable files, has been given file by file.
-            for warning in examples.warnings[1:] if examples.count(UNUSED) else examples.warnings:
+            for warning in examples.warnings[1:] if examples.unreadable else examples.warnings:
                 warn(warning)
         return self._examples
 
@@ -194,7 +192,7 @@ def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tupl
     """
     from dbt_tf.data.examples import VALIDATION
     from dbt_tf.data.formats.images import Images
-    from dbt_tf.data.own import typical_side
+    from dbt_tf.data.own import training_white, typical_side
 
     settings = defaults.preset_for(job.preset, is_sound=not isinstance(listed.inputs, Images))
     typed = settings.parse(list(job.settings))
@@ -221,6 +219,8 @@ def _fitted_settings(listed: Examples, job: Job, earlier: Recipe | None) -> tupl
         }
         chosen |= kept
     if side is not None:
+        if "white" not in chosen:
+            chosen["white"] = training_white(listed)
         settings = defaults.for_images(job.preset, side, source.pretrained, chosen)
     has_validation = listed.count(VALIDATION) and not listed.made_validation
     if has_validation and typed.get("folds"):

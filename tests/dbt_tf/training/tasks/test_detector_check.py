@@ -12,7 +12,7 @@ from dbt_tf.training.tasks.faces import FaceTask
 
 
 def check_detector(logits):
-    return rejections(logits), [*shortcuts(logits).values()] + idle_warnings(logits)
+    return rejections(logits), [*shortcuts(logits).values(), *idle_warnings(logits)]
 
 
 def by_sharpness(images):
