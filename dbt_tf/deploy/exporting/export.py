@@ -96,7 +96,7 @@ def export_model(trained: Trained, network: Network, kind: str, out: Path, int8:
     with _drafting(out) as draft:
         outputs = write_checked(serving, kind, draft, sample or {})
         if int8 and sample:
-            serving, change = write_int8(serving, kind, draft, sample)
+            change = write_int8(serving, kind, draft, sample)
 
     signature, network = serving.signature, serving.network
     takes = _INPUTS.get(signature.name, f"{signature.dtype.name} of {signature.shape}")

@@ -11,7 +11,7 @@ from dbt_tf.data.faces.pairs import draw_indices
 from dbt_tf.deploy.exporting.checked import write
 from dbt_tf.deploy.exporting.formats import FORMATS, Runtime
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import STOPPED_SCORE, Arrays
+from dbt_tf.deploy.network import Arrays
 from dbt_tf.deploy.sample import Sample, raw_rows
 from dbt_tf.evaluation.verification import FOLDS, fold_accuracies, pair_distances
 from dbt_tf.reporting.tables import markdown
@@ -50,31 +50,13 @@ class Change(NamedTuple):
         return markdown(header, rows)
 
 
-def write_int8(serving: Serving, kind: str, path: Path, sample: Sample) -> tuple[Serving, Change]:
-    """Replace the float32 file at `path` by one in int8. Return what was written, and what that changed.
-
-    Rounding moves a gate's scores, so its threshold is moved to accept as many validation inputs as before.
-    """
+def write_int8(serving: Serving, kind: str, path: Path, sample: Sample) -> Change:
+    """Replace the float32 file at `path` by one in int8, and return what that changed."""
     before = _measured(FORMATS[kind].open(path, serving.signature.name), path, sample)
-    serving = replace(serving, int8=True)
-    after = _measured(write(serving, kind, path), path, sample)
-    threshold = serving.network.threshold
-    if threshold is not None and before.answers["accepted"].sum() != after.answers["accepted"].sum():
-        threshold = moved(threshold, before.answers["in_domain_score"], after.answers["in_domain_score"])
-        serving = replace(serving, network=replace(serving.network, threshold=threshold))
-        after = _measured(write(serving, kind, path), path, sample)
+    after = _measured(write(replace(serving, int8=True), kind, path), path, sample)
     if before.accuracy - after.accuracy > _TOLERATED_LOSS:
         warn(f"int8 loses {100 * (before.accuracy - after.accuracy):.1f} points of accuracy")
-    return serving, Change(before, after)
-
-
-def moved(threshold: float, before: np.ndarray, after: np.ndarray) -> float:
-    """Return the value that has the same rank among the scores `after` as `threshold` has `before`."""
-    count = min(int(np.sum(scores > STOPPED_SCORE)) for scores in (before, after))
-    if not count:
-        return threshold
-    old, new = (np.sort(scores)[-count:].astype(float) for scores in (before, after))
-    return threshold + float(np.interp(threshold, old, new - old))
+    return Change(before, after)
 
 
 def _measured(runtime: Runtime, path: Path, sample: Sample) -> Measured:

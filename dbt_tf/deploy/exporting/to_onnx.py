@@ -1,21 +1,20 @@
 """Converts a `Serving` to ONNX, around the gaps of tf2onnx."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from onnxruntime.quantization import quantize_dynamic
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from dbt_tf.deploy.exporting.serving import Serving
 from dbt_tf.deploy.network import Tensors
 
 _OPSET = 17
+_LEAST_QUANTISED = 1024  # a smaller kernel stays in float32, as in TFLite
 
 
 def converted(serving: Serving) -> onnx.ModelProto:
@@ -34,11 +33,8 @@ def _forked(serving: Serving) -> onnx.ModelProto:
 
     model, (condition, *state) = _straight(early, [serving.signature], serving.int8)
     branches = {}
-    for name, branch, int8 in (
-        ("then_branch", serving.some_pass, serving.int8),
-        ("else_branch", serving.none_pass, False),
-    ):
-        part, _ = _straight(branch, state, int8)
+    for name, branch in (("then_branch", serving.some_pass), ("else_branch", serving.none_pass)):
+        part, _ = _straight(branch, state, serving.int8)
         outputs = part.graph.output
         branches[name] = _as_branch(part.graph, f"{name}/")
         model.opset_import.extend([x for x in part.opset_import if x not in model.opset_import])
@@ -76,15 +72,31 @@ def _straight(
         tensors_to_rename=dict(zip(tensors, (x.name for x in (*inputs, *outputs)), strict=True)),
         opset=_OPSET,
     )
-    return _quantised(model) if int8 else model, outputs
+    if int8:
+        _quantise_kernels(model.graph)
+    return model, outputs
 
 
-def _quantised(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Return the model with 8-bit weights. They get 7 bits' range, as sums of 8 overflow without VNNI."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "int8.onnx")
-        quantize_dynamic(model, path, ["Conv", "MatMul"], per_channel=True, reduce_range=True)
-        return onnx.load(path)
+def _quantise_kernels(graph: onnx.GraphProto) -> None:
+    """Store each kernel as int8, with a scale for each output channel. Loading turns it back into float32.
+
+    onnxruntime's own quantiser also rounds the activations, with one scale for the whole batch, so that an
+    input's answer depends on the other inputs.
+    """
+    used_by = {x.input[1]: x.op_type for x in graph.node if x.op_type in ("Conv", "Gemm", "MatMul")}
+    for tensor in [x for x in graph.initializer if x.name in used_by]:
+        name, kernel = tensor.name, onnx.numpy_helper.to_array(tensor)
+        if kernel.dtype != np.float32 or kernel.size < _LEAST_QUANTISED:
+            continue
+        input_axes = range(1, kernel.ndim) if used_by[name] == "Conv" else range(kernel.ndim - 1)
+        scale = np.abs(kernel).max(tuple(input_axes), keepdims=True) / 127
+        rounded = np.round(kernel / np.where(scale > 0, scale, 1)).astype(np.int8)
+        tensor.CopyFrom(onnx.numpy_helper.from_array(rounded, f"{name}/int8"))
+        graph.initializer.append(onnx.numpy_helper.from_array(scale, f"{name}/scale"))
+        # onnxruntime computes these two once. It would run a DequantizeLinear in every call.
+        cast = onnx.helper.make_node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT)
+        graph.node.insert(0, cast)
+        graph.node.insert(1, onnx.helper.make_node("Mul", [f"{name}/float", f"{name}/scale"], [name]))
 
 
 @contextmanager

@@ -219,5 +219,19 @@ def test_int8_says_what_it_changes_and_keeps_the_labels(dbt, request, tmp_path, 
     assert texts(found["label"]) == (["class0", "class1"] if key == "image" else ["s0", "s2"])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "runtime"), FORMATS[1:])
+@pytest.mark.parametrize("flag", ["--gate", "--early-exit"])
+@pytest.mark.parametrize("run", ["photo_run", "frozen_photo_run", "frozen_sound_run"])
+def test_an_int8_answer_does_not_depend_on_its_batch(dbt, request, tmp_path, run, flag, name, runtime):
+    (key, batch), run = written_batch(tmp_path, run), request.getfixturevalue(run)
+    dbt(f"export {run} --int8 {flag} --out {tmp_path / name}")
+    together = runtime(str(tmp_path / name), **{key: batch})
+    for number, row in enumerate(batch):
+        alone = runtime(str(tmp_path / name), **{key: row[None]})
+        for column in {"probabilities", "in_domain_score", "head_score"} & set(alone):
+            np.testing.assert_allclose(alone[column][0], together[column][number], rtol=1e-4, atol=1e-5)
+
+
 def test_int8_is_refused_for_a_saved_model(dbt, photo_run):
     assert "SavedModel has no quantiser" in dbt(f"export {photo_run} --int8", fails=2).err
