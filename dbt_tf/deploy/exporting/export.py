@@ -1,7 +1,6 @@
 """Decides where an export goes, and puts it there only once it is whole and right."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from dbt_tf.runs.measurements import missing, place_of
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.environment import require_extra
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import DRAFT, is_within, require_replaceable, walk
+from dbt_tf.utils.files import DRAFT, is_within, locked, require_replaceable, require_unlocked, walk
 
 _SAVED_MODEL = ("saved_model.pb", "fingerprint.pb", "variables/variables.", SAVED_MODEL_SIGNATURE)
 _INPUTS = {
@@ -128,10 +127,14 @@ def _require_replaceable_folder(out: Path, in_own_folder: bool) -> None:
 @contextmanager
 def _drafting(out: Path) -> Iterator[Path]:
     """Yield a path that replaces the file or folder `out`, unless an error comes first."""
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=DRAFT, dir=out.parent) as folder:
-        draft = Path(folder, "model")
-        yield draft
-        if out.is_dir():
-            shutil.move(out, Path(folder, "replaced"))
-        draft.replace(out)
+    folder = out.parent / (DRAFT + out.name)
+    require_unlocked(folder)
+    shutil.rmtree(folder, ignore_errors=True)  # what a killed export left
+    try:
+        with locked(folder):
+            yield folder / "model"
+            if out.is_dir():
+                shutil.move(out, folder / "replaced")
+            (folder / "model").replace(out)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
