@@ -33,8 +33,8 @@ def test_mined_noise_and_a_short_run_beat_raw_pixels_on_real_faces(samples, tmp_
 
 def test_a_pretrained_network_names_animals_and_refuses_objects(samples, tmp_path):
     require_hub("facebook/dinov2-small")
-    model = dbt_tf.train(samples / "animal_faces", tmp_path, preset="pretrained")
-    assert model.scores["validation/top1_accuracy"] > 0.93  # of 19 species
+    model = dbt_tf.train(samples / "animal_faces", tmp_path)
+    assert model.scores["validation/top1_accuracy"] > 0.97  # of 19 species
 
     objects = [samples / "caltech101" / name for name in ("airplanes", "chair", "cup", "lamp", "watch")]
     scores = model.evaluate(outside=objects)
@@ -44,5 +44,5 @@ def test_a_pretrained_network_names_animals_and_refuses_objects(samples, tmp_pat
 
 def test_a_pretrained_network_knows_the_digits_of_a_new_speaker(samples, tmp_path):
     require_hub("openai/whisper-tiny")
-    model = dbt_tf.train(samples / "spoken_digits", tmp_path, preset="pretrained", group="_([a-z]+)_")
+    model = dbt_tf.train(samples / "spoken_digits", tmp_path, group="_([a-z]+)_")
     assert model.scores["validation/top1_accuracy"] > 0.8

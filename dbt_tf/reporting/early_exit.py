@@ -21,7 +21,7 @@ class ExitSection(NamedTuple):
 
 
 def exit_section(run: Outcome) -> ExitSection | None:
-    """Return the section, or None if the run has no sound head, or no unseen inputs of both kinds."""
+    """Return the section. It needs a head without shortcuts, and unseen inputs of both kinds."""
     if (head := read_head(run.folder)) is None or head.leans_on:
         return None
     held_out = {

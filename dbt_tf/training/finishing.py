@@ -134,6 +134,9 @@ def _measure(
     if probe and task.folds is not None:
         by_kind["real"] = probe.out_of_fold()
         outputs["validation"] = by_kind["real"].pop("logits")
+        unseen_by_head = head.unseen if head else {}
+        for kind in by_kind.keys() & unseen_by_head.keys() - {"real", "noise"}:
+            by_kind[kind][DETECTOR] = unseen_by_head[kind]  # as the head was fitted on these very rows
     return _Measured(network, detector, head, by_kind, outputs)
 
 

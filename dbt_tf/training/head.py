@@ -83,8 +83,8 @@ def _scores(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _out_of_fold(rows: Means, folds: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Return the score of each `real` and `noise` row from a head that never saw it."""
-    found = {kind: np.zeros(len(rows[kind])) for kind in ("real", "noise")}
+    """Return the score of each real row, and each row of `noise`, from a head that never saw it."""
+    found = {kind: np.zeros(len(rows[kind])) for kind in folds if kind.endswith("real") or kind == "noise"}
     for fold in np.union1d(folds["real"], folds["noise"]):
         weights = _fit({kind: rows[kind][own != fold] for kind, own in folds.items()})
         for kind, scores in found.items():

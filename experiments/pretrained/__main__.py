@@ -2,7 +2,7 @@
 
     python -m experiments.pretrained --samples samples animals sounds
 
-Every run is `dbt-tf train` on a CSV that gives its splits, with no setting changed.
+Every run is `dbt-tf train` on a CSV that gives its splits, with no setting changed but `flip`.
 The same command resumes. On two cores, cifar takes half an hour, and the others minutes.
 """
 

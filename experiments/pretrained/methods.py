@@ -30,7 +30,7 @@ from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.files import write_bytes
 from experiments.study.plan import REPLICATE
 
-_FLAGS = ("--preset", "finetune", "--set", "image_size=56", "evaluate_every=1000")
+_FLAGS = ("--preset", "finetune", "--set", "image_size=56", "flip=true", "evaluate_every=1000")
 _RIVAL = "outlier-exposure"
 _FRESH_SEEDS = range(5, 10)
 _CIFAR_SIDE = 32

@@ -98,7 +98,8 @@ class Trials:
     ) -> Run:
         listing = self.listing(name, classes, split_of)
         if not RunFolder(self.out / name).finished():
-            dbt_tf.train(listing, self.out / name, preset=preset, noise=noise)
+            settings = {} if preset == "pretrained" else {"flip": True}  # which suits CIFAR's photos
+            dbt_tf.train(listing, self.out / name, preset=preset, noise=noise, settings=settings)
             keras.utils.clear_session()
         return Run(self.out / name)
 

@@ -14,6 +14,7 @@ from dbt_tf.deploy.exporting.serving import Serving
 from dbt_tf.deploy.network import Arrays
 from dbt_tf.deploy.sample import Sample, raw_rows
 from dbt_tf.evaluation.verification import FOLDS, fold_accuracies, pair_distances
+from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.reporting.tables import markdown
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn, with_progress
@@ -31,14 +32,19 @@ class Measured(NamedTuple):
 
 
 class Change(NamedTuple):
-    """The figures of the file in float32, and in int8. Its text is a table of them."""
+    """The figures of the file in float32, and in int8. Its text is a table of them.
+
+    Args:
+        split: Where the inputs come from: `validation`, or `training` if the model was fitted on all files.
+    """
 
     before: Measured
     after: Measured
+    split: str
 
     def __str__(self) -> str:
         count = len(self.before.answers.get("probabilities", self.before.answers.get("embedding", ())))
-        header = ["Weights", "Size", "Time per input", f"Accuracy on {count:,} validation inputs"]
+        header = ["Weights", "Size", "Time per input", f"Accuracy on {count:,} {self.split} inputs"]
         rows = [
             [name, f"{file.size / 1e6:.2f} MB", f"{1000 * file.seconds:.1f} ms", f"{file.accuracy:.1%}"]
             for name, file in (("float32", self.before), ("int8", self.after))
@@ -56,7 +62,10 @@ def write_int8(serving: Serving, kind: str, path: Path, sample: Sample) -> Chang
     after = _measured(write(replace(serving, int8=True), kind, path), path, sample)
     if before.accuracy - after.accuracy > _TOLERATED_LOSS:
         warn(f"int8 loses {100 * (before.accuracy - after.accuracy):.1f} points of accuracy")
-    return Change(before, after)
+    recipe = serving.network.recipe
+    return Change(
+        before, after, "training" if isinstance(recipe, OwnRecipe) and recipe.folds else "validation"
+    )
 
 
 def _measured(runtime: Runtime, path: Path, sample: Sample) -> Measured:
