@@ -16,6 +16,7 @@ PRESETS = (PRETRAINED, FINETUNE, "small", "large")
 # Settings whose value the data or a release decides. A run that has begun keeps its own, unless they are set.
 KEPT_BY_A_RUN = (
     "flip",
+    "ignore_silence",
     "gate_score",
     "validation_share",
     "folds",

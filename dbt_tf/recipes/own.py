@@ -13,6 +13,7 @@ from dbt_tf.utils.errors import InputError
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
     "folds",
+    "ignore_silence",
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -74,8 +75,11 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
     kind = "own_sound"
 
     backbone: Verbatim = setting("vggm_small", "a backbone's name or file")
+    ignore_silence: bool = switch(False)
 
     def unused(self) -> dict[str, str]:
+        if self.ignore_silence and self.spectrum != "waveform":
+            return super().unused() | {"ignore_silence": "only Whisper has that choice"}
         own = ("magnitude", "standardize", "dropout") if self.spectrum == "waveform" else ()
         return super().unused() | dict.fromkeys(own, "this backbone takes the waveform")
 

@@ -3,7 +3,7 @@
 So a saved model needs neither dbt-tf nor the hub. It can be cut after any block, from `block1` up.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import keras
@@ -13,7 +13,8 @@ from dbt_tf.backbones.hub.vision import dinov2, vit
 from dbt_tf.backbones.hub.whisper import whisper
 from dbt_tf.utils.errors import InputError, one_line
 
-FAMILIES = {"dinov2": dinov2, "vit": vit, "whisper": whisper}  # by their config's `model_type`
+# By their config's `model_type`.
+FAMILIES: dict[str, Callable[..., keras.Model]] = {"dinov2": dinov2, "vit": vit, "whisper": whisper}
 
 
 def open_checkpoint(name: str, revision: str = "") -> Checkpoint:
@@ -21,13 +22,13 @@ def open_checkpoint(name: str, revision: str = "") -> Checkpoint:
     return Checkpoint.open(name, revision, FAMILIES)
 
 
-def features(checkpoint: Checkpoint, input_shape: tuple[int | None, ...]) -> keras.Model:
+def features(checkpoint: Checkpoint, input_shape: tuple[int | None, ...], **options: bool) -> keras.Model:
     """Build the checkpoint's network, which gives one feature vector per row.
 
-    It takes RGB from 0 to 255, or samples from -1 to 1 at 16 kHz.
+    It takes RGB from 0 to 255, or samples from -1 to 1 at 16 kHz. `options` go to the family's function.
     """
     with as_input_errors(checkpoint):
-        return FAMILIES[checkpoint.family](checkpoint, tuple(input_shape))
+        return FAMILIES[checkpoint.family](checkpoint, tuple(input_shape), **options)
 
 
 @contextmanager

@@ -70,8 +70,12 @@ def block(
     keys: BlockKeys,
     heads: int,
     activate: Activation,
+    mask: KerasTensor | None = None,
 ) -> KerasTensor:
-    """Apply block `number`, counted from 1, whose weights' keys start with `prefix`."""
+    """Apply block `number`, counted from 1, whose weights' keys start with `prefix`.
+
+    A `mask` of shape (batch, tokens, 1) is 0 for padding, to which no token attends, and otherwise 1.
+    """
     name = f"block{number}"
 
     def layer_scale(y: KerasTensor, branch: int) -> KerasTensor:
@@ -82,21 +86,34 @@ def block(
 
     y = layer_norm(x, checkpoint, f"{name}_norm1", prefix + keys.norms[0])
     y = dense(y, checkpoint, f"{name}_qkv", *(prefix + key for key in keys.attention[:3]))
-    y = _attention(y, x.shape[-1], heads, name)
+    y = _attention(y, x.shape[-1], heads, name, mask)
     y = dense(y, checkpoint, f"{name}_attention", prefix + keys.attention[3])
     x = layers.Add(name=f"{name}_add")([layer_scale(y, 0), x])
 
     y = layer_norm(x, checkpoint, f"{name}_norm2", prefix + keys.norms[1])
     y = activate(dense(y, checkpoint, f"{name}_dense1", prefix + keys.feed_forward[0]))
     y = dense(y, checkpoint, f"{name}_dense2", prefix + keys.feed_forward[1])
-    return layers.Add(name=name)([layer_scale(y, 1), x])
+    if mask is None:
+        return layers.Add(name=name)([layer_scale(y, 1), x])
+    # The padding becomes the mean of the other tokens, so that a head's plain mean needs no mask.
+    x = layer_scale(y, 1) + x
+    return layers.Add(name=name)([x * mask, ops.expand_dims(mean_token(x, mask), 1) * (1 - mask)])
 
 
-def _attention(qkv: KerasTensor, width: int, heads: int, name: str) -> KerasTensor:
+def mean_token(x: KerasTensor, weights: KerasTensor | None) -> KerasTensor:
+    """Return each row's mean token, under any `weights` of shape (batch, tokens, 1)."""
+    if weights is None:
+        return ops.mean(x, axis=1)
+    return ops.sum(x * weights, axis=1) / ops.sum(weights, axis=1)
+
+
+def _attention(qkv: KerasTensor, width: int, heads: int, name: str, mask: KerasTensor | None) -> KerasTensor:
     """Apply multi-head attention to each token's concatenated query, key and value."""
     head_width = width // heads
     qkv = layers.Reshape((-1, 3 * heads, head_width), name=f"{name}_heads")(qkv)
     query, key, value = ops.split(ops.transpose(qkv, (0, 2, 1, 3)), 3, axis=1)  # (batch, head, token, width)
-    weights = ops.softmax(ops.matmul(query * head_width**-0.5, ops.transpose(key, (0, 1, 3, 2))))
-    outputs = ops.transpose(ops.matmul(weights, value), (0, 2, 1, 3))
+    logits = ops.matmul(query * head_width**-0.5, ops.transpose(key, (0, 1, 3, 2)))
+    if mask is not None:
+        logits -= 1e9 * ops.expand_dims(ops.transpose(1 - mask, (0, 2, 1)), 1)
+    outputs = ops.transpose(ops.matmul(ops.softmax(logits), value), (0, 2, 1, 3))
     return layers.Reshape((-1, width), name=f"{name}_join")(outputs)

@@ -9,7 +9,7 @@ from dbt_tf.backbones import hub
 from dbt_tf.backbones.blocks import with_classes
 from dbt_tf.backbones.sources.source import Shape, Source, refuse_weights
 from dbt_tf.recipes.defaults import HUB, is_hub
-from dbt_tf.recipes.own import OwnRecipe
+from dbt_tf.recipes.own import OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, file_digest
@@ -48,13 +48,16 @@ class HuggingFace(Source):
                 patches = round(min(max(side, _MIN_SIDE), _MAX_SIDE) / config["patch_size"])
                 fitted = patches * config["patch_size"]
                 decided["image_size"] = fitted if checkpoint.family == "dinov2" else config["image_size"]
+            else:
+                decided["ignore_silence"] = True
         return decided | chosen | {"revision": checkpoint.revision}
 
     def classifier(self, recipe: Recipe, shape: Shape, classes: int) -> keras.Model:
         assert isinstance(recipe, OwnRecipe)  # only `dbt-tf train` and `compare` take backbones from sources
         refuse_weights(recipe)
         checkpoint = hub.open_checkpoint(recipe.backbone, recipe.revision)
-        return with_classes(hub.features(checkpoint, shape), classes)
+        options = {"ignore_silence": recipe.ignore_silence} if isinstance(recipe, OwnSoundRecipe) else {}
+        return with_classes(hub.features(checkpoint, shape, **options), classes)
 
     def fingerprint(self, name: str) -> str | None:
         if name.startswith(HUB):

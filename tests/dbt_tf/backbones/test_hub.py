@@ -12,6 +12,7 @@ from sklearn.datasets import load_sample_image
 from tiny_hub import write_dinov2, write_whisper
 
 from dbt_tf import backbones
+from dbt_tf.backbones import hub
 from dbt_tf.modeling.split import split_model
 from dbt_tf.utils.errors import InputError
 
@@ -150,3 +151,17 @@ def test_a_hub_that_does_not_answer_gives_one_line_with_the_way_out(tmp_path):
     (line,) = done.stderr.splitlines()
     assert done.returncode == 2
     assert "from huggingface.co/facebook/dinov2-small into a folder, and give that as --backbone" in line
+
+
+def test_ignoring_silence_whisper_weights_its_usual_tokens_by_amplitude(tmp_path):
+    checkpoint = hub.open_checkpoint(str(write_whisper(tmp_path)))
+    plain, ignoring = (hub.features(checkpoint, (None,), ignore_silence=x) for x in (False, True))
+    # It fades, so that its mirror image at the end is as good as zeros.
+    sound = SOUND[:, 8000:16_000] * np.geomspace(1, 1e-6, 8000, dtype=np.float32)
+    names = ("mel", "embeddings", "block1", "final_norm")
+    power, *states = keras.Model(plain.input, [plain.get_layer(x).output for x in names]).predict(sound)
+    expected = np.average(np.hstack([x[0] for x in states]), 0, np.sqrt(power[0, ::2].sum(axis=1)))
+    batch = np.pad(sound, [(0, 1), (0, 999)])
+    padded, only_zeros = np.asarray(ignoring(batch))
+    np.testing.assert_allclose([ignoring(sound)[0], padded], [expected] * 2, atol=1e-4)
+    assert np.isfinite(only_zeros).all()

@@ -9,6 +9,7 @@ from dbt_tf.data.formats.images import resize
 from dbt_tf.data.pipeline.framing import centre_crop
 from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
 from dbt_tf.deploy.exporting.preprocessing import resized, whole_sound
+from dbt_tf.recipes.own import OwnSoundRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 
@@ -29,6 +30,7 @@ def test_the_exported_resize_is_opencvs_to_one_grey_level(height, width, size, c
         SpeakerRecipe(),
         SpeakerRecipe(spectrum="one_sided", magnitude="log", standardize="whole"),
         SpeakerRecipe(spectrum="waveform", frames=100),
+        OwnSoundRecipe(spectrum="waveform", ignore_silence=True),
     ],
 )
 def test_the_exported_spectrogram_is_the_trained_one(recipe, seconds):
