@@ -56,7 +56,7 @@ def train(
         outside: Files of no class from another source, to test the gate on.
         backbone: `hf://OWNER/NAME` or its folder, one of ours or of `keras.applications`, or a `.keras` file.
         method: What is done with the noise: `dbt`, `baseline`, `outlier-exposure`, and so on.
-        gate_score: `mahalanobis`, `knn`, `detector`, `softmax` or `energy`, instead of the preset's.
+        gate_score: `mahalanobis`, `vim`, `knn`, `detector`, `softmax` or `energy`, instead of the preset's.
         seed: Runs that share a seed share their first weights, batches and augmentation.
         group: Keeps each speaker or scene on one side of the split: a column, or a pattern in the path.
         label_column, path_column: A table's columns, by title or number, if they are in doubt.
@@ -161,7 +161,7 @@ def gate(
         train: `(x, y)`, or a batched dataset of those, that the model was fitted on. A few thousand rows do.
         validation: The same for inputs that it never saw. They set the thresholds: give 100 or more.
         class_names: The label for each output. The default is their numbers.
-        gate_score: `mahalanobis` (the default), `knn`, `detector`, `softmax` or `energy`.
+        gate_score: `mahalanobis` (the default), `vim`, `knn`, `detector`, `softmax` or `energy`.
 
     Raises:
         ValueError: For a model or data that does not fit. The message gives the cause.

@@ -39,7 +39,9 @@ def add_own_data_flags(parser: argparse.ArgumentParser) -> None:
         "default) is for a CPU and large for a GPU"
     )
     add("--preset", type=str.lower, choices=defaults.PRESETS, help=about)
-    _add_score_flag(parser, "mahalanobis with a pretrained or finetune preset, else detector or softmax")
+    _add_score_flag(
+        parser, "with a pretrained network mahalanobis, or vim for sounds; else detector or softmax"
+    )
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
     add_layout_flags(parser, with_group=True)
     presets = {

@@ -94,7 +94,7 @@ class GatedModel:
             keep: The share of real inputs that the gate accepts. The default is 0.95.
             calibration: Real inputs that were never trained on, to set the gate by instead of the validation
                 split.
-            gate_score: `mahalanobis`, `knn`, `detector`, `softmax` or `energy`, instead of the model's own.
+            gate_score: `mahalanobis`, `vim`, `knn`, `detector`, `softmax` or `energy`, instead of its own.
             early_exit: Stops background at DBT's head, after the first layers.
             find_faces: For a face run: takes ordinary photos, and gives a row for each face.
             gallery: For a face run: a folder of photos for each person to name.

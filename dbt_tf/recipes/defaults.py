@@ -44,7 +44,6 @@ SOUNDS = OwnSoundRecipe(
 
 _PROBE: dict[str, Any] = {
     "start": "probe",
-    "gate_score": "mahalanobis",
     "balance": True,
     "choose_split": True,
 }
@@ -58,14 +57,14 @@ _TUNED: dict[str, Any] = {
 }
 _DINOV2, _WHISPER = f"{HUB}facebook/dinov2-small", f"{HUB}openai/whisper-tiny"
 _IMAGE_PRESETS = {
-    PRETRAINED: replace(IMAGES, backbone=_DINOV2, jitter=0.0, **_FROZEN),
-    FINETUNE: replace(IMAGES, backbone=_DINOV2, **_TUNED),
+    PRETRAINED: replace(IMAGES, backbone=_DINOV2, gate_score="mahalanobis", jitter=0.0, **_FROZEN),
+    FINETUNE: replace(IMAGES, backbone=_DINOV2, gate_score="mahalanobis", **_TUNED),
     "small": IMAGES,
     "large": replace(IMAGES, batch_size=128),
 }
 _SOUND_PRESETS = {
-    PRETRAINED: replace(SOUNDS, backbone=_WHISPER, **_FROZEN),
-    FINETUNE: replace(SOUNDS, backbone=_WHISPER, **_TUNED),
+    PRETRAINED: replace(SOUNDS, backbone=_WHISPER, gate_score="vim", **_FROZEN),
+    FINETUNE: replace(SOUNDS, backbone=_WHISPER, gate_score="vim", **_TUNED),
     "small": SOUNDS,
     "large": replace(SOUNDS, backbone="vggm", frames=300, batch_size=64),
 }

@@ -30,4 +30,5 @@ GATE_SCORES = {
     "mahalanobis": GateScore(
         "Mahalanobis", "dbt_tf.deploy.gate_scores.mahalanobis", fitted=True, colour="#009e73"
     ),
+    "vim": GateScore("ViM", "dbt_tf.deploy.gate_scores.vim", fitted=True, needs_logits=True),
 }

@@ -67,6 +67,8 @@ class Recipe(Settings):
         super().__post_init__()
         if self.gate_score == DETECTOR and not self.detects:
             raise InputError(f"gate_score={DETECTOR}: the method {self.method} has no detector")
+        if self.gate not in self.gate_names:
+            raise InputError(f"gate_score={self.gate}: needs classes, but this model answers with embeddings")
 
     @property
     def detects(self) -> bool:

@@ -11,7 +11,7 @@ from dbt_tf.deploy.overlap import overlap
 from dbt_tf.deploy.thresholds import Calibration, checked_threshold
 from dbt_tf.evaluation.gate import fpr_at_95_tpr
 from dbt_tf.evaluation.statistics import Score, auroc, share
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
+from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.finished import OUTSIDE, Evaluation
 from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
@@ -43,7 +43,7 @@ def _evaluate(
     calibrating = calibration.real_scores(network, names) if has_threshold else {}
     real = network.measure(inside.rows, *names) if inside else calibrating
     others = network.measure(outside.rows, *(name for name in names if name in real))
-    if lacking := [name for name in GATE_SCORES if name not in others and name != DETECTOR]:
+    if lacking := [name for name in trained.recipe.gate_names if name not in others and name != DETECTOR]:
         say(f"{trained}: has no data to score by {', '.join(lacking)}")
 
     found = Evaluation(

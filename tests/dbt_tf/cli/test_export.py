@@ -46,7 +46,7 @@ FORMATS = [("model", saved_model), ("m.tflite", tflite), ("m.onnx", onnx)]
     ("run", "score", "name", "runtime"),
     [
         *((run, "detector", *each) for run in ("photo_run", "sound_run") for each in FORMATS),
-        *((f"frozen_{run}_run", "mahalanobis", *each) for run in ("photo", "sound") for each in FORMATS),
+        *(("frozen_photo_run", "mahalanobis", *each) for each in FORMATS),
         *(("photo_run", score, *each) for score in ("softmax", "energy", "knn") for each in FORMATS[1:]),
         *(("face_run", score, *FORMATS[1]) for score in ("detector", "softmax")),
     ],
@@ -75,6 +75,22 @@ def test_the_file_answers_as_the_run(dbt, request, tmp_path, run, score, name, r
         assert found["probabilities"].max(axis=1) == pytest.approx(expected["confidence"], abs=0.003)
         assert texts(found["label"]) == expected["label"]
         assert texts(found["class_names"]) == json.loads((run / "recipe.json").read_bytes())["class_names"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "runtime"), FORMATS)
+def test_a_sound_has_one_answer_alone_and_padded_in_a_batch(dbt, frozen_sound_run, tmp_path, name, runtime):
+    sounds = [voice(1, 9, 2.3)[8000:][:length].astype(np.float32) for length in (90, 4801, 7777, 20_000)]
+    for number, samples in enumerate(sounds):
+        soundfile.write(tmp_path / f"{number}.wav", samples, 16_000, "FLOAT")
+    rows = json.loads(dbt(f"predict {frozen_sound_run} {tmp_path} --format json").out)
+    dbt(f"export {frozen_sound_run} --gate --out {tmp_path / name}")
+    padded = np.array([np.pad(x, (0, 20_000 - len(x))) for x in sounds])
+    for batch, expected in [(padded, rows), (sounds[0][None], rows[:1]), (sounds[1][None], rows[1:2])]:
+        found = runtime(str(tmp_path / name), waveform=batch)
+        scores, confidences = ([row[key] for row in expected] for key in ("in_domain_score", "confidence"))
+        assert found["in_domain_score"] == pytest.approx(scores, abs=0.01, rel=0.001)
+        assert found["probabilities"].max(axis=1) == pytest.approx(confidences, abs=0.003)
 
 
 def test_without_the_gate_the_detector_stays_behind(dbt, photo_run, tmp_path):

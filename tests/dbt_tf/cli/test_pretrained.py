@@ -7,7 +7,8 @@ import shutil
 import keras
 import numpy as np
 import pytest
-from made_up import face, save, write_classes, write_sounds
+import soundfile
+from made_up import face, save, voice, write_classes, write_sounds
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
@@ -95,6 +96,36 @@ def test_with_noise_a_head_on_the_first_block_stops_it(dbt, frozen_photo_run, ph
     assert names & {"block1", "block2"} == {"block1"}
 
 
+def short_and_padded(folder):
+    samples = voice(1, 9)[8000:13_001]
+    for zeros in (0, 16_000 - len(samples), 40_000):
+        soundfile.write(folder / f"{zeros:05}.wav", np.pad(samples, (0, zeros)), 16_000, "FLOAT")
+    return folder
+
+
+@pytest.mark.parametrize("score", ["vim", "detector"])
+def test_zeros_after_a_sound_change_nothing(dbt, frozen_sound_run, tmp_path, score):
+    assert read(frozen_sound_run / "gate.json")["score"] == "vim"
+    answers = predicted(dbt, f"{frozen_sound_run} {short_and_padded(tmp_path)} --gate-score {score}")
+    for column in ("confidence", "in_domain_score"):
+        assert answers[column] == pytest.approx([answers[column][0]] * 3, abs=2e-3)
+
+
+def test_a_run_from_before_ignore_silence_still_pads_to_a_second(dbt, speakers, whisper, tmp_path):
+    command = f"train {speakers} --backbone {whisper} --out {tmp_path}/run"
+    dbt(f"{command} --set ignore_silence=false gate_score=mahalanobis")
+    stored = read(path := tmp_path / "run/recipe.json")
+    del stored["recipe"]["ignore_silence"]
+    path.write_text(json.dumps(stored))
+    dbt(command)
+    (tmp_path / "new").mkdir()
+    short, second, long = predicted(dbt, f"{tmp_path}/run {short_and_padded(tmp_path / 'new')}")[
+        "in_domain_score"
+    ]
+    assert short == second != long
+    assert read(tmp_path / "run/gate.json")["score"] == "mahalanobis"
+
+
 def test_sound_needs_no_pauses_and_its_worst_mistake_is_shown(dbt, whisper, tmp_path):
     paths = {f"{split}/s{s}/{take}.wav": s for split in ("train", "val") for s in (0, 1) for take in range(4)}
     write_sounds(tmp_path / "data", paths | {"val/s0/wrong.wav": 1}, seconds=0.6)
@@ -120,6 +151,7 @@ def test_sound_needs_no_pauses_and_its_worst_mistake_is_shown(dbt, whisper, tmp_
         ("train {photos} --backbone {dinov2} --gate-score detector", "baseline has no detector"),
         ("train {photos} --backbone {whisper}", "takes sound"),
         ("train {speakers} --backbone {whisper} --set magnitude=log", "takes the waveform"),
+        ("train {speakers} --preset small --set ignore_silence=true", "only Whisper"),
         ("train {photos} --preset pretrained --backbone resnet8", "has no trained weights"),
         ("train {photos} --set steps=0", "steps=0: expected a whole number from 1 up"),
         ("compare {photos} --preset pretrained", "Use finetune"),

@@ -6,9 +6,10 @@ import tensorflow as tf
 from scipy.spatial.distance import cdist
 from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import LedoitWolf
+from sklearn.decomposition import PCA
 from sklearn.preprocessing import normalize
 
-from dbt_tf.deploy.gate_scores import energy, knn, mahalanobis, softmax
+from dbt_tf.deploy.gate_scores import energy, knn, mahalanobis, softmax, vim
 
 
 def test_scores_of_logits_keep_confident_answers_apart():
@@ -43,3 +44,31 @@ def test_one_row_for_each_class_still_ranks_by_distance():
         **mahalanobis.fit({"features": train}, np.arange(3)),
     )
     assert 0 > scores[0] > scores[1] > -np.inf
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "classes", "axes"), [(200, 12, 3, 3), (30, 80, 2, 2), (6, 80, 6, 3), (200, 4, 10, 2)]
+)
+def test_vim_is_the_log_odds_against_a_virtual_logit(rows, width, classes, axes):
+    rng = np.random.default_rng(0)
+    train, new = (rng.normal(5, rng.uniform(0.2, 2, width), (n, width)).astype("f4") for n in (rows, 9))
+    kernel = rng.normal(size=(width, classes)).astype("f4")
+    kernel -= kernel.mean(axis=1, keepdims=True)
+    pca = PCA(axes, svd_solver="full").fit(train)
+    known, unknown = (
+        np.linalg.norm(x - pca.inverse_transform(pca.transform(x)), axis=1) for x in (train, new)
+    )
+    virtual = unknown * (train @ kernel).max(axis=1).sum() / known.sum()
+    fitted = vim.fit({"features": train, "logits": train @ kernel}, np.arange(rows) % classes)
+    for shift in (0, -(new @ kernel)[:, :1]):  # a binary classifier's first logit is always 0
+        found = vim.score(
+            {"features": tf.constant(new), "logits": tf.constant(new @ kernel + shift)}, **fitted
+        )
+        np.testing.assert_allclose(found, logsumexp(new @ kernel, axis=1) - virtual, rtol=1e-3, atol=1e-3)
+
+
+def test_vim_ranks_by_distance_even_if_no_training_row_has_a_residual():
+    train, new = np.eye(2, 3, dtype="f4"), tf.constant([[1, 0, 0.1], [1, 0, 1]])
+    fitted = vim.fit({"features": train, "logits": train[:, :2]}, np.arange(2))
+    near, far = vim.score({"features": new, "logits": new[:, :2]}, **fitted)
+    assert near > far > -1000
