@@ -51,7 +51,7 @@ def add_own_data_flags(parser: argparse.ArgumentParser) -> None:
         "CPU and large for a GPU (default: pretrained, or for compare and for any setting of training, small)"
     )
     add("--preset", type=str.lower, choices=defaults.PRESETS, help=about)
-    _add_score_flag(parser, "mahalanobis with a pretrained or finetune preset, else softmax")
+    _add_score_flag(parser, "with a pretrained network mahalanobis, or vim for sounds; else softmax")
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
     add_layout_flags(parser, with_group=True)
     presets = {

@@ -12,7 +12,7 @@ from dbt_tf.utils.errors import InputError
 
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
-    *("folds", "check_head", "white"),
+    *("folds", "check_head", "white", "ignore_silence"),
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -82,8 +82,11 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
     kind = "own_sound"
 
     backbone: Verbatim = setting("vggm_small", "a backbone's name or file")
+    ignore_silence: bool = switch(False)
 
     def unused(self) -> dict[str, str]:
+        if self.ignore_silence and self.spectrum != "waveform":
+            return super().unused() | {"ignore_silence": "only Whisper has that choice"}
         own = ("magnitude", "standardize", "dropout") if self.spectrum == "waveform" else ()
         return super().unused() | dict.fromkeys(own, "this backbone takes the waveform")
 

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import keras
@@ -170,6 +171,15 @@ def test_a_comparison_gives_its_verdict(record):
     before = read("comparison/results.json")
     assert run("dbt_tf report comparison") == record["printed"]["dbt_tf report comparison"]
     assert read("comparison/results.json") == before
+
+
+@pytest.mark.slow
+def test_a_comparisons_new_seeds_get_the_recipe_of_its_old_ones(record):
+    run(record["commands"]["comparison"].replace("--seeds 2", "--seeds 3"))
+    old, new = (Run(Path(f"comparison/dbt/seed-{seed}")) for seed in (0, 2))
+    assert new.recipe == replace(old.recipe, seed=2)
+    assert new.recipe.flip
+    assert new.description.counts["examples"] == old.description.counts["examples"]
 
 
 def test_a_noise_set_is_read_and_mined_further(record):
