@@ -169,10 +169,13 @@ class Cached(Subset):
     def of(images: Images, size: int | None) -> Cached:
         if isinstance(images, Cached) and images.pixels is not None and images.pixels.shape[1] == size:
             return images
-        count, pixels = len(images), None
-        if size and count * size * size * 3 <= MAX_CACHED_BYTES:
-            pixels = np.empty((count, size, size, 3), np.uint8)
+        count = len(images)
+        pixels = np.empty((count, size, size, 3), np.uint8) if size and Cached.fits(images, size) else None
         return Cached(images, np.arange(count), pixels, np.zeros(count, bool))
+
+    @staticmethod
+    def fits(images: Images, size: int) -> bool:
+        return len(images) * size * size * 3 <= MAX_CACHED_BYTES
 
     def select(self, indices: np.ndarray) -> Self:
         return replace(self, indices=self.indices[indices])

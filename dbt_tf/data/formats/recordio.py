@@ -50,7 +50,8 @@ class Pack(Images):
         chosen = np.argsort(keys, kind="stable")
         if keys[chosen[0]] == 0 and image_bytes[chosen[0]] == 0:
             chosen = self._images_under_header(keys, chosen, images_end=labels[chosen[0]])
-        self._keys, self._offsets, self.labels = keys[chosen], offsets[chosen], labels[chosen]
+        self._keys = keys.astype(np.min_scalar_type(keys.max()))[chosen]  # only messages need them
+        self._offsets, self.labels = offsets[chosen], labels[chosen]
         self.image_bytes, self._leads = image_bytes[chosen], leads[chosen]
         if (empty := np.flatnonzero(self.image_bytes == 0)).size:
             raise InputError(f"{self.name(empty[0])}: holds no image")

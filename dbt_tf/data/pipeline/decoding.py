@@ -25,8 +25,9 @@ def decoder(images: Images, size: int) -> Callable[[tf.Tensor], tf.Tensor]:
     """Return a function for `Dataset.map`, which does `images.load` for a tensor of indices."""
     if images.packed and (plain := _plain_jpeg(size)).match(images.read(0)):
         return lambda indices: _decode_jpegs(images, indices, size, plain)
-    cached = Cached.of(images, size)
-    return lambda indices: call_reader(lambda chosen: cached.load(chosen, size), [indices], tf.uint8)
+    if Cached.fits(images, size):
+        images = Cached.of(images, size)
+    return lambda indices: call_reader(lambda chosen: images.load(chosen, size), [indices], tf.uint8)
 
 
 def _plain_jpeg(size: int) -> re.Pattern[bytes]:
