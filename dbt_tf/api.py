@@ -76,7 +76,7 @@ def train(
     """
     choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
     job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
-    trainer = OwnTrainer(job, preset or preset_to_train(job, method), as_paths(outside))
+    trainer = OwnTrainer(job, preset_to_train(job, preset, method), as_paths(outside))
     run = trainer.run(trainer.single_job(method, seed))
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.runs.trained import Trained
@@ -124,7 +124,7 @@ def compare(
     out = out or default_folder(path_of(data))
     choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
     job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
-    trainer = OwnTrainer(job, preset or preset_to_compare(job), as_paths(outside))
+    trainer = OwnTrainer(job, preset_to_compare(job, preset), as_paths(outside))
     return Series(trainer, [methods] if isinstance(methods, str) else methods, seeds).finish()
 
 

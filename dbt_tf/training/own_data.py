@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from dbt_tf.data.layouts import Choices, find_layout
 from dbt_tf.data.names import TFDS
@@ -32,7 +32,16 @@ if TYPE_CHECKING:
     from dbt_tf.runs.trained import Trained
     from dbt_tf.training.tasks.task import Task
 
+_BETTER_PRESET = f"--preset {FINETUNE} is usually far more accurate"
+
 Settings = Mapping[str, object] | Sequence[str]  # by name, or as `key=value` texts
+
+
+class Preset(NamedTuple):
+    """A preset's name. If the user did not choose it, a `remark` may say why it applies."""
+
+    name: str
+    remark: str = ""
 
 
 class OwnTrainer(Trainer):
@@ -43,8 +52,9 @@ class OwnTrainer(Trainer):
         outside: Files of no class, to test each finished run's gate on.
     """
 
-    def __init__(self, job: Job, preset: str, outside: Sequence[Path]) -> None:
-        job = replace(job, preset=preset)
+    def __init__(self, job: Job, preset: Preset, outside: Sequence[Path]) -> None:
+        job = replace(job, preset=preset.name)
+        self._remarks = [preset.remark] if preset.remark else []
         _check_paths(job, outside)
         self._say_once = functools.cache(say)
         if job.preset not in defaults.PRESETS:
@@ -98,7 +108,7 @@ class OwnTrainer(Trainer):
         """Return the first job's table, which all the others share."""
         if self._examples is None:
             self._examples = examples = super().examples(job)
-            for note in examples.notes:
+            for note in (*self._remarks, *examples.notes):
                 self._say_once(note)
             # The first warning, if it is of unreadable files, has been given file by file.
             for warning in examples.warnings[1:] if examples.unreadable else examples.warnings:
@@ -155,28 +165,26 @@ def shared_job(
     return Job(path_of(data), as_paths(noise), as_path(out), settings=tuple(texts), choices=choices)
 
 
-def preset_to_train(job: Job, method: str | None) -> str:
-    """Return `pretrained`, unless the job asks for something that only training does, and then say so."""
+def preset_to_train(job: Job, given: str | None, method: str | None) -> Preset:
+    """Return the `given` preset, or else `pretrained`, unless the job asks for what only training does."""
     named = job.named_settings
-    if defaults.is_hub(named.get("backbone", "")):
-        return PRETRAINED
+    if given or defaults.is_hub(named.get("backbone", "")):
+        return Preset(given or PRETRAINED)
     if job.out and (earlier := job.folder.earlier()):
-        return PRETRAINED if earlier.recipe.frozen else "small"
+        return Preset(PRETRAINED if earlier.recipe.frozen else "small")
     for_training = [key for key in named if key == "backbone" or key not in FOR_A_PROBE]
     if not job.noise:  # only training makes noise of its own, and so has a head
         for_training += [key for key, x in named.items() if key == "split" or x.lower() == DETECTOR]
     if not (method or for_training):
-        return PRETRAINED
+        return Preset(PRETRAINED)
     asked = f"--method {method}" if method else f"{for_training[0]}={named[for_training[0]]}"
-    say(f"{asked} implies --preset small. --preset {FINETUNE} is usually far more accurate")
-    return "small"
+    return Preset("small", f"{asked} implies --preset small. {_BETTER_PRESET}")
 
 
-def preset_to_compare(job: Job) -> str:
-    if defaults.is_hub(job.named_settings.get("backbone", "")):
-        return FINETUNE
-    say(f"--preset small is the default. --preset {FINETUNE} is usually far more accurate")
-    return "small"
+def preset_to_compare(job: Job, given: str | None) -> Preset:
+    if given or defaults.is_hub(job.named_settings.get("backbone", "")):
+        return Preset(given or FINETUNE)
+    return Preset("small", f"--preset small is the default. {_BETTER_PRESET}")
 
 
 def require_methods(methods: Sequence[str]) -> None:

@@ -30,7 +30,7 @@ def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         args.out = args.out or default_folder(args.data)
         job = flags.job_of(args)
-        trainer = OwnTrainer(job, args.preset or preset_to_compare(job), args.outside)
+        trainer = OwnTrainer(job, preset_to_compare(job, args.preset), args.outside)
         print(json.dumps(Series(trainer, args.methods, args.seeds).dry_run(), indent=2))
     else:
         print(api.compare(**flags.keywords(args, "dry_run")))

@@ -28,7 +28,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         job = flags.job_of(args)
-        trainer = OwnTrainer(job, args.preset or preset_to_train(job, args.method), args.outside)
+        trainer = OwnTrainer(job, preset_to_train(job, args.preset, args.method), args.outside)
         print(json.dumps(trainer.dry_run(trainer.single_job(args.method, args.seed)), indent=2))
         return
     if args.out is None:

@@ -44,11 +44,9 @@ def tiny(tmp_path_factory):
         (["gate_score=detector"], (), None, "small"),
     ],
 )
-def test_train_takes_a_pretrained_network_unless_training_is_asked_for(
-    settings, noise, method, preset, capsys
-):
-    assert preset_to_train(shared_job("photos", None, noise, Choices(), settings), method) == preset
-    assert ("implies --preset small" in capsys.readouterr().err) == (preset == "small")
+def test_train_takes_a_pretrained_network_unless_training_is_asked_for(settings, noise, method, preset):
+    chosen = preset_to_train(shared_job("photos", None, noise, Choices(), settings), None, method)
+    assert (chosen.name, "implies --preset small" in chosen.remark) == (preset, preset == "small")
 
 
 def test_without_the_hub_the_error_names_the_small_preset(dbt, photos, tmp_path, monkeypatch):
@@ -150,7 +148,7 @@ def test_labelled_data_that_the_gate_refuses_is_reported_so(frozen_photo_run, ph
 
 def test_a_trial_cannot_be_lengthened_far_past_its_schedule(dbt, photos, tiny, tmp_path):
     command = f"train {photos} --backbone {tiny} --method baseline --out {tmp_path} --set batch_size=4"
-    dbt(f"{command} steps=10")
+    assert "--method baseline implies --preset small" in dbt(f"{command} steps=10").err
     assert (
         "falls from step 7 on, so it would learn little. Choose a new --out"
         in dbt(f"{command} steps=100", fails=2).err

@@ -20,7 +20,7 @@ from dbt_tf.runs import migrate
 from dbt_tf.runs.examples import stored_examples, with_inventory, write_examples
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError
-from experiments import copies as experiment
+from experiments.benchmarks import copies as experiment
 
 VERSIONS = [(200, 95, "png"), (160, 75, "jpg"), (128, 40, "jpg"), (100, 85, "webp"), (80, 60, "jpg")]
 

@@ -34,7 +34,7 @@ def test_an_answer_is_the_same_beside_a_far_larger_input(gated, tmp_path, kind):
 
 def test_the_onnx_file_is_a_quarter_of_the_size_and_answers_nearly_alike(gated, tmp_path):
     exported = gated.export(tmp_path / "m.onnx", int8=True)
-    before, after = exported.int8
+    before, after = exported.int8.before, exported.int8.after
     assert after.size < 0.3 * before.size
     np.testing.assert_allclose(after.answers["probabilities"], before.answers["probabilities"], atol=0.002)
 
