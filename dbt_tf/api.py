@@ -16,7 +16,7 @@ from dbt_tf.runs.finished import Run
 from dbt_tf.training import cluster
 from dbt_tf.training.comparing import Series, default_folder
 from dbt_tf.training.own_data import OwnTrainer, Settings, preset_to_compare, preset_to_train, shared_job
-from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.utils.environment import require_tensorflow, start_tensorflow
 from dbt_tf.utils.keywords import checked
 
 if TYPE_CHECKING:
@@ -139,6 +139,7 @@ def load(run: PathLike) -> GatedModel:
         model = dbt_tf.load("run")
         rows = model.predict(["new/1.jpg", "more_photos"])
     """
+    require_tensorflow()
     opened = Run(path_of(run))
     start_tensorflow()
     from dbt_tf.deploy.model import GatedModel

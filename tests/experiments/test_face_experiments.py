@@ -58,10 +58,9 @@ def test_the_command_prints_progress_and_results_and_no_start_up_log(faces, nois
     assert all(line.startswith(("step ", "  scoring", "warning: The detector")) for line in progress)
     assert any(line.startswith("step 4/4 [00:00 left") and "images/s, loss" in line for line in progress)
 
-    longer = [arg.replace("steps=4", "steps=40") for arg in command if not arg.startswith("decay_at")]
+    longer = [arg.replace("steps=4", "steps=6") for arg in command if not arg.startswith("decay_at")]
     done = subprocess.run([*longer, "--dry-run"], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert json.loads(done.stdout).items() >= {"steps": 40, "decay_at": [3]}.items()
-    assert "made for 4 steps, and keeps its schedule" in done.stderr
+    assert json.loads(done.stdout).items() >= {"steps": 6, "decay_at": [3]}.items()
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import pytest
 from made_up import face, save, texture
 
 import dbt_tf
+from dbt_tf.data.formats.images import resize
 from dbt_tf.data.layouts import Choices
 from dbt_tf.recipes import defaults
 from dbt_tf.training.own_data import preset_to_train, shared_job
@@ -156,9 +157,8 @@ def test_a_trial_cannot_be_lengthened_far_past_its_schedule(dbt, photos, tiny, t
     assert "resuming after step 10" in dbt(f"{command} steps=12").err
 
 
-def blurry_noise(folder, count=60):
-    """The noise shows what the real images show, but has been enlarged."""
-    for number in range(count):
+def blurry_noise(folder):
+    for number in range(60):
         save(folder / f"{number:02d}.png", texture([7, number], 4, 4))
     return folder
 
@@ -177,7 +177,9 @@ def test_a_head_that_learnt_blur_alone_never_stops_blurred_inputs(dbt, tiny, tmp
     )
     assert "leans on blur, so it was fitted anew" in dbt(f"{command} gate_score=detector --out {run}").err
 
-    soft = blurry_noise(tmp_path / "soft", 100)
+    soft = [
+        resize(texture([9, number]), 4, 4) for number in range(100)
+    ]  # new real images, from a poor camera
 
     def stopped(folder):
         return np.mean(

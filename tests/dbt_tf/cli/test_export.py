@@ -258,7 +258,7 @@ def test_int8_says_what_it_changes_and_keeps_the_labels(dbt, request, tmp_path, 
     before, after = (list(map(float, re.findall(r" (\d+\.\d+)", line))) for line in out.splitlines()[-2:])
     assert after[0] == round((tmp_path / name).stat().st_size / 1e6, 2)
     assert after[2] == before[2]  # the accuracy
-    one_input = 100 / int(re.search(r"on (\d+) validation", out)[1])  # one of them lies on the threshold
+    one_input = 100 / int(re.search(r"on (\d+) \w+ inputs", out)[1])  # one of them lies on the threshold
     assert after[3] == pytest.approx(before[3], abs=one_input + 0.1)  # the share accepted
     assert after[0] < 0.6 * before[0] or key == "waveform"  # a tiny Whisper is mostly its spectrogram
     found = runtime(str(tmp_path / name), **{key: batch[::2]})
