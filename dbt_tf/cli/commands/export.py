@@ -14,6 +14,7 @@ from dbt_tf import api
 from dbt_tf.cli.flags import add_gate_flags, keywords
 from dbt_tf.deploy.exporting import SUFFIXES
 from dbt_tf.deploy.options import require_existing
+from dbt_tf.runs.finished import Run
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -29,5 +30,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    Run(args.run)  # refuses a wrong folder before any other argument
     require_existing("--calibration", args.calibration)
     print(api.load(args.run).export(**keywords(args, "run")))

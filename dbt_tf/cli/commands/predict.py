@@ -17,6 +17,7 @@ from dbt_tf import api
 from dbt_tf.cli.flags import add_gate_flags, keywords, share
 from dbt_tf.deploy.options import FALSE_MATCH_RATE, require_existing
 from dbt_tf.reporting.records import WRITERS
+from dbt_tf.runs.finished import Run
 from dbt_tf.utils.errors import InputError, UnreadableFiles
 
 
@@ -36,6 +37,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    Run(args.run)  # refuses a wrong folder before any other argument
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
     require_existing("--calibration", args.calibration)
