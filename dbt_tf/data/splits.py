@@ -59,7 +59,7 @@ def by_group(examples: Examples, share: float) -> Mask:
     """
     train = np.flatnonzero(examples.splits == TRAIN)
     labels, groups = examples.labels[train], units(examples)[train]
-    groups_in_class = np.bincount([label for label, _ in set(zip(labels, groups, strict=True))])
+    groups_in_class = _groups_per_class(labels, groups)
     chosen = np.zeros(len(examples), bool)
     if groups_in_class.max() < 2:
         return chosen
@@ -85,7 +85,7 @@ def folds(examples: Examples, count: int) -> NDArray[np.int_]:
     """Return each training row's fold, of up to `count`. It is -1 for a row that its class cannot spare."""
     train = examples.splits == TRAIN
     labels, together = examples.labels[train], units(examples)[train]
-    units_in_class = np.bincount([label for label, _ in set(zip(labels, together, strict=True))])
+    units_in_class = _groups_per_class(labels, together)
     found = np.full(len(labels), -1)
     if units_in_class.max() < 2:
         return found
@@ -96,6 +96,10 @@ def folds(examples: Examples, count: int) -> NDArray[np.int_]:
         if len(set(found[labels == label])) == 1:  # no fold may take a whole class
             found[together == together[labels == label][0]] = -1
     return found
+
+
+def _groups_per_class(labels: np.ndarray, groups: np.ndarray) -> NDArray[np.intp]:
+    return np.bincount([label for label, _ in set(zip(labels, groups, strict=True))])
 
 
 def _stratified_folds(labels: np.ndarray, groups: np.ndarray, count: int) -> list[np.ndarray]:

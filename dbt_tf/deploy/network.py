@@ -22,7 +22,7 @@ from dbt_tf.modeling.graph import Part, flatten
 from dbt_tf.modeling.split import functional_graph, head_of, split_model
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.recipes.recipe import FaceRecipe, Recipe
-from dbt_tf.runs.trained import Trained
+from dbt_tf.runs.trained import Arrays, Trained
 from dbt_tf.utils.lone_rows import never_alone
 
 STOPPED_SCORE = np.finfo(np.float32).min
@@ -30,7 +30,6 @@ STOPPED_SCORE = np.finfo(np.float32).min
 MOST_GATE_ROWS, MOST_GATE_VALUES = 5000, 8_000_000
 
 Tensors = dict[str, tf.Tensor]
-Arrays = dict[str, np.ndarray]
 LateLayers = Callable[[list[tf.Tensor]], Tensors]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from dbt_tf.data.faces.alignment import SIDE
 from dbt_tf.data.formats.images import Images
 from dbt_tf.deploy.faces.found import faces_in
+from dbt_tf.reporting.records import Value
 from dbt_tf.utils.progress import warn
 
-Value = str | bool | int | float | list[int] | list[float] | None
 Row = dict[str, Value]
 
 _DECIMALS = 6

@@ -37,7 +37,6 @@ class Exported:
 
     path: Path
     format: str
-    input_name: str
     outputs: list[str]
     threshold: float | None
     int8: Change | None
@@ -106,7 +105,7 @@ def export_model(trained: Trained, network: Network, kind: str, out: Path, int8:
         lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
     if change:
         lines.append(str(change))
-    return Exported(out, kind, signature.name, outputs, network.threshold, change, "\n".join(lines))
+    return Exported(out, kind, outputs, network.threshold, change, "\n".join(lines))
 
 
 def _require_replaceable_folder(out: Path, in_own_folder: bool) -> None:

@@ -11,8 +11,7 @@ from importlib import import_module
 import numpy as np
 
 from dbt_tf.recipes.gate_scores import GATE_SCORES
-
-Arrays = dict[str, np.ndarray]
+from dbt_tf.runs.trained import Arrays
 
 
 def fit_scores(names: Collection[str], seen: Arrays, labels: np.ndarray) -> dict[str, Arrays]:
