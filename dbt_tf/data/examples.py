@@ -159,6 +159,11 @@ def select(rows: R, mask: np.ndarray) -> R:
     return rows.select(np.flatnonzero(mask))  # type: ignore[return-value]
 
 
+def places_in_class(sorted_labels: np.ndarray) -> NDArray[np.intp]:
+    """Return how many rows of the same class come before each row."""
+    return np.arange(len(sorted_labels)) - np.searchsorted(sorted_labels, sorted_labels)
+
+
 def numbered_names(names: Sequence[str]) -> tuple[NDArray[np.int32], list[str]]:
     """Return each name's place among the sorted distinct names, and those names."""
     places = {name: place for place, name in enumerate(sorted(set(names)))}

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from dbt_tf.data.faces.alignment import SIDE
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.inputs import Intake
+from dbt_tf.deploy.network import crop_sides_of
 from dbt_tf.deploy.sample import raw_rows
 from dbt_tf.deploy.windows import Windows
 from dbt_tf.recipes.own import PeopleRecipe
@@ -18,7 +18,7 @@ def card_of(trained: Trained) -> Card:
     card = Card(Intake.of(recipe), list(trained.description.class_names), people)
     if isinstance(recipe, FaceRecipe):
         hidden = ["embedding"] if isinstance(recipe, PeopleRecipe) else []
-        return replace(card, crop_sides=[SIDE, trained.backbone.inputs[0].shape[1]], hidden=hidden)
+        return replace(card, crop_sides=crop_sides_of(trained.backbone), hidden=hidden)
     if isinstance(recipe, SpeakerRecipe):
         sample = list(raw_rows(trained.validation_sample or {}))
         return replace(card, windows=Windows.of(recipe, trained.trained_on.get("lengths"), sample))

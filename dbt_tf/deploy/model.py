@@ -244,11 +244,11 @@ class GatedModel(Predictor):
         return network
 
     def _namer(self, naming: NamingOptions) -> Namer:
-        trained = self._trained
-        gallery = open_gallery(trained, naming.gallery) if naming.gallery else trained.gallery
+        trained, tail = self._trained, tail_of(self._trained)
+        gallery = open_gallery(trained, naming.gallery, tail) if naming.gallery else trained.gallery
         if gallery is None:
             raise missing(trained.folder.gallery)
-        namer = Namer.of(gallery, tail_of(trained), naming)
+        namer = Namer.of(gallery, tail, naming)
         if naming.given:
             say(f"The gallery has {namer}. A name takes a similarity above {namer.threshold:.3f}.")
         return namer

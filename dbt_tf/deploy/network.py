@@ -14,7 +14,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.examples import Labelled, Rows
+from dbt_tf.data.examples import Labelled, Rows, places_in_class
 from dbt_tf.data.faces.alignment import SIDE
 from dbt_tf.deploy.faces.naming import Namer
 from dbt_tf.deploy.gate_scores import fit_scores
@@ -35,6 +35,11 @@ MOST_GATE_ROWS, MOST_GATE_VALUES = 5000, 8_000_000
 
 Tensors = dict[str, tf.Tensor]
 LateLayers = Callable[[list[tf.Tensor]], Tensors]
+
+
+def crop_sides_of(backbone: keras.Model) -> list[int]:
+    """Return the sides of the squares that a face network takes for aligned crops, and not for photos."""
+    return [SIDE, backbone.inputs[0].shape[1]]
 
 
 @dataclass(eq=False)
@@ -94,9 +99,8 @@ class Network:
         )
 
     @property
-    def crop_sides(self) -> set[int]:
-        """The sides of the squares that a face network takes for aligned crops, and not for photos."""
-        return {SIDE, self.backbone.inputs[0].shape[1]}
+    def crop_sides(self) -> list[int]:
+        return crop_sides_of(self.backbone)
 
     # On whole collections of inputs, giving NumPy arrays.
 
@@ -145,7 +149,7 @@ class Network:
     def gate_rows(self, labels: np.ndarray) -> np.ndarray:
         """Return the rows to fit the gate on. The classes take turns, so that a rare one is not lost."""
         order = np.lexsort((np.random.default_rng(self.recipe.seed).random(len(labels)), labels))
-        turns = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
+        turns = places_in_class(labels[order])
         most = max(2, min(MOST_GATE_ROWS, MOST_GATE_VALUES // self.feature_size))
         return np.sort(order[np.argsort(turns, kind="stable")[:most]])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dbt_tf.data.examples import Labelled
+from dbt_tf.data.examples import Labelled, places_in_class
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
 from dbt_tf.data.formats.images import Images
@@ -59,7 +59,7 @@ def raw_rows(sample: Sample) -> Iterator[np.ndarray]:
 def _few_of_each(people: np.ndarray) -> np.ndarray:
     order = np.random.default_rng(0).permutation(len(people))
     order = order[np.argsort(people[order], kind="stable")]
-    turns = np.arange(len(order)) - np.searchsorted(people[order], people[order])
+    turns = places_in_class(people[order])
     return order[turns < _MOST_OF_A_PERSON][:_MOST_EMBEDDINGS]
 
 

@@ -107,8 +107,7 @@ class PeopleRecipe(FaceRecipe):
         return {x.name: "the network is frozen" for x in dataclasses.fields(self) if x.name not in known}
 
     def as_json(self) -> dict[str, Any]:
-        unused = self.unused()
-        return {key: value for key, value in super().as_json().items() if key not in unused}
+        return self.in_use()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,5 +140,4 @@ class KerasRecipe(Recipe):
         return {x.name: "the user has trained it" for x in dataclasses.fields(self) if x.name not in known}
 
     def as_json(self) -> dict[str, Any]:
-        unused = self.unused()
-        return {key: value for key, value in super().as_json().items() if key not in unused}
+        return self.in_use()

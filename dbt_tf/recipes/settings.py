@@ -59,6 +59,11 @@ class Settings:
     def as_json(self) -> dict[str, Any]:
         return json.loads(json.dumps(dataclasses.asdict(self)))
 
+    def in_use(self) -> dict[str, Any]:
+        """Return the settings that have an effect, as JSON."""
+        unused = self.unused()
+        return {key: value for key, value in Settings.as_json(self).items() if key not in unused}
+
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
         """Return the settings that `as_json` gave. Missing ones take their defaults."""

@@ -22,7 +22,7 @@ from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, split_at_depth
 from dbt_tf.recipes.own import PeopleRecipe
 from dbt_tf.runs.measurements import Head
-from dbt_tf.training.head import LinearHead
+from dbt_tf.training.head import LinearHead, linear_scores
 from dbt_tf.training.regression import regression
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import progress_bar
@@ -89,7 +89,7 @@ def fit_face_head(backbone: keras.Model, recipe: PeopleRecipe, faces: list[Crop]
     folds, unseen = photo * _FOLDS // len(noise), np.zeros(len(false))
     for fold in np.unique(folds):
         weights = _fit(real, false[folds != fold])
-        unseen[folds == fold] = false[folds == fold] @ weights[:-1, 0] + weights[-1, 0]
+        unseen[folds == fold] = linear_scores(weights, false[folds == fold])
     # What a head takes for a face at better than even odds is most likely a bystander.
     weights = _fit(real, false[unseen < max(_LENIENCY, np.median(unseen))])
 

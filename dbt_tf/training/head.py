@@ -26,7 +26,7 @@ class LinearHead:
     weights: np.ndarray
 
     def scores(self, means: np.ndarray) -> np.ndarray:
-        return _scores(self.weights, means).astype(np.float32)
+        return linear_scores(self.weights, means).astype(np.float32)
 
     def detector(self, backbone: keras.Model) -> keras.Model:
         """Return a model from the input to this head's logit, as `DBTModel.detector_model` does."""
@@ -56,7 +56,7 @@ def cheapest_head(
     for split, rows in means.items():
         weights, unseen = _fit({kind: rows[kind] for kind in folds}), _out_of_fold(rows, folds)
         for kind, further in (("real", "validation"), ("noise", "held_out")):
-            scores = _scores(weights, rows[further]) if further in rows else ()
+            scores = linear_scores(weights, rows[further]) if further in rows else ()
             unseen[kind] = np.concatenate([unseen[kind], scores])
         costs, real, noise = costs_at(split), unseen["real"], unseen["noise"]
         tried.append(
@@ -78,7 +78,7 @@ def _fit(rows: Means) -> np.ndarray:
     return regression(np.concatenate([rows[kind] for kind in kinds]), is_real, balance=True)[0]
 
 
-def _scores(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def linear_scores(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return (rows @ weights[:-1] + weights[-1])[:, 0]
 
 
@@ -88,7 +88,7 @@ def _out_of_fold(rows: Means, folds: dict[str, np.ndarray]) -> dict[str, np.ndar
     for fold in np.union1d(folds["real"], folds["noise"]):
         weights = _fit({kind: rows[kind][own != fold] for kind, own in folds.items()})
         for kind, scores in found.items():
-            scores[folds[kind] == fold] = _scores(weights, rows[kind][folds[kind] == fold])
+            scores[folds[kind] == fold] = linear_scores(weights, rows[kind][folds[kind] == fold])
     return found
 
 

@@ -161,8 +161,7 @@ class Trainer(ABC):
         say(f"checkpoints and models will take up to {size_text(size)} of disk")
         if job.out is not None:
             require_room(job.out, {job.out: size})
-        unused = task.recipe.unused()
-        return {key: x for key, x in task.recipe.as_json().items() if key not in unused} | task.counts()
+        return task.recipe.in_use() | task.counts()
 
     def rehearse(self, job: Job, runs_to_time: int = 0) -> tuple[Task, int]:
         """Open all the data, build the model and draw a batch. Return the task, and its run's most bytes."""

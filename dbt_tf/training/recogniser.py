@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from dbt_tf.backbones.face_network import face_network, network_digest
+from dbt_tf.data.examples import places_in_class
 from dbt_tf.data.faces.albums import Albums
 from dbt_tf.data.faces.alignment import SIDE, smooth_warp
 from dbt_tf.data.formats.images import ImageFiles, Images, Pixels
@@ -168,7 +169,7 @@ def _check_changes(before: Gallery, now: Gallery, folder: RunFolder) -> None:
 
 def _some_of_each(gallery: Gallery, most: int) -> np.ndarray:
     """Return up to `most` rows in their order. The people take turns, so that few are left out."""
-    turns = np.arange(len(gallery)) - np.searchsorted(gallery.people, gallery.people)
+    turns = places_in_class(gallery.people)
     return np.sort(np.argsort(turns, kind="stable")[:most])
 
 

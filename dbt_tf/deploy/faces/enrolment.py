@@ -17,7 +17,7 @@ from dbt_tf.data.faces.albums import Albums, list_albums
 from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.layouts.entries import some
 from dbt_tf.deploy.faces.found import faces_in
-from dbt_tf.deploy.faces.naming import tail_of, unmeasured_warnings
+from dbt_tf.deploy.faces.naming import unmeasured_warnings
 from dbt_tf.deploy.network import Network
 from dbt_tf.evaluation.features import unit
 from dbt_tf.evaluation.strangers import Tail
@@ -175,10 +175,10 @@ def gallery_warnings(gallery: Gallery) -> list[str]:
     return sentences
 
 
-def open_gallery(trained: Trained, path: Path) -> Gallery:
+def open_gallery(trained: Trained, path: Path, tail: Tail) -> Gallery:
     """Return the gallery of `--gallery`. The run's folder keeps the last such folder's, and no other."""
     run = trained.current_run if path.is_dir() else None
-    enroller = Enroller(Network.of(trained), tail_of(trained), str(run.weights_mark) if run else "")
+    enroller = Enroller(Network.of(trained), tail, str(run.weights_mark) if run else "")
     earlier = Gallery.read(run.folder.last_gallery) if run else None
     gallery = enroller.enrol(list_albums(path), earlier)
     sentences = gallery_warnings(gallery)

@@ -66,9 +66,8 @@ def tail_of(trained: Trained) -> Tail:
     measured = Tail.of(unit(sample["embeddings"]), sample["people"])
     if trained.recipe.validation_share:
         return measured
-    return Tail(
-        *map(max, measured, SFACE_TAIL)
-    )  # a network keeps the people that it trained on further apart
+    # A network keeps the people that it trained on further apart.
+    return Tail(*map(max, measured, SFACE_TAIL))
 
 
 def unmeasured_warnings(gallery: Gallery) -> list[str]:
