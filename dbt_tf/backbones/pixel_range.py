@@ -1,7 +1,7 @@
-"""Works out the range of pixels that a trained face network takes.
+"""Works out the range of pixels that a trained network takes.
 
-Its embeddings do not show that: given 0 to 1 in place of -1 to 1, SFace matches mirrored faces and tells
-different ones apart as well as ever. The statistics that its first batch norm has stored do show it.
+A face network's embeddings do not show that: given 0 to 1 in place of -1 to 1, SFace matches mirrored faces
+and tells different ones apart as well as ever. The statistics that its first batch norm has stored show it.
 """
 
 import cv2
@@ -18,19 +18,24 @@ _MOST_FACES = 16
 # The mean colour and the contrast of aligned crops, about as in LFW and in SFace's training.
 _USUAL_COLOUR = (130, 108, 93)
 _USUAL_DEVIATION = 55
-_LARGEST_SCALED_PIXEL = 5
+_SIDE_IF_FREE = 64
 # A range is taken if its mismatch is below the first, and every other's is so many times larger.
 _MAX_MISMATCH = 0.6
 _MIN_LEAD = 2
 
 
 def scales_itself(network: keras.Model) -> bool:
-    """Return whether the network brings pixels of 0 to 255 to small values, before its first kernel."""
+    """Return whether the network takes pixels of 0 to 255, by what its first kernel gets for black and white.
+
+    Such a network shrinks that range, or centres it, as Keras's `preprocess_input` for ResNet50 does.
+    """
     graph = flatten(network)
     first = next((call for call in graph.calls if call.kernels), graph.calls[-1])
-    shape = network.inputs[0].shape[1:]
-    pixels = np.linspace(0, 255, np.prod(shape), dtype=np.float32).reshape(1, *shape)
-    return bool(np.abs(graph.until(first.inputs[0])([pixels])).max() <= _LARGEST_SCALED_PIXEL)
+    shape = [length or _SIDE_IF_FREE for length in network.inputs[0].shape[1:]]
+    pixels = np.stack([np.zeros(shape), np.full(shape, 255)]).astype(network.inputs[0].dtype)
+    black, white = np.asarray(graph.until(first.inputs[0])([pixels], training=False), float)
+    span, middle = np.abs(white - black).max(), abs(np.mean(white + black)) / 2
+    return bool(span < 255 / 4 or (span < 256 and middle < span / 4))
 
 
 def range_by_statistics(network: keras.Model, faces: NDArray[np.uint8]) -> str | None:

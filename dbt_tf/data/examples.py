@@ -71,6 +71,7 @@ class Examples(Generic[R]):
         spans: Each row's start and end in seconds, if the rows are stretches of recordings.
         file_hashes: A hash of each file's bytes, or of a sound's samples. None until all have been decoded.
         decoded_hashes: A hash of each row's pixels or first samples, which a copy in another format shares.
+        thumbnails: What shows a row's copies at other sizes and qualities. The stored table has none.
         copies: A number for each row, which its copies share. None if they were never sought.
         layout: How the source was understood, in words.
         notes: What was decided on the user's behalf.
@@ -92,6 +93,7 @@ class Examples(Generic[R]):
     spans: NDArray[np.float64] | None = None
     file_hashes: NDArray[np.str_] | None = None
     decoded_hashes: NDArray[np.uint64] | None = None
+    thumbnails: NDArray[np.uint8] | None = None
     copies: NDArray[np.intp] | None = None
     layout: str = ""
     notes: list[str] = field(default_factory=list)

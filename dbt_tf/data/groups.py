@@ -6,10 +6,12 @@ wrong guess takes no file away from the model.
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TRAIN, VALIDATION, Examples
@@ -59,26 +61,36 @@ def _parts_in_time(examples: Examples, recordings: np.ndarray) -> np.ndarray:
     return names.astype(str)
 
 
-def with_found_groups(examples: Examples, folds: int) -> Examples:
-    """Return the table with groups, and a note on them, if a field of its paths holds any."""
+def found_groupings(examples: Examples, folds: int) -> list[NDArray[np.str_]]:
+    """Return each file's group, for each field of the paths that holds groups. The fullest field is first."""
     if examples.groups is not None or examples.paths is None:
-        return examples
+        return []
     train = examples.splits == TRAIN
     labels = examples.labels[train].tolist()
-    fields = _fields(examples.paths)
-    shares = [_share_in_groups(words[train].tolist(), labels) for words in fields]
-    if max(shares, default=0) < _LEAST_SHARE:
-        return examples
-    groups = np.char.lower(fields[np.argmax(shares)])
-    grouped = replace(examples, groups=groups)
-    if len(set(splits.folds(grouped, folds)) - {-1}) < min(folds, _LEAST_GROUPS):  # as when copies join them
-        return examples
-    names = np.unique(groups[train]).tolist()
-    note = (
-        f"Found {len(names):,} groups in the files' names: {some(names)}. The score and the gate are for a "
-        "new such group. --group chooses others, and --group '.*' takes each file by itself."
+    fields = [(_share_in_groups(words[train].tolist(), labels), words) for words in _fields(examples.paths)]
+    found: list[NDArray[np.str_]] = []
+    for share, words in sorted(fields, key=lambda field: -field[0]):
+        groups = np.char.lower(words)
+        is_known = any(np.mean(groups == other) > 0.5 for other in found)  # as counted from the other end
+        if share < _LEAST_SHARE or is_known:
+            continue
+        made = set(splits.folds(replace(examples, groups=groups), folds)) - {-1}
+        if len(made) >= min(folds, _LEAST_GROUPS):  # which fails if copies join the groups
+            found.append(groups)
+    return found
+
+
+def with_found_groups(examples: Examples, groups: np.ndarray, others: Sequence[np.ndarray] = ()) -> Examples:
+    """Return the table with these groups, and a note that also names any `others` that it could have had."""
+    names, *other_names = (np.unique(x[examples.splits == TRAIN]).tolist() for x in (groups, *others))
+    note = f"Found {len(names):,} groups in the files' names: {some(names)}."
+    for alternative in other_names:
+        note += f" The names also hold {some(alternative)}, which as groups give no lower score."
+    note += (
+        " The score and the gate are for a new such group. --group chooses others, and --group '.*' takes "
+        "each file by itself."
     )
-    return grouped.noted([note])
+    return replace(examples, groups=groups).noted([note])
 
 
 def _fields(paths: list[str]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf.data import splits
-from dbt_tf.data.copies import THUMBNAIL, linked, near_copies
+from dbt_tf.data.copies import Thumbnails, linked, near_copies
 from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
 from dbt_tf.data.formats.image_files import common_white
 from dbt_tf.data.formats.images import Images, decode
@@ -59,13 +59,15 @@ def _some_files(images: Images, rows: np.ndarray, most: int) -> Iterator[bytes]:
 def decoded(examples: Examples, image_size: int | None, white: int = 0) -> Examples:
     """Return the table with its hashes and copies, by decoding each file. Unreadable rows become unused."""
     screened: Screened
-    thumbnails = None
     if isinstance(examples.inputs, Images):
-        thumbnails = None if examples.is_split else np.zeros((len(examples), *THUMBNAIL), np.uint8)
         images = examples.inputs.with_white(white)
-        screened = screen_images(images, image_size, examples.source, thumbnails=thumbnails)
+        screened = screen_images(images, image_size, examples.source, with_thumbnails=True)
     else:
-        screened = screen_sounds(examples.root, examples.inputs.paths, examples.source, spans=examples.spans)
+        root, paths = examples.root, examples.inputs.paths
+        screened = screen_sounds(root, paths, examples.source, spans=examples.spans, with_thumbnails=True)
+    assert screened.thumbnails is not None
+    thumbnails = np.zeros((len(examples), *screened.thumbnails.shape[1:]), np.uint8)
+    thumbnails[screened.kept] = screened.thumbnails
     file_hashes, decoded_hashes = np.zeros(len(examples), "U32"), np.zeros(len(examples), np.uint64)
     file_hashes[screened.kept] = screened.file_hashes
     decoded_hashes[screened.kept] = screened.decoded_hashes
@@ -74,6 +76,7 @@ def decoded(examples: Examples, image_size: int | None, white: int = 0) -> Examp
         inputs=screened.listed,
         file_hashes=file_hashes,
         decoded_hashes=decoded_hashes,
+        thumbnails=thumbnails,
         copies=examples.copies if examples.is_split else _copies(examples, decoded_hashes, thumbnails),
         notes=[*examples.notes, *screened.notes],
         warnings=[*screened.warnings(), *examples.warnings],
@@ -130,13 +133,14 @@ def places_among(labels: Sequence[str], names: Sequence[str]) -> NDArray[np.int3
 
 
 def _copies(
-    examples: Examples, decoded_hashes: NDArray[np.uint64], thumbnails: NDArray[np.uint8] | None
+    examples: Examples, decoded_hashes: NDArray[np.uint64], thumbnails: Thumbnails
 ) -> NDArray[np.intp]:
-    """Return a number for each row, which its copies share. Images have `thumbnails`, and sounds none."""
+    """Return a number for each row, which its copies share."""
     _, first, exact = np.unique(decoded_hashes, return_index=True, return_inverse=True)
-    if thumbnails is None:
-        return linked(len(first), exact[_namesakes(examples, decoded_hashes != 0)])[exact]
-    return near_copies(thumbnails[first])[exact]
+    near = near_copies(thumbnails[first])[exact]
+    if isinstance(examples.inputs, Images):
+        return near
+    return linked(len(first), near[_namesakes(examples, decoded_hashes != 0)])[near]
 
 
 def _without_leaks(examples: Examples) -> Examples:
@@ -217,7 +221,7 @@ def _class_sizes(examples: Examples) -> str:
 
 
 def _namesakes(examples: Examples, is_readable: np.ndarray) -> NDArray[np.intp]:
-    """Return pairs of rows, if many sounds come twice, as in WAV and in MP3, which no hash shows."""
+    """Return pairs of rows, if many sounds come twice, as in WAV and in MP3, which may start later."""
     first: dict[tuple[int, str], tuple[int, str]] = {}
     pairs = []
     for row, path in enumerate(map(Path, examples.paths or ())):

@@ -7,7 +7,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, Self
@@ -15,7 +14,7 @@ from typing import Generic, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dbt_tf.data.copies import thumbnail
+from dbt_tf.data.copies import Thumbnails, thumbnail
 from dbt_tf.data.examples import R, Rows
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds
@@ -32,6 +31,7 @@ HASHED_SECONDS = 30  # of a sound, by which its copies are recognised
 _HASHED_SAMPLES = HASHED_SECONDS * RATE
 _ALWAYS_TOLERATED = 2
 _AT_ONCE = 256
+_THREADS = min(os.cpu_count() or 1, 16)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Screened(Generic[R]):
         decoded_hashes: For each, a hash of its pixels or first samples, which its copies share.
         unreadable: The name and the problem of each input that was left out.
         notes: What was decided in reading them.
+        thumbnails: For each kept input, if they were asked for.
     """
 
     source: str
@@ -55,6 +56,7 @@ class Screened(Generic[R]):
     decoded_hashes: NDArray[np.uint64]
     unreadable: list[str]
     notes: list[str]
+    thumbnails: Thumbnails | None = None
 
     def __str__(self) -> str:
         return f"{self.source} ({len(self.kept):,} inputs)"
@@ -70,6 +72,7 @@ class Screened(Generic[R]):
             kept=self.kept[indices],
             file_hashes=self.file_hashes[indices],
             decoded_hashes=self.decoded_hashes[indices],
+            thumbnails=None if self.thumbnails is None else self.thumbnails[indices],
         )
 
     def warnings(self) -> list[str]:
@@ -83,6 +86,7 @@ class _Read(NamedTuple):
     file_hash: str
     decoded_hash: int
     remark: str = ""
+    thumbnail: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -100,13 +104,12 @@ def screen_images(
     size: int | None,
     source: object,
     tolerant: bool = False,
-    thumbnails: np.ndarray | None = None,
+    with_thumbnails: bool = False,
 ) -> Screened[Images]:
     """Decode every image. With a `size`, keep it in memory, as decoding takes longer than training on it.
 
     Args:
         tolerant: Accepts any number of unreadable files, as long as one is readable.
-        thumbnails: An array to fill with each image's thumbnail.
     """
     hashed = _Hashed(**vars(Cached.of(images, size)), file_hashes=np.zeros(len(images), "U32"))
 
@@ -119,10 +122,9 @@ def screen_images(
         except Unreadable as error:
             raise InputError(f"{images.name(index)}: {error}") from error
         hashed.keep(index, pixels)
-        if thumbnails is not None:
-            thumbnails[index] = thumbnail(pixels)
         hashed.file_hashes[index] = content_hash(data)
-        return _Read(hashed.file_hashes[index], _decoded_hash(pixels), remark)
+        small = thumbnail(pixels) if with_thumbnails else None
+        return _Read(hashed.file_hashes[index], _decoded_hash(pixels), remark, small)
 
     return _screen(hashed, read, source, tolerant)
 
@@ -134,6 +136,7 @@ def screen_sounds(
     tolerant: bool = False,
     seconds: int | None = None,
     spans: np.ndarray | None = None,
+    with_thumbnails: bool = False,
 ) -> Screened[SoundFiles]:
     """Decode every sound, or its first `seconds`, and measure its length."""
     sounds = SoundFiles.unmeasured(root, paths, spans)
@@ -145,36 +148,52 @@ def screen_sounds(
             raise InputError(f"{sounds.name(index)}: holds no sound")
         opening = samples if len(samples) < _HASHED_SAMPLES else sounds.read(index, count=_HASHED_SAMPLES)
         sounds.lengths[index] = sounds.stated_length(index) if len(samples) == count else len(samples)
-        return _Read(content_hash(samples), _decoded_hash(opening), remark)
+        small = thumbnail(opening) if with_thumbnails else None
+        return _Read(content_hash(samples), _decoded_hash(opening), remark, small)
 
     return _screen(sounds, read, source, tolerant)
 
 
 def screen_in_memory(rows: R, source: object) -> Screened[R]:
     """Hash inputs that came as arrays, so that their copies are recognised as those of files are."""
-    return _screen(rows, lambda index: _Read("", _hash_of_row(rows, index)), source, tolerant=False)
+    return _screen(
+        rows, lambda index: _Read("", _decoded_hash(_decoded(rows, index))), source, tolerant=False
+    )
 
 
-def sampled_hashes(rows: Rows, most: int) -> NDArray[np.uint64]:
-    """Return the decoded hashes of up to `most` evenly spaced rows."""
-    hashes = []
-    for index in np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int):
-        with suppress(InputError):  # an unreadable file has no copy that could be scored
-            hashes.append(_hash_of_row(rows, index))
-    return np.array(hashes, np.uint64)
+def marks_of(rows: Rows, most: int | None = None) -> tuple[NDArray[np.uint64], Thumbnails]:
+    """Return the decoded hashes and the thumbnails of the readable rows. Those of plain arrays are empty.
+
+    Args:
+        most: Takes only so many evenly spaced rows.
+    """
+
+    def mark(index: int) -> tuple[int, np.ndarray] | None:
+        try:
+            decoded = _decoded(rows, index)
+        except InputError:  # an unreadable file has no copy that could be scored
+            return None
+        return _decoded_hash(decoded), np.zeros(0, np.uint8) if isinstance(rows, Arrays) else thumbnail(
+            decoded
+        )
+
+    indices = np.linspace(0, len(rows) - 1, min(most or len(rows), len(rows))).round().astype(int)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        hashes, thumbnails = zip(*filter(None, pool.map(mark, indices)), strict=True)
+    return np.array(hashes, np.uint64), np.stack(thumbnails)
 
 
 def content_hash(content: bytes | np.ndarray) -> str:
     return hashlib.sha256(content).hexdigest()[:32]  # type: ignore[arg-type]
 
 
-def _hash_of_row(rows: Rows, index: int) -> int:
+def _decoded(rows: Rows, index: int) -> np.ndarray:
     if isinstance(rows, Images):
-        return _decoded_hash(rows.decode(index))
+        return rows.decode(index)
     if isinstance(rows, Sounds):
-        return _decoded_hash(rows.read(index, count=_HASHED_SAMPLES))
+        return rows.read(index, count=_HASHED_SAMPLES)
     assert isinstance(rows, Arrays)
-    return _decoded_hash(rows.values[index])
+    return rows.values[index]
 
 
 def _decoded_hash(values: np.ndarray) -> int:
@@ -193,7 +212,7 @@ def _screen(rows: R, read: Callable[[int], _Read], source: object, tolerant: boo
     found: dict[int, _Read] = {}
     unreadable: list[str] = []
     with (
-        ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool,
+        ThreadPoolExecutor(_THREADS) as pool,
         progress_bar(f"{source}: reading every file once", count) as bar,
     ):
         for start in range(0, count, _AT_ONCE):
@@ -210,14 +229,14 @@ def _screen(rows: R, read: Callable[[int], _Read], source: object, tolerant: boo
         say(f"left out, {number} of {len(unreadable)}: {problem}")
 
     kept = np.array(list(found))
-    file_hashes, decoded_hashes, remarks = zip(*found.values(), strict=True)
+    file_hashes, decoded_hashes, remarks, thumbnails = zip(*found.values(), strict=True)
     notes = [
         f"{times:,} file(s) {remark}, such as {rows.name(kept[remarks.index(remark)])}."
         for remark, times in Counter(filter(None, remarks)).items()
     ]
-    return Screened(
-        str(source), rows, kept, np.array(file_hashes), np.array(decoded_hashes, np.uint64), unreadable, notes
-    )
+    hashes = np.array(file_hashes), np.array(decoded_hashes, np.uint64)
+    stacked = None if thumbnails[0] is None else np.stack(thumbnails)
+    return Screened(str(source), rows, kept, *hashes, unreadable, notes, stacked)
 
 
 def _too_many(source: object, unreadable: list[str], count: int, all_tried: bool) -> InputError:

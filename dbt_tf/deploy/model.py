@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 import re
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -200,14 +199,13 @@ class GatedModel(Predictor):
         folder = RunFolder(path_of(out))
         if folder.path.suffix.lower() in (".keras", ".h5", ".onnx", ".tflite"):
             raise InputError(f"{out}: `save` writes a folder. For one file, use `export`")
-        earlier = folder.earlier()
-        if earlier is not None and not isinstance(earlier.recipe, KerasRecipe):
-            raise InputError(f"{out}: holds a trained run, which would be lost. Choose a new folder")
-        with locked(folder.path), folder.finishing(self._trained.results) as draft:
-            self._trained.write(draft)
-            _require_loadable(draft.inference_model)
-            for cache in (folder.evaluations, folder.features):  # those of the model that is replaced
-                shutil.rmtree(cache, ignore_errors=True)
+        folder.earlier()  # refuses a folder of other files, before the lock leaves its own there
+        with locked(folder.path):
+            if (earlier := folder.earlier()) and not isinstance(earlier.recipe, KerasRecipe):
+                raise InputError(f"{out}: holds a trained run, which would be lost. Choose a new folder")
+            with self._trained.writing(folder) as draft:
+                _require_loadable(draft.inference_model)
+                folder.forget_later_work()
         if self._trained.report_data is not None:
             refresh_report(folder.path)
 

@@ -18,7 +18,8 @@ from dbt_tf.data.examples import Labelled, Rows, places_in_class
 from dbt_tf.data.faces.alignment import SIDE
 from dbt_tf.deploy.faces.naming import Namer
 from dbt_tf.deploy.gate_scores import fit_scores
-from dbt_tf.deploy.runners import Runner, joined, runner
+from dbt_tf.deploy.levels import FACES, LEVELS, Range
+from dbt_tf.deploy.runners import Runner, joined, runner_with_levels
 from dbt_tf.heads import cosines
 from dbt_tf.modeling.graph import Part, flatten
 from dbt_tf.modeling.split import functional_graph, head_of, split_model
@@ -49,7 +50,8 @@ class Network:
     Args:
         classes: Any further outputs, such as a background class, are ignored.
         class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
-        fitted: For each gate score that needs fitting, the arrays that its `fit` gave.
+        fitted: For each gate score that needs fitting, the arrays that its `fit` gave, and the `Range` of
+            the training inputs' levels.
         split: Where the detector leaves the backbone. The layers before that run once for both.
         gate: The name of the score that the answer holds, if any.
         threshold: The least such score that is accepted, if that could be set.
@@ -93,7 +95,7 @@ class Network:
             trained.backbone,
             trained.detector if detects else None,
             trained.class_weights,
-            {name: arrays for name, arrays in trained.fitted.items() if name in scores},
+            {name: arrays for name, arrays in trained.fitted.items() if name in (*scores, LEVELS)},
             trained.split if detects else None,
             class_names=trained.description.class_names,
         )
@@ -123,12 +125,14 @@ class Network:
             yield answer
 
     def measure(self, rows: Rows, *names: str) -> Arrays:
-        """Return these values for each input: any of the activations, the `logits`, and the gate scores."""
+        """Return these values for each input: any activation or gate score, `logits`, and `in_range`."""
         batches = []
         for seen in self.activations_of(rows):
             found = seen | self.scores(seen, [name for name in names if name in GATE_SCORES])
             if "logits" in names:
                 found["logits"] = self.logits(seen["outputs"])
+            if "in_range" in names:
+                found["in_range"] = self.in_range(seen[LEVELS])
             batches.append({name: np.asarray(found[name]) for name in names})
         return joined(batches)
 
@@ -142,9 +146,10 @@ class Network:
         labels = np.zeros_like(train.labels) if self.recipe.embeds else train.labels
         chosen = self.gate_rows(labels)
         names = ("features",) if self.recipe.embeds else ("features", "logits")
-        self.fitted = fit_scores(
-            self.recipe.gate_names, self._measure_some(train.rows, chosen, names), labels[chosen]
-        )
+        seen = self._measure_some(train.rows, chosen, (*names, LEVELS))
+        self.fitted = fit_scores(self.recipe.gate_names, seen, labels[chosen])
+        limits = Range.around(seen[LEVELS], labels[chosen])
+        self.fitted[LEVELS] = {name: np.array(limit) for name, limit in limits._asdict().items()}
 
     def gate_rows(self, labels: np.ndarray) -> np.ndarray:
         """Return the rows to fit the gate on. The classes take turns, so that a rare one is not lost."""
@@ -218,6 +223,7 @@ class Network:
         """Return `probabilities` or a unit `embedding`, and what any gate, early exit and gallery decide.
 
         Args:
+            seen: The activations, with the inputs' levels.
             score: The gate's score, if the caller has computed it.
         """
         if self.recipe.embeds:
@@ -232,19 +238,29 @@ class Network:
             answer["in_domain_score"] = tf.where(passed, answer["in_domain_score"], STOPPED_SCORE)
             if not self.recipe.embeds:
                 answer["probabilities"] = tf.where(passed[:, None], answer["probabilities"], 0.0)
+        accepted = self.in_range(seen[LEVELS])
         if self.threshold is not None:
-            answer["accepted"] = answer["in_domain_score"] >= self.threshold
+            answer["accepted"] = accepted = accepted & (answer["in_domain_score"] >= self.threshold)
         if self.namer:
-            answer |= self.namer(answer["embedding"], answer.get("accepted"))
+            answer |= self.namer(answer["embedding"], accepted)
         return answer
+
+    def in_range(self, levels: tf.Tensor) -> tf.Tensor:
+        """Return whether each input is neither far emptier nor far larger than the training inputs."""
+        if LEVELS in self.fitted:
+            return Range(**{name: float(x) for name, x in self.fitted[LEVELS].items()}).holds(levels)
+        return (FACES if isinstance(self.recipe, FaceRecipe) else Range(0, np.inf)).holds(levels)
 
     @functools.cached_property
     def _activating(self) -> Runner:
-        return runner(self.recipe, functools.partial(self.activations, late=never_alone(self._late)))
+        return runner_with_levels(self.recipe, self._seen)
 
     @functools.cached_property
     def _answering(self) -> Runner:
-        return runner(self.recipe, lambda x: self.answer(self.activations(x, never_alone(self._late))))
+        return runner_with_levels(self.recipe, lambda inputs, levels: self.answer(self._seen(inputs, levels)))
+
+    def _seen(self, inputs: tf.Tensor, levels: tf.Tensor) -> Tensors:
+        return self.activations(inputs, never_alone(self._late)) | {LEVELS: levels}
 
     def _measure_some(self, rows: Rows, chosen: np.ndarray, names: Sequence[str]) -> Arrays:
         return self.measure(rows.select(chosen), *names)

@@ -7,11 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.formats.arrays import Arrays
-from dbt_tf.data.formats.audio import RATE, Sounds
+from dbt_tf.data.formats.audio import Sounds
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.data.pipeline.spectrograms import FrontEnd, front_end, whole_sounds
+from dbt_tf.data.pipeline.spectrograms import FrontEnd, front_end, whole_sound, whole_sounds
 from dbt_tf.data.pipeline.streams import batches_in_order
+from dbt_tf.deploy.levels import levels_of, levels_of_sounds
 from dbt_tf.deploy.windows import is_one_batch
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe, SpeakerRecipe
@@ -27,8 +28,8 @@ Function = Callable[[tf.Tensor], Nest]
 class Runner:
     """Traces the function once. A call gives its results for all the rows, as NumPy arrays."""
 
-    def __init__(self, function: Function, shape: tuple[int | None, ...], dtype: str = "float32") -> None:
-        self._function = tf.function(lambda x: function(x), [tf.TensorSpec(shape, dtype)], autograph=False)
+    def __init__(self, function: Function, spec: Nest) -> None:
+        self._function = tf.function(lambda x: function(x), [spec], autograph=False)
 
     def __call__(self, rows: Any) -> Nest:
         return joined(list(self.batches(rows)))
@@ -54,7 +55,7 @@ class ImageRunner(Runner):
     """It runs on the first replica, whose batch statistics are the ones that ship."""
 
     def __init__(self, function: Function, size: int, rows: int = MOST_ROWS, crop: bool = False) -> None:
-        super().__init__(function, (None, size, size, 3))
+        super().__init__(function, tf.TensorSpec((None, size, size, 3)))
         self._size, self._rows, self._crop = size, min(rows, MOST_ROWS), crop
 
     def __call__(self, rows: Images, add_mirror: bool = False) -> Nest:
@@ -75,31 +76,38 @@ class ImageRunner(Runner):
 
 
 class SoundRunner(Runner):
-    """It takes each sound whole. Clips of one length, such as windows, go together."""
+    """It takes each sound whole. Clips of one length, such as windows, go together.
+
+    Its function gets a pair: the network's input, and the samples that this was made from.
+    """
 
     def __init__(self, function: Function, front: FrontEnd) -> None:
-        super().__init__(function, (None, *front.shape()))
+        super().__init__(function, (tf.TensorSpec((None, *front.shape())), tf.TensorSpec((None, None))))
         self._front = front
 
-    def _inputs(self, rows: Sounds) -> Iterator[tf.Tensor]:
-        front = self._front
+    def _inputs(self, rows: Sounds) -> Iterator[Nest]:
         if is_one_batch(rows):
-            clips = (rows.read(index, count=front.longest_seconds * RATE) for index in range(len(rows)))
-            prepared = [front(x, front.moments(rows, n), front.least_samples) for n, x in enumerate(clips)]
-            return iter([np.array(prepared, np.float32)])
-        return with_progress(whole_sounds(rows, front), len(rows), f"scoring {len(rows):,} sounds")
+            pairs = [whole_sound(rows, index, self._front) for index in range(len(rows))]
+            return iter([tuple(map(np.concatenate, zip(*pairs, strict=True)))])
+        return with_progress(whole_sounds(rows, self._front), len(rows), f"scoring {len(rows):,} sounds")
 
 
 def runner(recipe: Recipe, function: Function) -> Runner:
     """Return the runner that prepares inputs as a run of this recipe does when it scores."""
-    function = never_alone(function)
-    if isinstance(recipe, ImageRecipe):
-        return ImageRunner(function, recipe.image_size, recipe.batch_size, recipe.crop)
+    return runner_with_levels(recipe, lambda inputs, _: function(inputs))
+
+
+def runner_with_levels(recipe: Recipe, function: Callable[[tf.Tensor, tf.Tensor], Nest]) -> Runner:
+    """As `runner`, for a function of the prepared inputs and of their levels."""
     if isinstance(recipe, SpeakerRecipe):
-        return SoundRunner(function, front_end(recipe))
+        of_pair: Function = never_alone(lambda pair: function(pair[0], levels_of_sounds(pair[1])))
+        return SoundRunner(of_pair, front_end(recipe))
+    of_inputs: Function = never_alone(lambda inputs: function(inputs, levels_of(inputs)))
+    if isinstance(recipe, ImageRecipe):
+        return ImageRunner(of_inputs, recipe.image_size, recipe.batch_size, recipe.crop)
     if isinstance(recipe, KerasRecipe):
-        return ArrayRunner(function, recipe.shape, recipe.input_dtype)
-    return ArrayRunner(function, (None, 3))  # the toy's three bits
+        return ArrayRunner(of_inputs, tf.TensorSpec(recipe.shape, recipe.input_dtype))
+    return ArrayRunner(of_inputs, tf.TensorSpec((None, 3)))  # the toy's three bits
 
 
 def joined(batches: list[Nest]) -> Nest:

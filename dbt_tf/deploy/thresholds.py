@@ -12,7 +12,7 @@ from dbt_tf.deploy.faces.raw_photos import refuse_raw_photos
 from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.deploy.network import Network
 from dbt_tf.deploy.options import GateOptions, Inputs
-from dbt_tf.deploy.overlap import without_training_data
+from dbt_tf.deploy.overlap import unseen
 from dbt_tf.evaluation.early_exit import head_keep
 from dbt_tf.evaluation.gate import KEEP, enough_for, threshold
 from dbt_tf.evaluation.shortcuts import SHORTCUTS
@@ -72,7 +72,11 @@ class Calibration:
 
 def open_real(trained: Trained, inputs: Inputs, flag: str) -> Screened:
     """Open real inputs that are to set or test a gate. Faces must be aligned, as those that it meets are."""
-    opened = without_training_data(trained, open_inputs(inputs, trained.recipe), flag)
+    opened = open_inputs(inputs, trained.recipe)
+    new, warnings = unseen(trained, opened, flag)
+    for warning in warnings:
+        warn(warning)
+    opened = opened.select(new)
     if isinstance(trained.recipe, FaceRecipe):
         refuse_raw_photos(opened.rows)
     return opened
@@ -110,7 +114,7 @@ def as_asked(trained: Trained, options: GateOptions) -> Network:
 
 def _gated_by_default(trained: Trained) -> Network:
     """Return the model's graph with as much of its own gate as it can give, and say what is lacking."""
-    if not trained.recipe.detects and trained.recipe.gate_score == "auto":
+    if not trained.recipe.gates:
         return Network.of(trained)
     if isinstance(trained.recipe, PeopleRecipe):
         return gated(trained, GateOptions())

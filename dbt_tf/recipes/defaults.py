@@ -16,7 +16,10 @@ PRETRAINED, FINETUNE = "pretrained", "finetune"
 FACES = "faces"  # the preset of a recogniser. The others make classifiers
 PRESETS = (PRETRAINED, FINETUNE, "small", "large")
 # Settings whose value the data or a release decides. A run that has begun keeps its own, unless they are set.
-KEPT_BY_A_RUN = ("flip", "white", "ignore_silence", "gate_score", "validation_share", "folds", "check_head")
+KEPT_BY_A_RUN = (
+    *("centre", "flip", "white", "ignore_silence"),
+    *("gate_score", "validation_share", "folds", "check_head"),
+)
 
 IMAGES = OwnImageRecipe(
     optimizer="nesterov",

@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
@@ -108,6 +109,11 @@ class Recipe(Settings):
         return (DETECTOR if self.detects else SOFTMAX) if self.gate_score == "auto" else self.gate_score
 
     @property
+    def gates(self) -> bool:
+        """Whether `predict` applies the gate without being asked to."""
+        return self.detects or self.gate_score != "auto"
+
+    @property
     def gate_names(self) -> list[str]:
         """The gate scores that a new run of this recipe gives."""
         return [
@@ -131,6 +137,11 @@ class Recipe(Settings):
     def embeds(self) -> bool:
         """Whether the run answers with an embedding, and not with a class."""
         return False
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """The settings that can name a file or a folder, as paths."""
+        return {key: Path(value) for key, value in vars(self).items() if key in ("backbone", "weights")}
 
     @property
     def summary(self) -> str:

@@ -9,7 +9,7 @@ from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.reporting import charts
 from dbt_tf.reporting.comparison import Table
 from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.runs.measurements import place_of, read_head
+from dbt_tf.runs.measurements import place_of
 
 _MOST_LOST = 0.1
 
@@ -22,7 +22,7 @@ class ExitSection(NamedTuple):
 
 def exit_section(run: Outcome) -> ExitSection | None:
     """Return the section. It needs a head without shortcuts, and unseen inputs of both kinds."""
-    if (head := read_head(run.folder)) is None or head.leans_on:
+    if (head := run.head) is None or head.leans_on:
         return None
     held_out = {
         kind: run.gate_scores[kind][DETECTOR] for kind in ("real", "noise") if kind in run.gate_scores

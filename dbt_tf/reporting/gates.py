@@ -34,7 +34,7 @@ def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
     for method, outcomes in runs.items():
         seeds = list(map(_of_one_run, outcomes))
         for title, kind in seeds[0]:
-            shown = len(runs) == 1 or kind in (outcomes[0].recipe.gate, DETECTOR, SOFTMAX)
+            shown = len(runs) == 1 or kind in (outcomes[0].gate, DETECTOR, SOFTMAX)
             if shown and all((title, kind) in seed for seed in seeds):
                 found.setdefault(title, {})[method, kind] = [seed[title, kind] for seed in seeds]
     return dict(sorted(found.items(), key=lambda item: item[0] == NOISE))

@@ -8,7 +8,7 @@ from dbt_tf.evaluation.statistics import Score
 from dbt_tf.recipes.own import PeopleRecipe
 from dbt_tf.reporting.scores import final_evaluation
 from dbt_tf.runs.finished import OUTSIDE, Evaluation, Run
-from dbt_tf.runs.measurements import GateScores, missing, read_gate, read_report_data
+from dbt_tf.runs.measurements import GateScores, missing, own_gate, read_gate, read_head, read_report_data
 
 
 class Outcome(Run):
@@ -24,6 +24,8 @@ class Outcome(Run):
         self.counts, self.notes, self.samples = data.counts, data.notes, data.samples
         self.confusions, self.curves, self.mistakes = data.confusions, data.curves, data.mistakes
         self.gate_scores, self.pictures = gate_scores.by_kind, data.pictures
+        self.head = read_head(self.folder)
+        self.gate = own_gate(self.recipe, self.head)
         self.final = final_evaluation(self.results, data, self.description.class_names)
         intervals = self.results["intervals"]
         self.scores = {

@@ -1,7 +1,6 @@
 """`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
 import base64
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -22,16 +21,12 @@ from dbt_tf.reporting.early_exit import exit_section
 from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.verdict import verdict_on
 from dbt_tf.runs.finished import OUTSIDE
-from dbt_tf.runs.measurements import place_of, read_head
+from dbt_tf.runs.measurements import place_of
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import duration
-from dbt_tf.utils.text import encodable
+from dbt_tf.utils.text import encodable, without_absolute_paths
 
 Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
-
-# All the folders of an absolute path. A name may hold spaces, but not the marks that end a clause.
-_NAME = r"(?:(?![,:;] | \()[^/\\\n])*[^/\\\s]"
-_LEADING_FOLDERS = re.compile(rf"(?<![^\s=('\"])(?:[A-Za-z]:)?[/\\]+(?:{_NAME}[/\\])*(?=[^/\\\s])")
 
 
 def refresh_report(run: Path) -> Outcome:
@@ -82,11 +77,6 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
     write_bytes(path, encodable(page).encode())
 
 
-def without_absolute_paths(text: str) -> str:
-    """Return the text with each absolute path cut to its last name, as a report is for sharing."""
-    return _LEADING_FOLDERS.sub("", text)
-
-
 def _of_comparison(comparison: Comparison) -> dict[str, object]:
     gains = {method: comparison.gains(method) for method in comparison.runs if method != BASELINE}
     return {
@@ -106,7 +96,7 @@ def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, object]
 
 def _settings(run: Outcome) -> list[str]:
     """Return the recipe's settings. A linear head may be shipped at another split than the recipe's."""
-    recipe, head = run.recipe, read_head(run.folder)
+    recipe, head = run.recipe, run.head
     if head is None or head.split == recipe.split or isinstance(recipe, PeopleRecipe):
         return [*recipe.settings()]
     if recipe.frozen:
@@ -180,11 +170,11 @@ def _gates(runs: Runs, shown: Outcome) -> list[dict[str, object]]:
     sections, tests = [], {evaluation.title: evaluation for evaluation in shown.outside}
     for title, entries in gates.separations(runs).items():
         details = tests[title].details if title in tests else {}
-        (gate,) = details.get("gate", [shown.recipe.gate])
+        (gate,) = details.get("gate", [shown.gate])
         lines = {
             gates.label(method, kind): (
                 (METHODS[method] if len(runs) > 1 else GATE_SCORES[kind]).colour,
-                kind == (runs[method][0].recipe.gate if len(runs) > 1 else gate),
+                kind == (runs[method][0].gate if len(runs) > 1 else gate),
                 *seeds[0],
             )
             for (method, kind), seeds in entries.items()

@@ -36,10 +36,11 @@ def _refusals(run: Outcome) -> str:
     if not tests:
         if not run.counts["validation_examples"]:
             return "It refuses nothing yet, as it had no validation split to set its gate by."
-        return (
-            f"Its gate, the {GATE_SCORES[run.recipe.gate].title} score, is set to refuse the {1 - KEEP:.0%} "
-            "of real inputs that look least familiar. It has not been tested on anything else."
+        sentence = (
+            f"Its gate, the {GATE_SCORES[run.gate].title} score, is set to refuse the {1 - KEEP:.0%} of real "
+            "inputs that look least familiar. It has not been tested on anything else."
         )
+        return sentence if run.recipe.gates else f"{sentence} It applies only with a flag such as --keep."
     test, (gate,) = tests[-1], tests[-1].details["gate"]
     sentence = f"Its gate, the {GATE_SCORES[gate].title} score, was tested on {test.title}."
     if (accepted := test.metrics.get(f"{OUTSIDE}/accepted")) is None:

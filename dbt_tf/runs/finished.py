@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.progress import say, warn
 from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
+from dbt_tf.utils.text import without_absolute_paths
 
 if TYPE_CHECKING:
     import keras
@@ -53,7 +54,9 @@ class Run:
         if results is None:
             raise InputError(f"{path}: has not finished. Run its command again to resume it")
         self.results = results
-        self.weights_mark = [results["steps"], results["training_seconds"]]  # changes whenever weights do
+        # An evaluation bears the first of these. A run without a digest of its weights has only the second.
+        self._marks: list[list[object]] = [[results["weights"]]] if results["weights"] else []
+        self._marks.append([results["steps"], results["training_seconds"]])
 
     def __str__(self) -> str:
         return f"{self.path} ({self.recipe.method}, seed {self.recipe.seed})"
@@ -78,12 +81,18 @@ class Run:
             return earlier
         say(f"{self}: scoring {name}")
         evaluation = evaluate()
-        path, content = (
-            self._evaluation_path(name, fingerprint),
-            {"run": self.weights_mark, **asdict(evaluation)},
-        )
-        write_if_possible(path, lambda: write_json(path, FORMAT, content))
+        self.keep(name, fingerprint, evaluation)
         return evaluation
+
+    def keep(self, name: str, fingerprint: str, evaluation: Evaluation) -> None:
+        """Store an evaluation for the report, unless another run has taken the folder in the meantime."""
+        if not self.is_current():
+            return
+        warnings = list(map(without_absolute_paths, evaluation.details.get("warnings", ())))
+        details = evaluation.details | ({"warnings": warnings} if warnings else {})
+        shared = replace(evaluation, details=details, title=without_absolute_paths(evaluation.title))
+        path, content = self._evaluation_path(name, fingerprint), {"run": self._marks[0], **asdict(shared)}
+        write_if_possible(path, lambda: write_json(path, FORMAT, content))
 
     def stored(self, name: str, fingerprint: str) -> Evaluation | None:
         path = self._evaluation_path(name, fingerprint)
@@ -109,7 +118,7 @@ class Run:
 
     def _read(self, path: Path) -> Evaluation | None:
         content = read_json(path, FORMAT, run=list, metrics=dict, notes=dict, details=dict)
-        if content["run"] != self.weights_mark:
+        if content["run"] not in self._marks:
             return None
         return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))
 

@@ -18,6 +18,7 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import DRAFT
 from dbt_tf.utils.interruption import uninterrupted
 from dbt_tf.utils.storage import claim_folder, read_json, write_json
+from dbt_tf.utils.text import without_absolute_paths
 
 if TYPE_CHECKING:
     from dbt_tf.evaluation.statistics import Score
@@ -63,7 +64,10 @@ class Description:
 
 
 class Results(TypedDict):
-    """A finished run's scores, as `results.json` holds them. `scored_on` is the test data's fingerprint."""
+    """A finished run's scores, as `results.json` holds them.
+
+    `scored_on` is the fingerprint of the test data, and `weights` that of the backbone once it is stored.
+    """
 
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]]
@@ -71,6 +75,7 @@ class Results(TypedDict):
     steps: int
     training_seconds: float
     scored_on: str
+    weights: str
 
 
 def results_of(
@@ -83,6 +88,7 @@ def results_of(
         "steps": steps,
         "training_seconds": round(seconds, 1),
         "scored_on": scored_on,
+        "weights": "",
     }
 
 
@@ -150,7 +156,7 @@ class RunFolder:
             "fingerprints": description.fingerprints,
             "class_names": description.class_names,
             "kind": description.recipe.kind,
-            "recipe": description.recipe.as_json(),
+            "recipe": _shareable(description.recipe),
             "versions": versions,
         }
         write_json(self.recipe, FORMAT, content)
@@ -163,7 +169,7 @@ class RunFolder:
             self.results, RESULTS_FORMAT, metrics=dict, warnings=list, steps=int, training_seconds=int | float
         )
         del found["format"]
-        return cast(Results, {"intervals": {}, "scored_on": ""} | found)
+        return cast(Results, {"intervals": {}, "scored_on": "", "weights": ""} | found)
 
     def metrics(self) -> dict[str, float]:
         results = self.finished()
@@ -180,15 +186,23 @@ class RunFolder:
         draft.path.mkdir()
         try:
             yield draft
-            write_json(draft.results, RESULTS_FORMAT, dict(results))
+            warnings = list(map(without_absolute_paths, results["warnings"]))
+            write_json(draft.results, RESULTS_FORMAT, {**results, "warnings": warnings})
             with uninterrupted():
                 self.results.unlink(missing_ok=True)
                 for stale in (self.report, self.detector_model, self.head, self.examples, self.gallery):
                     stale.unlink(missing_ok=True)
+                self.last_gallery.unlink(missing_ok=True)
                 for file in sorted(draft.path.iterdir(), key=lambda file: file == draft.results):
                     file.replace(self.path / file.name)
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
+
+    def forget_later_work(self) -> None:
+        """Delete what was computed with a model that is being replaced. It may name or show people."""
+        for folder in (self.evaluations, self.features):
+            if folder.exists():
+                shutil.rmtree(folder)
 
     def check_recipe(self, recipe: Recipe, same_length: bool = False, ignoring: Collection[str] = ()) -> None:
         """Refuse a recipe that differs from that of the run that is here."""
@@ -196,7 +210,7 @@ class RunFolder:
             return
         if earlier.recipe.kind != recipe.kind:
             raise InputError(f"--out {self.path}: holds a run of another command. Choose a new folder")
-        before, now = earlier.recipe.as_json(), recipe.as_json()
+        before, now = _shareable(earlier.recipe), _shareable(recipe)
         free = {*_FREE, *ignoring} - ({"steps"} if same_length else set())
         if changed := [key for key in now if key not in free and before[key] != now[key]]:
             differences = "; ".join(f"{key} was {before[key]}, now {now[key]}" for key in changed)
@@ -227,6 +241,12 @@ class RunFolder:
         raise InputError(
             f"--out {self.path}: holds a run that was trained on other {source} ({how}). Choose a new folder"
         )
+
+
+def _shareable(recipe: Recipe) -> dict[str, Any]:
+    """Return the settings without absolute paths. A file is known by its name and its fingerprint."""
+    names = {key: path.name for key, path in recipe.files.items() if path.is_absolute()}
+    return recipe.as_json() | names
 
 
 def _stored_recipe(kind: object, settings: dict[str, Any]) -> Recipe:

@@ -1,7 +1,7 @@
 """What a run measures as it finishes, and keeps for its gate and its report. Imports no TensorFlow."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -9,9 +9,12 @@ import numpy as np
 
 from dbt_tf.evaluation.early_exit import Costs
 from dbt_tf.evaluation.gate import KEEP, threshold
+from dbt_tf.recipes.gate_scores import DETECTOR, SOFTMAX
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
+from dbt_tf.utils.text import without_absolute_paths
 
 FORMAT = 1  # of each of these files
 
@@ -79,6 +82,13 @@ class ReportData:
     pictures: dict[str, list[dict[str, str]]] = field(default_factory=dict)
 
 
+def own_gate(recipe: Recipe, head: Head | None) -> str:
+    """Return the score by which a run accepts or refuses. A head that has learnt a shortcut is never that."""
+    if recipe.gate == DETECTOR and head and head.leans_on:
+        return "mahalanobis" if recipe.embeds else SOFTMAX  # new people are of no class
+    return recipe.gate
+
+
 def place_of(split: int | str) -> str:
     return split if isinstance(split, str) else f"layer {split}"
 
@@ -131,6 +141,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray] | None:
 
 
 def write_report_data(folder: RunFolder, data: ReportData) -> None:
+    data = replace(data, notes=list(map(without_absolute_paths, data.notes)))
     content = json.dumps({name: value for name, value in vars(data).items() if name != "samples"})
     pictures = {_SAMPLES + kind: rows for kind, rows in data.samples.items()}
     write_arrays(folder.report_data, FORMAT, {"content": np.array(content), **pictures}, compressed=True)

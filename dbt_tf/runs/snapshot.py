@@ -9,6 +9,7 @@ from typing import Any
 
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.names import TFDS
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.storage import read_json, write_json
@@ -55,8 +56,8 @@ class Origin:
     choices: Choices
 
 
-def write_origin(folder: RunFolder, origin: Origin, model: dict[str, Any]) -> None:
-    """Record the data's place, and the Keras config of the `model` whose weights the checkpoints hold."""
+def write_origin(folder: RunFolder, origin: Origin, recipe: Recipe, model: dict[str, Any]) -> None:
+    """Record where the run's inputs are, and the Keras config of the `model` in its checkpoints."""
     choices = origin.choices
     content = {
         "data": _absolute(origin.data),
@@ -67,15 +68,19 @@ def write_origin(folder: RunFolder, origin: Origin, model: dict[str, Any]) -> No
             for name, x in vars(choices).items()
             if name != "passed_over"
         },
+        "files": {key: str(path) for key, path in recipe.files.items() if path.is_absolute()},
         "model": model,
     }
     write_json(folder.origin, FORMAT, content)
 
 
-def read_origin(folder: RunFolder) -> tuple[Origin, dict[str, Any]]:
+def read_origin(folder: RunFolder) -> tuple[Origin, Recipe, dict[str, Any]]:
+    """Return what `write_origin` was given."""
     found = read_json(folder.origin, FORMAT, data=str, noise=list, passed_over=list, choices=dict, model=dict)
     choices = replace(Choices.of(**found["choices"]), passed_over=tuple(map(Path, found["passed_over"])))
-    return Origin(Path(found["data"]), tuple(map(Path, found["noise"])), choices), found["model"]
+    recipe = folder.description().recipe
+    recipe = replace(recipe, **{key: x for key, x in found.get("files", {}).items() if key in recipe.files})
+    return Origin(Path(found["data"]), tuple(map(Path, found["noise"])), choices), recipe, found["model"]
 
 
 def _absolute(path: Path) -> str:

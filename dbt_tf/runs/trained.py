@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import keras
 import numpy as np
 
-from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs import measurements, migrate
 from dbt_tf.runs.finished import Evaluation, Run
 from dbt_tf.runs.folder import Description, Results, RunFolder
 from dbt_tf.runs.gallery import Gallery
-from dbt_tf.runs.measurements import GateScores, Head, ReportData, missing, read_arrays
+from dbt_tf.runs.measurements import GateScores, Head, ReportData, missing, own_gate, read_arrays
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.storage import write_arrays
 
 _CLASS_WEIGHTS = "classifier"
@@ -34,8 +37,8 @@ class Trained:
         class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
         fitted: For each gate score that needs fitting, the arrays that its `fit` gave.
         validation_sample: Some validation inputs with their labels. Empty if there was no such split.
-        trained_on: The decoded hashes of the `training` inputs and of the `noise`, and for sound some
-            `rates` and `lengths`.
+        trained_on: The decoded hashes of the `training` inputs and of the `noise`, the `thumbnails` of the
+            former, and for sound some `rates` and `lengths`.
         run: The folder that it was read from, if any.
         gallery: The people whom a run of the preset `faces` knows.
     """
@@ -83,8 +86,18 @@ class Trained:
             raise InputError(f"{run.path}: was replaced while it was being read. Try again")
         return trained
 
-    def write(self, draft: RunFolder) -> None:
-        """Write all but the results, into the draft that `RunFolder.finishing` gives."""
+    @functools.cached_property
+    def weights_digest(self) -> str:
+        return digest(*(digest(weight.numpy()) for weight in self.backbone.weights))
+
+    @contextmanager
+    def writing(self, folder: RunFolder) -> Iterator[RunFolder]:
+        """Yield a draft that holds the model. It replaces the folder's model if the block ends well."""
+        with folder.finishing(self.results | {"weights": self.weights_digest}) as draft:
+            self._write(draft)
+            yield draft
+
+    def _write(self, draft: RunFolder) -> None:
         draft.write_description(self.description)
         self.backbone.save(draft.inference_model)
         if self.detector is not None:
@@ -94,7 +107,7 @@ class Trained:
         if self.gallery is not None:
             self.gallery.write(draft.gallery)
         if self.gate_scores is not None:
-            measurements.write_gate(draft, self.gate_scores, self.recipe.gate)
+            measurements.write_gate(draft, self.gate_scores, own_gate(self.recipe, self.head))
         if self.report_data is not None:
             measurements.write_report_data(draft, self.report_data)
         if self.validation_sample is not None:
@@ -134,17 +147,16 @@ class Trained:
 
     def gate(self, chosen: str | None = None) -> str:
         """Return the name of the `chosen` score, or of its own. One that it cannot give is refused."""
-        name = chosen or self.recipe.gate
-        if not chosen and name == DETECTOR and self.head and self.head.leans_on:
-            name = "mahalanobis" if self.recipe.embeds else SOFTMAX  # new people are of no class
+        name = chosen or own_gate(self.recipe, self.head)
         if error := self._lack(name):
             raise error
         return name
 
-    def remembered(self, name: str, fingerprint: str, evaluate: Callable[[], Evaluation]) -> Evaluation:
-        """As `Run.remembered`, if there is a folder to keep the result in."""
-        run = self.current_run
-        return run.remembered(name, fingerprint, evaluate) if run else evaluate()
+    def kept(self, name: str, evaluation: Evaluation) -> Evaluation:
+        """Return an evaluation, which any folder keeps for its report in place of one with the same title."""
+        if self.run:
+            self.run.keep(name, digest(evaluation.title), evaluation)
+        return evaluation
 
     def _lack(self, score: str) -> InputError | None:
         """Return the reason why it cannot give a gate score, if there is one."""

@@ -96,8 +96,7 @@ def fit_face_head(backbone: keras.Model, recipe: PeopleRecipe, faces: list[Crop]
     costs = costs_by_split(backbone, np.zeros((2, *backbone.input_shape[1:]), np.float32))(split)
     record = Head(split, costs, {"noise": unseen, FALSE_FACES: unseen[mtcnn_score >= SURE_SCORE]})
     nearest = [
-        example(Pixels(crops), row, "accepted" if unseen[row] >= 0 else "refused")
-        | {"file": noise.name(photo[row])}
+        example(Pixels(crops), row, "accepted" if unseen[row] >= 0 else "refused", noise.name(photo[row]))
         for row in np.argsort(-unseen)[:_EXAMPLES]
     ]
     return FaceHead(LinearHead(record, weights), nearest)

@@ -46,8 +46,7 @@ def finish(
     """Fit the gate, score the model, and write it."""
     trained = measured_model(title, task, model, log.progress, probe)
     log.add(trained.results["metrics"])
-    with folder.finishing(trained.results) as draft:
-        trained.write(draft)
+    with trained.writing(folder) as draft:
         store_examples(task, draft)
 
 
@@ -60,6 +59,8 @@ def measured_model(
         probe: Given only if the backbone stayed frozen, so that the features that it holds can be reused.
     """
     recipe, model = task.recipe, assembly.plain_model(task, model)
+    if probe:
+        task.choose_groups(probe.accuracy_in)
     inputs = {kind: rows for kind, rows in task.gate_inputs().items() if len(rows)}
     measured = _measure(task, model, probe, inputs)
     notes, warnings = task.notes(), list(measured.shortcuts.values())

@@ -10,8 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.examples import Rows
+from dbt_tf.deploy.levels import LEVELS
 from dbt_tf.deploy.network import Arrays, Network
-from dbt_tf.deploy.runners import joined, runner
+from dbt_tf.deploy.runners import joined, runner_with_levels
 from dbt_tf.evaluation.shortcuts import REAL_KINDS
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
@@ -56,11 +57,12 @@ class LinearProbe(Network):
         taps = {f"at {split}": cut_at(graph, split)[0] for split in self._splits}
         trunk = graph.until({"features": top.inputs[0] if top else graph.outputs, **taps})
 
-        def means(inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        def means(inputs: tf.Tensor, levels: tf.Tensor) -> dict[str, tf.Tensor]:
             seen = {name: keras.ops.cast(x, "float32") for name, x in trunk([inputs], training=False).items()}
-            return {name: keras.ops.mean(x, axis=tuple(range(1, x.ndim - 1))) for name, x in seen.items()}
+            found = {name: keras.ops.mean(x, axis=tuple(range(1, x.ndim - 1))) for name, x in seen.items()}
+            return found | {LEVELS: levels}
 
-        self._means = runner(recipe, means)
+        self._means = runner_with_levels(recipe, means)
         self.head: LinearHead | None = None
 
     def fit(self) -> dict[str, float]:
@@ -114,6 +116,17 @@ class LinearProbe(Network):
         self.head = cheapest_head(task, self.backbone, means, folds)
         return self.head
 
+    def accuracy_in(self, folds: np.ndarray) -> float:
+        """Return the share of the rows in these folds that a classifier fitted on the others gets right."""
+        train, hits = self._task.data.train, []
+        features = self._gathered(train.rows, "training", ["features"])["features"]
+        for fold in np.unique(folds[folds >= 0]):
+            held_out = folds == fold
+            weights, _ = classifier_weights(features[~held_out], train.labels[~held_out], self.recipe.balance)
+            logits = features[held_out] @ weights[:-1] + weights[-1]
+            hits.append(logits.argmax(axis=1) == train.labels[held_out])
+        return float(np.concatenate(hits).mean())
+
     def out_of_fold(self) -> Arrays:
         """Return the `logits` and the gate scores of the task's validation rows, which it also trains on."""
         train, folds = self._task.data.train, self._task.folds
@@ -141,6 +154,7 @@ class LinearProbe(Network):
     def activations_of(self, rows: Rows) -> Iterator[Arrays]:
         for seen in self._kept(rows, "further"):
             found = {"features": seen["features"], "outputs": np.asarray(self._classifier(seen["features"]))}
+            found[LEVELS] = seen[LEVELS]
             if self.head:
                 found["detection"] = self.head.scores(seen[f"at {self.head.record.split}"])
             yield found
@@ -185,7 +199,9 @@ class LinearProbe(Network):
             if self._folder is None:
                 yield compute()
             else:
-                yield kept_features(self._folder, digest(part.fingerprint(), weights, network), compute)
+                yield kept_features(
+                    self._folder, digest(part.fingerprint(), weights, network, LEVELS), compute
+                )
 
 
 def _spaced(count: int, most: float) -> slice:

@@ -65,7 +65,7 @@ def run(
             require_room(out, {out: checkpoints.most_bytes(model)})
         log = _begin(title, task, devices, folder, progress)
         if devices.is_chief and origin and not task.recipe.frozen:
-            write_origin(folder, origin, DBTModel.get_config(model))
+            write_origin(folder, origin, task.recipe, DBTModel.get_config(model))
         if not progress.step:
             assembly.start_class_weights(task, model)
         probe = LinearProbe(task, model, folder) if task.recipe.fits_probe else None

@@ -5,6 +5,7 @@ Nothing here imports TensorFlow until the flags and the paths have been checked.
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -16,11 +17,20 @@ from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.recipes.own import PeopleRecipe
 from dbt_tf.recipes.recipe import SFACE
 from dbt_tf.runs.finished import Run
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training.jobs import Job
 from dbt_tf.training.own_data import check_paths
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import locked, require_folder, require_unlocked
+from dbt_tf.utils.files import (
+    DRAFT,
+    SAVED_MODEL_SIGNATURE,
+    is_signed,
+    locked,
+    require_folder,
+    require_unlocked,
+)
+from dbt_tf.utils.progress import say
 
 if TYPE_CHECKING:
     from dbt_tf.data.faces.albums import Albums
@@ -56,13 +66,7 @@ def plan(job: Job, method: str | None, seed: int, outside: Sequence[Path]) -> tu
     check_paths(job, outside)
     if job.out:
         require_unlocked(job.out)
-        earlier = job.folder.earlier()
-        if earlier and earlier.recipe.kind == recipe.kind and earlier.recipe.detects != recipe.detects:
-            made = (
-                "with --noise. Give that again" if earlier.recipe.detects else "without --noise. Leave it out"
-            )
-            raise InputError(f"--out {job.out}: was made {made}, or choose a new folder")
-        job.folder.check_recipe(recipe, ignoring=("backbone", "image_size"))  # its content is checked later
+        _check_folder(job.folder, recipe)
     from dbt_tf.data.faces.albums import list_albums
 
     return recipe, list_albums(job.data, (*job.noise, *outside, *filter(None, [job.out])))
@@ -83,10 +87,34 @@ def train_people(job: Job, method: str | None, seed: int, outside: Sequence[Path
     from dbt_tf.training.recogniser import build_recogniser
 
     folder = job.folder
-    trained = build_recogniser(recipe, albums, job.noise, folder)
-    with locked(folder.path), folder.finishing(trained.results) as draft:
-        trained.write(draft)
-    trained = replace(trained, run=Run(folder.path))
-    evaluations = score_people(trained, Tests(outside=outside)) if outside else []
-    refresh_report(folder.path)
+    with locked(folder.path):
+        _check_folder(folder, recipe)  # again, as another process may have used it until it was locked
+        trained, removed = build_recogniser(recipe, albums, job.noise, folder)
+        with trained.writing(folder):
+            folder.forget_later_work()
+            if removed:
+                _remove_exports(folder)
+        trained = replace(trained, run=Run(folder.path))
+        evaluations = score_people(trained, Tests(outside=outside)) if outside else []
+        refresh_report(folder.path)
     return GatedModel(trained, evaluations)
+
+
+def _check_folder(folder: RunFolder, recipe: PeopleRecipe) -> None:
+    earlier = folder.earlier()
+    if earlier and earlier.recipe.kind == recipe.kind and earlier.recipe.detects != recipe.detects:
+        made = "with --noise. Give that again" if earlier.recipe.detects else "without --noise. Leave it out"
+        raise InputError(f"--out {folder.path}: was made {made}, or choose a new folder")
+    folder.check_recipe(recipe, ignoring=("backbone", "image_size"))  # its content is checked later
+
+
+def _remove_exports(folder: RunFolder) -> None:
+    """Delete the exports within the run, which hold the names and embeddings of people who have left."""
+    for path in sorted(folder.exported.glob("*")):
+        if path.name.startswith(DRAFT) or (path / SAVED_MODEL_SIGNATURE).exists():
+            shutil.rmtree(path)
+        elif is_signed(path):
+            path.unlink()
+        else:
+            continue
+        say(f"deleted {path}, which may hold them. Export the run again")

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from dbt_tf.backbones.face_network import face_network, network_digest
+from dbt_tf.data.copies import near_copies
 from dbt_tf.data.examples import places_in_class
 from dbt_tf.data.faces.albums import Albums
 from dbt_tf.data.faces.alignment import SIDE, smooth_warp
@@ -19,7 +20,7 @@ from dbt_tf.data.formats.images import ImageFiles, Images, Pixels
 from dbt_tf.data.layouts.entries import some
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.data.pipeline.pictures import example
-from dbt_tf.data.screening import screen_images
+from dbt_tf.data.screening import marks_of, screen_images
 from dbt_tf.deploy.faces.enrolment import Enroller, gallery_warnings
 from dbt_tf.deploy.faces.found import faces_in
 from dbt_tf.deploy.faces.naming import Namer, unmeasured_warnings
@@ -49,7 +50,8 @@ Pictures = list[dict[str, str]]
 
 def build_recogniser(
     recipe: PeopleRecipe, albums: Albums, noise_folders: Sequence[Path], folder: RunFolder
-) -> Trained:
+) -> tuple[Trained, bool]:
+    """Return the recogniser, and whether a person of the folder's earlier run is gone."""
     began = time.monotonic()
     fingerprints = {"backbone": network_digest(recipe.backbone)}
     folder.check_data(fingerprints, {})
@@ -60,9 +62,10 @@ def build_recogniser(
     recipe = replace(recipe, image_size=backbone.input_shape[1])
     enroller = Enroller(Network(recipe, 0, backbone), SFACE_TAIL, fingerprints["backbone"])
     gallery = enroller.enrol(albums, earlier.gallery if earlier else None)
+    known, removed = gallery.enrolled, False
     if earlier and earlier.gallery:
-        _check_changes(earlier.gallery, gallery, folder)
-    known = gallery.enrolled
+        removed = _check_changes(earlier.gallery, gallery, folder)
+    marks = _marks(known, albums.root, earlier)
     sample = known.select(_some_of_each(known, _MOST_SHOWN))
     crops = _crops(sample, albums.root)
 
@@ -100,7 +103,7 @@ def build_recogniser(
     pictures |= _pictures_of_doubts(gallery, pairs, albums.root)
     pictures[ENROLLED] = _pictures(sample, crops, sample.people)
 
-    scores = _gallery_scores(gallery, namer.threshold)
+    scores = _gallery_scores(gallery, near_copies(marks["thumbnails"]), namer.threshold)
     if head and len(false_faces := head.unseen[face_head.FALSE_FACES]):
         scores[REFUSED] = share(false_faces < 0)
     counts = {"examples": len(known), "classes": len(known.names)}
@@ -109,7 +112,7 @@ def build_recogniser(
         f"At most {FALSE_MATCH_RATE:.0%} of strangers should reach that."
     ]
     say(notes[0])
-    return Trained(
+    trained = Trained(
         Description(albums.root.resolve().name, recipe, counts, [], fingerprints=fingerprints),
         results_of(scores, warnings, steps=0, seconds=time.monotonic() - began, scored_on=""),
         backbone,
@@ -123,10 +126,11 @@ def build_recogniser(
             "labels": sample.numbers,
             "names": sample.people,
         },
-        trained_on={},
+        trained_on=marks,
         report_data=ReportData(counts, notes, pictures=pictures),
         gallery=gallery,
     )
+    return trained, removed
 
 
 def _open_noise(folders: Sequence[Path]) -> Images:
@@ -155,8 +159,8 @@ def _open_network(recipe: PeopleRecipe, albums: Albums) -> keras.Model:
     return network
 
 
-def _check_changes(before: Gallery, now: Gallery, folder: RunFolder) -> None:
-    """Refuse another gallery altogether, and say whom this one no longer has."""
+def _check_changes(before: Gallery, now: Gallery, folder: RunFolder) -> bool:
+    """Refuse another gallery altogether. Say whom this one no longer has, and return whether anyone left."""
     was_renamed = (before.enrolled.embeddings[:1] @ now.embeddings.T).max() > SAME_PHOTO
     if not (was_renamed or np.isin(before.people, now.people).any()):
         raise InputError(
@@ -164,7 +168,23 @@ def _check_changes(before: Gallery, now: Gallery, folder: RunFolder) -> None:
             "people, put their folders beside those. Or choose a new --out"
         )
     if (removed := np.setdiff1d(before.names, now.names)).size:
-        say(f"removing {some(removed)}. Earlier exports and copies of the run still hold their embeddings")
+        say(f"removing {some(removed)}. Exports and copies outside the run still hold their embeddings")
+    return bool(removed.size)
+
+
+def _marks(known: Gallery, root: Path, earlier: Trained | None) -> dict[str, np.ndarray]:
+    """Return the hash and the thumbnail of each enrolled photo. Only those of new albums are decoded."""
+    marks = {}
+    if earlier and earlier.gallery and "thumbnails" in earlier.trained_on:
+        before, stored = earlier.gallery.enrolled, earlier.trained_on
+        values = zip(stored["training"], stored["thumbnails"], strict=True)
+        marks = dict(zip(zip(before.albums, before.files, strict=True), values, strict=True))
+    photos = list(zip(known.albums, known.files, strict=True))
+    if new := [photo for photo in photos if photo not in marks]:
+        found = marks_of(ImageFiles(root, [file for _, file in new]))
+        marks |= zip(new, zip(*found, strict=True), strict=True)
+    hashes, thumbnails = zip(*(marks[photo] for photo in photos), strict=True)
+    return {"training": np.array(hashes), "thumbnails": np.stack(thumbnails)}
 
 
 def _some_of_each(gallery: Gallery, most: int) -> np.ndarray:
@@ -182,7 +202,7 @@ def _crops(gallery: Gallery, root: Path) -> Pixels:
 
 
 def _pictures(gallery: Gallery, crops: Pixels, captions: Sequence[str] | np.ndarray) -> Pictures:
-    return [example(crops, row, str(x)) | {"file": str(gallery.files[row])} for row, x in enumerate(captions)]
+    return [example(crops, row, str(x), str(gallery.files[row])) for row, x in enumerate(captions)]
 
 
 def _pictures_of_doubts(
@@ -198,8 +218,14 @@ def _pictures_of_doubts(
     return pictures | {ALIKE: _pictures(rows, _crops(rows, root), captions)}
 
 
-def _gallery_scores(gallery: Gallery, threshold: float) -> dict[str, Score]:
-    """Score each photo against the others. One that seemed to be of someone else counts as a miss."""
-    with_face = gallery.select(gallery.verdicts != Verdict.NO_FACE)
-    hits = named_by_the_others(with_face.embeddings, with_face.numbers, threshold)
+def _gallery_scores(gallery: Gallery, copies: np.ndarray, threshold: float) -> dict[str, Score]:
+    """Score each photo against the others. One that seemed to be of someone else counts as a miss.
+
+    Args:
+        copies: For each enrolled photo, the first that it is a copy of. Only that one counts.
+    """
+    counts = gallery.verdicts != Verdict.NO_FACE
+    counts[gallery.verdicts <= Verdict.DOUBTFUL] = copies == np.arange(len(copies))
+    scored = gallery.select(counts)
+    hits = named_by_the_others(scored.embeddings, scored.numbers, threshold)
     return {NAMED: share(hits)} if len(hits) else {}

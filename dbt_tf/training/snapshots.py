@@ -41,8 +41,8 @@ _TASKS: dict[type[Recipe], type[Task]] = {
 def read_snapshot(snapshot: Snapshot) -> Trained:
     """Return the model with its gate and its validation scores, or if its data is gone, without those."""
     folder = RunFolder(snapshot.path)
-    description, (origin, config) = folder.description(), read_origin(folder)
-    recipe, model = description.recipe, _empty_model(folder, config, description.recipe)
+    description, (origin, recipe, config) = folder.description(), read_origin(folder)
+    model = _empty_model(folder, config, recipe)
     progress = checkpoints.restore(snapshot.weights, model)
     remarks = [f"These are the weights after step {progress.step:,} of {recipe.steps:,}."]
     if snapshot.best:

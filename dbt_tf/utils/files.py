@@ -4,6 +4,7 @@ import csv
 import mmap
 import os
 import re
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from dbt_tf.utils.errors import InputError
 
 DRAFT = ".draft-"
 SIGNATURE = b"by dbt-tf"  # is in each export and picture that we write
+SAVED_MODEL_SIGNATURE = "assets.extra/dbt-tf.txt"  # the file that holds it, in a SavedModel
 
 _LOCK = ".lock"
 # Besides names with a dot, what macOS, Windows and network drives leave among files, thumbnails included.
@@ -44,16 +46,24 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Make `folder`, and keep other processes out. The lock ends with this process, even a killed one."""
+    """Make `folder`, and keep other processes out. The lock ends with this process, even a killed one.
+
+    A new folder is removed again if the block leaves nothing in it.
+    """
     import filelock
 
+    is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = filelock.FileLock(folder / _LOCK).acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(f"--out {folder}: another process is working in it") from error
     with held:
-        yield
+        try:
+            yield
+        finally:
+            if is_new and [path.name for path in folder.glob("*")] == [_LOCK]:
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def require_unlocked(folder: Path) -> None:
@@ -83,17 +93,21 @@ def require_size(path: Path, most_bytes: int) -> None:
         raise InputError(f"{path}: is larger than the limit of {most_bytes:,} bytes")
 
 
+def is_signed(path: Path, signature: bytes = SIGNATURE) -> bool:
+    """Return whether this is a file that holds the `signature` by which we know our own."""
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(signature) >= 0
+
+
 def require_replaceable(path: Path, signature: bytes = SIGNATURE, flag: str = "--out") -> None:
-    """Refuse to replace a file, unless it holds the `signature` by which we know our own."""
-    if not path.exists() or (path.is_file() and not path.stat().st_size):
-        return
-    if path.is_file():
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            if content.find(signature) >= 0:
-                return
-    raise InputError(
-        f"{path}: exists, and does not show that dbt-tf wrote it. Remove it, or choose another {flag}"
-    )
+    """Refuse to replace a file, unless it is empty or our own."""
+    is_empty = path.is_file() and not path.stat().st_size
+    if path.exists() and not (is_empty or is_signed(path, signature)):
+        raise InputError(
+            f"{path}: exists, and does not show that dbt-tf wrote it. Remove it, or choose another {flag}"
+        )
 
 
 def is_within(path: Path, folder: Path) -> bool:

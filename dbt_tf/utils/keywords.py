@@ -34,17 +34,21 @@ _EXPECTED: dict[str, tuple[str, tuple[type, ...]]] = {
 
 
 def checked(function: Callable[P, R]) -> Callable[P, R]:
-    """Return the function with its arguments checked by their names."""
+    """Return the function with its arguments checked by their names. None stands for an empty default."""
     signature = inspect.signature(function)
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
-        for name, value in signature.bind(*args, **kwargs).arguments.items():
-            if name in _EXPECTED and value is not signature.parameters[name].default:
+        bound = signature.bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            default = signature.parameters[name].default
+            if value is None and default in (None, ()):
+                bound.arguments[name] = default
+            elif name in _EXPECTED:
                 words, types = _EXPECTED[name]
                 is_array_of_names = name == "class_names" and hasattr(value, "__array__")
                 if not (isinstance(value, types) or is_array_of_names):
                     raise InputError(f"{name}: expected {words}. Received: {shortened(repr(value))}")
-        return function(*args, **kwargs)
+        return function(*bound.args, **bound.kwargs)
 
     return call

@@ -6,6 +6,9 @@ _BYTES = re.compile("[\udc80-\udcff]+")  # how Python holds the bytes of a name 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control codes, line and paragraph separators, and the marks that reorder the rest of a line.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# All the folders of an absolute path. A name may hold spaces, but not the marks that end a clause.
+_NAME = r"(?:(?![,:;] | \()[^/\\\n])*[^/\\\s]"
+_LEADING_FOLDERS = re.compile(rf"(?<![^\s=('\"])(?:[A-Za-z]:)?[/\\]+(?:{_NAME}[/\\])*(?=[^/\\\s])")
 
 
 def as_utf8(text: str, errors: str = "surrogateescape") -> str:
@@ -21,6 +24,11 @@ def encodable(text: str) -> str:
 def printable(text: str) -> str:
     """Return the text as one line that a terminal shows, and does not obey."""
     return _CONTROL.sub(_escape, encodable(text))
+
+
+def without_absolute_paths(text: str) -> str:
+    """Return the text with each absolute path cut to its last name, as runs and reports are for sharing."""
+    return _LEADING_FOLDERS.sub("", text)
 
 
 def _escape(found: re.Match[str]) -> str:

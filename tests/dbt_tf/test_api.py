@@ -69,7 +69,7 @@ def test_the_model_of_train_answers_as_load_and_the_command_do(folder, model):
 def test_scores_are_a_dictionary_that_prints_its_intervals(folder, model, noise):
     assert model.scores["test/top1_accuracy"] == 1
     assert "test/top1_accuracy 1.0000 (95% interval 0.7575 to 1.0000)" in str(model.scores)  # 12 of 12
-    arrays = np.array([face(2, 7), face(0, 7)]).astype(np.uint8), ["class2", "class1"]
+    arrays = np.array([face(2, 70), face(0, 70)]).astype(np.uint8), ["class2", "class1"]
     scores = model.evaluate(labelled=arrays, outside=noise)
     assert scores["labelled/top1_accuracy"] == 0.5
     assert scores["outside/gate_auroc"] > 0.9

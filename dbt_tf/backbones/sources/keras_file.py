@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import Any
 
 import keras
-from keras import layers, tree
+from keras import tree
 
 from dbt_tf.backbones.blocks import with_classes
+from dbt_tf.backbones.pixel_range import scales_itself
 from dbt_tf.backbones.sources.source import Shape, Source, limit_batch_norm_momentum, refuse_weights
 from dbt_tf.modeling.graph import Graph, flatten
 from dbt_tf.recipes.recipe import Recipe
@@ -37,7 +38,7 @@ class KerasFile(Source):
         if side is None:
             return chosen
         model = load(name)
-        own_scaling = scales_its_input(model)
+        own_scaling = scales_itself(model)
         if not own_scaling and "centre" not in chosen:
             say(
                 f"warning: {name} does not scale its input, so it gets pixels from -1 to 1. If it was "
@@ -82,16 +83,6 @@ def load(path: str) -> keras.Model:
             f"{[x.shape for x in functional.inputs]} to {[x.shape for x in functional.outputs]}"
         )
     return functional
-
-
-def scales_its_input(model: keras.Model) -> bool:
-    """Return whether a `Rescaling` or `Normalization` layer comes before any other with weights."""
-    for call in flatten(model).calls:
-        if isinstance(call.operation, layers.Rescaling | layers.Normalization):
-            return True
-        if getattr(call.operation, "weights", None):
-            break
-    return False
 
 
 def from_file(path: str, shape: Shape) -> keras.Model:

@@ -25,7 +25,7 @@ def picture_of_sound(samples: np.ndarray) -> np.ndarray:
     return picture_of_spectrogram(front(samples, front.moments(Clips([samples]), 0), WINDOW))
 
 
-def example(rows: Images | Sounds, index: int, caption: str) -> dict[str, str]:
+def example(rows: Images | Sounds, index: int, caption: str, name: str = "") -> dict[str, str]:
     """Return one input's `file`, `caption`, JPEG `picture` and any MP3 `sound`, in base 64 for JSON."""
     if isinstance(rows, Images):
         media = {"picture": encode(rows.load([index], _SIDE)[0])}
@@ -34,4 +34,5 @@ def example(rows: Images | Sounds, index: int, caption: str) -> dict[str, str]:
         soundfile.write(sound, np.clip(samples / FULL_SCALE, -1, 1), RATE, format="MP3")
         media = {"picture": encode(picture_of_sound(samples)), "sound": sound.getvalue()}
     encoded = {name: base64.b64encode(content).decode() for name, content in media.items()}
-    return {"file": rows.name(index), "caption": caption, **encoded}
+    last_names = (name or rows.name(index)).replace("\\", "/").split("/")[-2:]  # as a report is for sharing
+    return {"file": "/".join(filter(None, last_names)), "caption": caption, **encoded}

@@ -128,14 +128,20 @@ def training_batches(
     return stream.batches(len(sounds), labels, load)
 
 
+def whole_sound(sounds: Sounds, index: int, front: FrontEnd) -> tuple[np.ndarray, np.ndarray]:
+    """Return a sound as a network's input, and as samples from -1 to 1, each as a batch of one row."""
+    samples = sounds.read(index, count=front.longest_seconds * RATE)
+    prepared = front(samples, front.moments(sounds, index), front.least_samples)
+    return np.array([prepared], np.float32), np.array([samples / FULL_SCALE], np.float32)
+
+
 def whole_sounds(sounds: Sounds, front: FrontEnd) -> tf.data.Dataset:
-    """Return every sound once, in order, each as a batch of one row."""
+    """Return every sound once, in order, as `whole_sound` gives it."""
 
-    def read(index: int) -> np.ndarray:
-        samples = sounds.read(int(index), count=front.longest_seconds * RATE)
-        return np.array([front(samples, front.moments(sounds, int(index)), front.least_samples)])
-
-    def batch(index: tf.Tensor) -> tf.Tensor:
-        return tf.ensure_shape(call_reader(read, [index], tf.float32), [1, *front.shape()])
+    def batch(index: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        prepared, samples = call_reader(
+            lambda x: whole_sound(sounds, int(x), front), [index], [tf.float32] * 2
+        )
+        return tf.ensure_shape(prepared, [1, *front.shape()]), tf.ensure_shape(samples, [1, None])
 
     return parallel_map(tf.data.Dataset.range(len(sounds)), batch)

@@ -9,7 +9,6 @@ from pathlib import Path
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.exporting import PACKAGES, SUFFIXES
 from dbt_tf.deploy.exporting.checked import write_checked
-from dbt_tf.deploy.exporting.formats import SAVED_MODEL_SIGNATURE
 from dbt_tf.deploy.exporting.int8 import Change, write_int8
 from dbt_tf.deploy.exporting.portable import portable
 from dbt_tf.deploy.exporting.serving import Serving
@@ -19,7 +18,15 @@ from dbt_tf.runs.measurements import missing, place_of
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.environment import require_extra
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import DRAFT, is_within, locked, require_replaceable, require_unlocked, walk
+from dbt_tf.utils.files import (
+    DRAFT,
+    SAVED_MODEL_SIGNATURE,
+    is_within,
+    locked,
+    require_replaceable,
+    require_unlocked,
+    walk,
+)
 
 _SAVED_MODEL = ("saved_model.pb", "fingerprint.pb", "variables/variables.", SAVED_MODEL_SIGNATURE)
 _INPUTS = {
@@ -106,6 +113,7 @@ def export_model(
         lines.append(f"stopped at {place_of(trained.split)}: head_score < {network.exit_below:.5g}")
     if network.threshold is not None:
         lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
+        lines[-1] += ", unless the input is far emptier or larger than the training inputs"
     if namer := network.namer:
         lines.append(f"named: similarity > {namer.threshold:.5g}. Its input must be an aligned crop")
         lines.append(f"It holds the names and the embeddings of {namer}. Those are biometric data")

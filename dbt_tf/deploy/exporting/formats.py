@@ -11,9 +11,7 @@ import tensorflow as tf
 
 from dbt_tf.deploy.card import KEY
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.utils.files import SIGNATURE
-
-SAVED_MODEL_SIGNATURE = "assets.extra/dbt-tf.txt"
+from dbt_tf.utils.files import SAVED_MODEL_SIGNATURE, SIGNATURE
 
 Runtime = Callable[[np.ndarray], dict[str, np.ndarray]]
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import keras
 import tensorflow as tf
 
+from dbt_tf.data.formats.audio import RATE
 from dbt_tf.data.pipeline.spectrograms import front_end
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.exporting.preprocessing import resized, whole_sound
+from dbt_tf.deploy.levels import LEVELS, levels_of, levels_of_sounds
 from dbt_tf.deploy.network import Network, Tensors
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
@@ -48,23 +50,26 @@ class Serving:
 
     def __call__(self, raw: tf.Tensor) -> Tensors:
         with self._kept_exact(raw) as zero:
-            return self._outputs(self.network.activations(self._prepared(raw, zero)), zero)
+            inputs, levels = self._prepared(raw, zero)
+            return self._outputs(self.network.activations(inputs) | {LEVELS: levels}, zero)
 
     # The same in three parts, for a format whose branches must be converted apart.
 
     def early(self, raw: tf.Tensor) -> list[tf.Tensor]:
         """Return whether any row passes the head, followed by what the two branches need."""
         with self._kept_exact(raw) as zero:
-            state = self.network.early(self._prepared(raw, zero))
-        return [self.network.any_pass(state[0]), *state]
+            inputs, levels = self._prepared(raw, zero)
+            state = self.network.early(inputs)
+        return [self.network.any_pass(state[0]), levels, *state]
 
-    def some_pass(self, *state: tf.Tensor) -> Tensors:
+    def some_pass(self, levels: tf.Tensor, *state: tf.Tensor) -> Tensors:
         with self._kept_exact(state[0]) as zero:
-            return self._outputs(self.network.rest(state), zero)
+            return self._outputs(self.network.rest(state) | {LEVELS: levels}, zero)
 
-    def none_pass(self, *state: tf.Tensor) -> Tensors:
+    def none_pass(self, levels: tf.Tensor, *state: tf.Tensor) -> Tensors:
         # Every score is replaced, so the head's can stand in for the gate's, whose arrays are large.
-        return self._with_texts(self.network.answer(self.network.all_stopped(state), score=state[0]))
+        seen = self.network.all_stopped(state) | {LEVELS: levels}
+        return self._with_texts(self.network.answer(seen, score=state[0]))
 
     def _outputs(self, seen: Tensors, zero: tf.Tensor | None) -> Tensors:
         gate, score = self.network.gate, None
@@ -88,13 +93,14 @@ class Serving:
             answer["stopped_at"] = tf.gather(places, tf.cast(passed, tf.int32))
         return answer
 
-    def _prepared(self, raw: tf.Tensor, zero: tf.Tensor | None) -> tf.Tensor:
+    def _prepared(self, raw: tf.Tensor, zero: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        """Return the network's input, and its levels."""
         recipe = self.network.recipe
-        if isinstance(recipe, ImageRecipe):
-            return resized(raw, recipe.image_size, recipe.crop)
         if isinstance(recipe, SpeakerRecipe):
-            return whole_sound(raw, front_end(recipe), zero)
-        return raw
+            heard = raw[:, : recipe.longest_seconds * RATE]
+            return whole_sound(raw, front_end(recipe), zero), levels_of_sounds(heard)
+        inputs = resized(raw, recipe.image_size, recipe.crop) if isinstance(recipe, ImageRecipe) else raw
+        return inputs, levels_of(inputs)
 
     @contextmanager
     def _kept_exact(self, batch: tf.Tensor) -> Iterator[tf.Tensor | None]:

@@ -115,11 +115,14 @@ class Enroller:
 
     def _faces_in_readable(self, photos: ImageFiles) -> Iterator[_Faces]:
         for found in faces_in(photos, self.network.crop_sides):
-            embeddings = iter(self.network.answers(found.crops)["embedding"])
+            seen = self.network.measure(found.crops, "outputs", "in_range")
+            crops = zip(unit(seen["outputs"]), seen["in_range"], strict=True)
             for faces in found.faces.values():
-                areas = np.array([face.area for face in faces])
-                landmarks = np.array([face.landmarks for face in faces])
-                yield _Faces(np.array(list(islice(embeddings, len(faces)))), landmarks, areas / sum(areas))
+                # An image of a crop's size is taken for a face, but it may be a blank placeholder.
+                shown = [(face, x) for face, (x, in_range) in zip(faces, crops, strict=False) if in_range]
+                areas = np.array([face.area for face, _ in shown])
+                landmarks = np.array([face.landmarks for face, _ in shown])
+                yield _Faces(np.array([x for _, x in shown]), landmarks, areas / sum(areas))
 
     def _album(self, name: str, paths: list[str], mark: str, photos: list[_Faces]) -> Gallery:
         count = len(paths)
@@ -178,7 +181,7 @@ def gallery_warnings(gallery: Gallery) -> list[str]:
 def open_gallery(trained: Trained, path: Path, tail: Tail) -> Gallery:
     """Return the gallery of `--gallery`. The run's folder keeps the last such folder's, and no other."""
     run = trained.current_run if path.is_dir() else None
-    enroller = Enroller(Network.of(trained), tail, str(run.weights_mark) if run else "")
+    enroller = Enroller(Network.of(trained), tail, trained.weights_digest)
     earlier = Gallery.read(run.folder.last_gallery) if run else None
     gallery = enroller.enrol(list_albums(path), earlier)
     sentences = gallery_warnings(gallery)
@@ -186,7 +189,7 @@ def open_gallery(trained: Trained, path: Path, tail: Tail) -> Gallery:
         sentences += unmeasured_warnings(gallery)
     for sentence in sentences:
         warn(f"--gallery {path}: {sentence}")
-    if run and not (earlier and np.array_equal(earlier.albums, gallery.albums)):
+    if run and run.is_current() and not (earlier and np.array_equal(earlier.albums, gallery.albums)):
         shutil.rmtree(run.folder.features, ignore_errors=True)  # a face run keeps only galleries there
         write_if_possible(run.folder.last_gallery, lambda: gallery.write(run.folder.last_gallery))
     return gallery

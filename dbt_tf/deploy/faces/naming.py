@@ -47,13 +47,11 @@ class Namer:
         people = "1 person" if len(self.names) == 2 else f"{len(self.names) - 1:,} people"
         return f"{len(self.numbers):,} photo(s) of {people}"
 
-    def __call__(self, embedding: tf.Tensor, accepted: tf.Tensor | None) -> dict[str, tf.Tensor]:
+    def __call__(self, embedding: tf.Tensor, accepted: tf.Tensor) -> dict[str, tf.Tensor]:
         """Return the `person`, as a place in `names`. A face that was not `accepted` gets no name."""
         cosines = tf.matmul(embedding, self.embeddings.T)
         similarity = tf.reduce_max(cosines, axis=1)
         nearest = tf.gather(self.numbers, tf.argmax(cosines, axis=1, output_type=tf.int32))
-        if accepted is None:
-            accepted = tf.ones_like(nearest) > 0
         person = tf.where(accepted & (similarity > self.threshold), nearest, len(self.names) - 1)
         return {"person": person, "similarity": similarity, "accepted": accepted}
 

@@ -13,7 +13,7 @@ from dbt_tf.data.own import places_among
 from dbt_tf.data.screening import Screened, screen_images, screen_sounds
 from dbt_tf.deploy.inputs import open_labelled
 from dbt_tf.deploy.options import Tests, path_of
-from dbt_tf.deploy.overlap import overlap
+from dbt_tf.deploy.overlap import unseen
 from dbt_tf.deploy.scoring.timelines import timeline_scores
 from dbt_tf.deploy.thresholds import as_asked
 from dbt_tf.evaluation.classification import accuracies, confusion, recall_lines
@@ -22,7 +22,6 @@ from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
 from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.fingerprints import digest, files_digest
 from dbt_tf.utils.progress import say
 
 NAME = "labelled"
@@ -39,42 +38,33 @@ def score_labelled(trained: Trained, tests: Tests) -> Evaluation:
             stretches = np.flatnonzero(examples.splits == split)[inputs.kept]
     else:
         inputs, labels = open_labelled(tests.labelled, trained.recipe, class_names)
+    new, warnings = unseen(trained, inputs, "--labelled")
+    inputs, labels = inputs.select(new), labels[new]
     title = f"{inputs.source} ({len(labels):,} {'files' if stretches is None else 'stretches'})"
     say(title)
-    is_training, clause = overlap(trained, inputs)
 
-    network = as_asked(trained, tests.gate)
-
-    def evaluate() -> Evaluation:
-        measured = network.measure(inputs.rows, "logits", *filter(None, [network.gate]))
-        logits, classes = measured["logits"], len(class_names)
-        scores = accuracies(NAME, logits, labels, classes)
-        if network.gate and network.threshold is not None:
-            accepted = measured[network.gate] >= network.threshold
-            scores[f"{NAME}/accepted"] = share(accepted)
-            if accepted.any():
-                scores[f"{NAME}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
-        if stretches is not None:
-            timelines = timeline_scores(trained, network, examples, stretches)
-            scores |= {f"{NAME}/{name}": score for name, score in timelines.items()}
-        if clause and not is_training.all():
-            scores |= accuracies(f"{NAME}/other_files", logits[~is_training], labels[~is_training], classes)
-        return Evaluation(
-            {name: score.value for name, score in scores.items()},
-            {name: score.interval_text() for name, score in scores.items()},
-            {
-                "recalls": recall_lines(NAME, class_names, confusion(logits, labels, classes)),
-                "warnings": [f"In {inputs.source}, {clause}, which flatters the score."] if clause else [],
-            },
-            title,
-        )
-
-    gate = f"{network.gate} {network.threshold}"
-    fingerprint = digest(*inputs.file_hashes, labels.astype("<i4"), is_training, gate)
-    if stretches is not None:  # what lies between them counts too
-        recordings = files_digest(examples.root, sorted(set(inputs.rows.paths)))
-        fingerprint = digest(fingerprint, recordings, np.array(examples.spans))
-    return trained.remembered(NAME, fingerprint, evaluate)
+    network, classes = as_asked(trained, tests.gate), len(class_names)
+    measured = network.measure(inputs.rows, "logits", "in_range", *filter(None, [network.gate]))
+    logits = measured["logits"]
+    scores = accuracies(NAME, logits, labels, classes)
+    if network.gate and network.threshold is not None:
+        accepted = measured["in_range"] & (measured[network.gate] >= network.threshold)
+        scores[f"{NAME}/accepted"] = share(accepted)
+        if accepted.any():
+            scores[f"{NAME}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
+    if stretches is not None:
+        timelines = timeline_scores(trained, network, examples, stretches[new])
+        scores |= {f"{NAME}/{name}": score for name, score in timelines.items()}
+    evaluation = Evaluation(
+        {name: score.value for name, score in scores.items()},
+        {name: score.interval_text() for name, score in scores.items()},
+        {
+            "recalls": recall_lines(NAME, class_names, confusion(logits, labels, classes)),
+            "warnings": warnings,
+        },
+        title,
+    )
+    return trained.kept(NAME, evaluation)
 
 
 def _listed(source: Path, tests: Tests) -> Examples:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.backbones.pixel_range import scales_itself
 from dbt_tf.backbones.sources import keras_file
 from dbt_tf.data.faces.alignment import SIDE
 from dbt_tf.data.pipeline.python_calls import call_reader
@@ -59,7 +60,7 @@ def open_embedder(path: Path, centre: str | None, bgr: bool) -> ImageRunner:
 
 def _keras(path: Path) -> _Loaded:
     model = keras_file.load(str(path))
-    return _Loaded(model, tuple(model.inputs[0].shape), keras_file.scales_its_input(model))
+    return _Loaded(model, tuple(model.inputs[0].shape), scales_itself(model))
 
 
 def _onnx(path: Path) -> _Loaded:

@@ -45,8 +45,9 @@ def evaluate_trained(trained: Trained, tests: Tests, protocols: list[Protocol] |
             raise InputError(f"{trained}: is no face run, which these protocols need")
         embed = ImageRunner(trained.backbone, recipe.image_size)
         for protocol in protocols or open_protocols(tests):
+            run, evaluate = trained.current_run, partial(protocol.evaluate, embed)
             evaluations.append(
-                trained.remembered(protocol.name, protocol.fingerprint, partial(protocol.evaluate, embed))
+                run.remembered(protocol.name, protocol.fingerprint, evaluate) if run else evaluate()
             )
     if isinstance(recipe, PeopleRecipe):
         evaluations += score_people(trained, tests)

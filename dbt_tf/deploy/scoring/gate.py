@@ -13,7 +13,6 @@ from dbt_tf.evaluation.gate import fpr_at_95_tpr
 from dbt_tf.evaluation.statistics import Score, auroc, share
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.finished import OUTSIDE, Evaluation
-from dbt_tf.utils.fingerprints import digest
 from dbt_tf.utils.progress import say
 
 _EXAMPLES = 12
@@ -27,10 +26,7 @@ def score_outside(calibration: Calibration, outside: Screened, inside: Screened 
     warnings = [
         f"In --outside {outside.source}, {x}, so this is no fair test of its gate." for x in clauses if x
     ]
-    data = [inputs.rows.fingerprint() if inputs else "-" for inputs in (outside, inside, calibration.inputs)]
-    state = [calibration.keep, calibration.gate, trained.gate_names(), trained.results["scored_on"]]
-    fingerprint = digest(*data, " ".join(map(str, [*state, bool(trained.trained_on)])))
-    return trained.remembered(OUTSIDE, fingerprint, lambda: _evaluate(calibration, outside, inside, warnings))
+    return trained.kept(OUTSIDE, _evaluate(calibration, outside, inside, warnings))
 
 
 def _evaluate(
@@ -41,8 +37,9 @@ def _evaluate(
     network = Network.of(trained, names)
     has_threshold = inside is None or calibration.is_possible
     calibrating = calibration.real_scores(network, names) if has_threshold else {}
-    real = network.measure(inside.rows, *names) if inside else calibrating
-    others = network.measure(outside.rows, *(name for name in names if name in real))
+    real = network.measure(inside.rows, "in_range", *names) if inside else calibrating
+    others = network.measure(outside.rows, "in_range", *(name for name in names if name in real))
+    in_range = others.pop("in_range")
     if lacking := [name for name in trained.recipe.gate_names if name not in others and name != DETECTOR]:
         say(f"{trained}: has no data to score by {', '.join(lacking)}")
 
@@ -56,17 +53,18 @@ def _evaluate(
         found.metrics[f"{OUTSIDE}/{label}_fpr_at_95_tpr"] = fpr_at_95_tpr(real[name], others[name])
         found.details[f"inside/{name}"] = real[name].tolist()
         found.details[f"{OUTSIDE}/{name}"] = others[name].tolist()
-    limit = checked_threshold(calibrating[gate], calibration.keep) if has_threshold else None
-    if limit is not None:
-        remark = f"set to keep {100 * calibration.keep:g}%"
-        _add(found, f"{OUTSIDE}/accepted", share(others[gate] >= limit), remark)
+    accepted = None
+    if has_threshold:
+        limit = checked_threshold(calibrating[gate], calibration.keep)
+        accepted, remark = in_range & (others[gate] >= limit), f"set to keep {100 * calibration.keep:g}%"
+        _add(found, f"{OUTSIDE}/accepted", share(accepted), remark)
         if inside:
-            _add(found, "inside/accepted", share(real[gate] >= limit), remark)
+            _add(found, "inside/accepted", share(real["in_range"] & (real[gate] >= limit)), remark)
     if "rates" in trained.trained_on:
         warnings = warnings + _check_bandwidth(calibration, network, outside, real[gate], found)
     found.details["warnings"] = warnings
     found.details["gate"] = [gate]
-    found.details["nearest"] = _nearest(outside, others[gate], limit)
+    found.details["nearest"] = _nearest(outside, others[gate], accepted)
     return found
 
 
@@ -89,15 +87,15 @@ def _check_bandwidth(
     return [f"{warning} The gate may refuse them for that alone."] if ours.exceed(theirs) else []
 
 
-def _nearest(outside: Screened, scores: np.ndarray, limit: float | None) -> list[dict[str, str]]:
+def _nearest(outside: Screened, scores: np.ndarray, accepted: np.ndarray | None) -> list[dict[str, str]]:
     """Return pictures of the outside inputs that look most real to the gate."""
 
-    def caption(score: float) -> str:
-        if limit is None:
-            return f"{score:.3g}"
-        return f"{score:.3g}, {'accepted' if score >= limit else 'refused'}"
+    def caption(index: int) -> str:
+        if accepted is None:
+            return f"{scores[index]:.3g}"
+        return f"{scores[index]:.3g}, {'accepted' if accepted[index] else 'refused'}"
 
     rows = outside.rows
     if isinstance(rows, Arrays):  # what they show is unknown
         return []
-    return [example(rows, index, caption(scores[index])) for index in np.argsort(-scores)[:_EXAMPLES]]
+    return [example(rows, index, caption(index)) for index in np.argsort(-scores)[:_EXAMPLES]]

@@ -13,6 +13,7 @@ from dbt_tf.deploy.faces.naming import Namer, tail_of
 from dbt_tf.deploy.inputs import open_inputs
 from dbt_tf.deploy.network import Network
 from dbt_tf.deploy.options import NamingOptions, Tests, path_of
+from dbt_tf.deploy.overlap import unseen
 from dbt_tf.deploy.rows import Row, rows_by_face
 from dbt_tf.deploy.thresholds import as_asked
 from dbt_tf.evaluation.identification import SAME_PHOTO
@@ -21,7 +22,6 @@ from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.measurements import missing
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.fingerprints import digest
 
 Outcomes = dict[str, list[bool]]  # by the name of a score, whether each photo or face counts for it
 
@@ -43,40 +43,40 @@ def score_people(trained: Trained, tests: Tests) -> list[Evaluation]:
             albums = replace(albums, owner=own_name).as_one()
         people = {str(albums.root / path): name for name, paths in albums.photos.items() for path in paths}
         photos = replace(open_inputs(list(people), trained.recipe), source=str(tests.labelled))
-        evaluations.append(_remembered(trained, "labelled", photos, network, people))
+        new, warnings = unseen(trained, photos, "--labelled")
+        evaluations.append(_scored(trained, "labelled", photos.select(new), network, people, warnings))
     if tests.outside is not None:
         photos = open_inputs(tests.outside, trained.recipe)
-        evaluations.append(_remembered(trained, "outside", photos, network, {}))
+        evaluations.append(_scored(trained, "outside", photos, network, {}, []))
     return evaluations
 
 
-def _remembered(
-    trained: Trained, name: str, photos: Screened, network: Network, people: dict[str, str]
+def _scored(
+    trained: Trained,
+    name: str,
+    photos: Screened,
+    network: Network,
+    people: dict[str, str],
+    warnings: list[str],
 ) -> Evaluation:
-    def evaluate() -> Evaluation:
-        faces = defaultdict(list)
-        for row in rows_by_face(photos.rows, network, network.crop_sides):
-            faces[str(row["file"])].append(row)
-        assert network.namer is not None
-        outcomes = _of_people(faces, people, set(network.namer.names)) if people else _of_outside(faces)
-        copies = len(faces) - len(outcomes["face_found"])
-        if copies == len(faces):
-            raise InputError(f"--labelled {photos.source}: all its photos are enrolled. Give new ones")
-        warnings = [f"{photos.source}: left out {copies:,} photo(s) that are enrolled."] if copies else []
-        warnings += _surprises(faces, people, network.namer.names)
-        scores = {f"{name}/{key}": (share(np.array(x)), len(x)) for key, x in outcomes.items() if x}
-        return Evaluation(
-            {key: score.value for key, (score, _) in scores.items()},
-            {key: score.interval_text(f"of {count:,}") for key, (score, count) in scores.items()},
-            {"warnings": warnings},
-            str(photos),
-        )
-
+    faces = defaultdict(list)
+    for row in rows_by_face(photos.rows, network, network.crop_sides):
+        faces[str(row["file"])].append(row)
     assert network.namer is not None
-    fingerprint = digest(
-        *photos.file_hashes, *people.values(), *network.namer.names, network.namer.embeddings
+    outcomes = _of_people(faces, people, set(network.namer.names)) if people else _of_outside(faces)
+    copies = len(faces) - len(outcomes["face_found"])
+    if copies == len(faces):
+        raise InputError(f"--labelled {photos.source}: all its photos are enrolled. Give new ones")
+    if copies:  # such as crops of them, which have other thumbnails
+        warnings = [*warnings, f"{photos.source}: left out {copies:,} photo(s) whose faces are enrolled."]
+    scores = {f"{name}/{key}": (share(np.array(x)), len(x)) for key, x in outcomes.items() if x}
+    evaluation = Evaluation(
+        {key: score.value for key, (score, _) in scores.items()},
+        {key: score.interval_text(f"of {count:,}") for key, (score, count) in scores.items()},
+        {"warnings": warnings + _surprises(faces, people, network.namer.names)},
+        str(photos),
     )
-    return trained.remembered(f"{name}_photos", fingerprint, evaluate)
+    return trained.kept(f"{name}_photos", evaluation)
 
 
 def _surprises(faces: dict[str, list[Row]], people: dict[str, str], known: list[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """A classifier of a user's own images or sounds, on a backbone from any source, with noise of its own."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,8 @@ from dbt_tf.backbones.sources.source import Shape
 from dbt_tf.data import splits
 from dbt_tf.data.examples import UNUSED, Examples, Labelled, Rows, select
 from dbt_tf.data.formats.audio import long_sounds
-from dbt_tf.data.groups import with_found_groups
+from dbt_tf.data.groups import found_groupings, with_found_groups
+from dbt_tf.data.layouts.entries import some
 from dbt_tf.data.noise.derived import HOW, derive_noise
 from dbt_tf.data.noise.gaps import find_gaps, noise_from
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
@@ -28,6 +29,7 @@ from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.sounds import SoundTask
 from dbt_tf.training.tasks.task import Architecture, Task
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import say
 
 _NARROW = (
     "A detector that has seen no other noise is a poor gate against real outside data: give --noise for that."
@@ -36,13 +38,30 @@ _NARROW = (
 
 class _AnyBackbone(Task):
     recipe: OwnRecipe
+    groupings: Sequence[np.ndarray] = ()
 
     def __init__(self, recipe: OwnRecipe, data: Examples, noise: Noise | None) -> None:
-        data = with_found_groups(data, recipe.folds) if recipe.folds else data
         super().__init__(recipe, data, noise)
         if not recipe.folds:
             return
-        self.folds = splits.folds(data, recipe.folds)
+        groupings = found_groupings(data, recipe.folds)
+        if len(groupings) > 1:  # the choice has to wait for the features
+            self.groupings = groupings
+        else:
+            self._fold(with_found_groups(data, groupings[0]) if groupings else data)
+
+    def choose_groups(self, accuracy: Callable[[np.ndarray], float]) -> None:
+        """Take the groups that are hardest to do without, as the others would flatter the model."""
+        if self.groupings:
+            data, count = self.data, self.recipe.folds
+            hardest, *others = sorted(
+                self.groupings, key=lambda groups: accuracy(splits.folds(replace(data, groups=groups), count))
+            )
+            self._fold(with_found_groups(data, hardest, others))
+            say(self.data.notes[-1])
+
+    def _fold(self, data: Examples) -> None:
+        self.data, self.folds, self.groupings = data, splits.folds(data, self.recipe.folds), ()
         in_a_fold = self.folds >= 0
         if not in_a_fold.any():
             why = "no class has two different files" if data.groups is None else "no class has two groups"
@@ -55,6 +74,10 @@ class _AnyBackbone(Task):
         source, _ = find_source(self.recipe.backbone)
         found = source.fingerprint(self.recipe)
         return super().fingerprints | ({"backbone": found} if found else {})
+
+    def counts(self) -> dict[str, int]:
+        counts = super().counts()
+        return counts | {"validation_examples": counts["examples"]} if self.groupings else counts
 
     def gate_inputs(self) -> dict[str, Rows]:
         """A frozen backbone has already seen all the validation rows, so all of them set its gate."""
@@ -79,6 +102,11 @@ class _AnyBackbone(Task):
 
     def notes(self) -> list[str]:
         notes = super().notes() + find_source(self.recipe.backbone)[0].notes(self.recipe)
+        if self.groupings:
+            kinds = "; ".join(some(np.unique(groups).tolist()) for groups in self.groupings)
+            notes.append(
+                f"The names hold several kinds of group ({kinds}). The one that scores lowest counts."
+            )
         return (
             notes
             if self.folds is None

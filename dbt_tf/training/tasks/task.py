@@ -2,7 +2,7 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Self
 
@@ -15,7 +15,7 @@ from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.data.reading import read_examples
-from dbt_tf.data.screening import sampled_hashes
+from dbt_tf.data.screening import marks_of
 from dbt_tf.deploy.runners import runner
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.evaluation.statistics import Score
@@ -82,6 +82,10 @@ class Task(ABC, Generic[R]):
         assert self.noise is not None
         return self.batches(self.noise.train, None, Stream(steps, rows, self.recipe.seed, shard))
 
+    def choose_groups(self, accuracy: Callable[[np.ndarray], float]) -> None:
+        """Settle `folds`, if the files' names hold several kinds of group. `accuracy` scores any folds."""
+        return
+
     def hide_test_set(self) -> None:
         """Leave only the validation split to be scored."""
         self.scored = {name: split for name, split in self.scored.items() if name == "validation"}
@@ -126,11 +130,13 @@ class Task(ABC, Generic[R]):
         return {"data": self.data.train.fingerprint(), **noise}
 
     def trained_on(self) -> dict[str, np.ndarray]:
-        """Return the hashes by which later commands recognise this run's `training` files and `noise`."""
-        if self.data.decoded_hashes is None:
-            found = {"training": sampled_hashes(self.data.train.rows, _HASHED_ROWS)}
+        """Return the marks by which later commands recognise this run's `training` files and `noise`."""
+        data, train = self.data, self.data.splits == TRAIN
+        if data.decoded_hashes is None or data.thumbnails is None:
+            hashes, thumbnails = marks_of(data.train.rows, _HASHED_ROWS)
         else:
-            found = {"training": self.data.decoded_hashes[self.data.splits == TRAIN]}
+            hashes, thumbnails = data.decoded_hashes[train], data.thumbnails[train]
+        found: dict[str, np.ndarray] = {"training": hashes, "thumbnails": thumbnails}
         if self.noise and self.noise.decoded_hashes is not None:
             found["noise"] = self.noise.decoded_hashes
         return found

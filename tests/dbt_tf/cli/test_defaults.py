@@ -4,6 +4,7 @@ import itertools
 import json
 import re
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -92,7 +93,7 @@ def test_every_file_is_scored_by_a_model_that_never_saw_it(dinov2, tmp_path):
         save(tmp_path / f"data/{number % 3}/{number}.png", face(number, 0))
     model = dbt_tf.train(tmp_path / "data", tmp_path / "run", backbone=dinov2)
     assert model.scores["validation/top1_accuracy"] < 0.6
-    assert model.evaluate(labelled=tmp_path / "data")["labelled/top1_accuracy"] == 1
+    assert all(row["label"] == Path(row["file"]).parent.name for row in model.predict(tmp_path / "data"))
     assert len(read(tmp_path / "run/gate.json")["probes"]["real"]["mahalanobis"]) == 30
 
 
@@ -230,6 +231,9 @@ def test_a_head_that_still_leans_on_a_shortcut_is_no_gate(photo_run, photos, tmp
     (run / "gate.json").write_text(json.dumps(gate))
     model = dbt_tf.load(run)
     assert model.predict(files) == model.predict(files, gate_score="softmax")
+    model.save(tmp_path / "saved")
+    assert read(tmp_path / "saved/gate.json")["score"] == "softmax"
+    assert "Its gate, the maximum softmax score" in (tmp_path / "saved/report.html").read_text("utf-8")
     if kind == "blurred_real":
         assert not model.predict(texture(0), early_exit=True)[0]["stopped_at"]
         assert dbt_tf.load(photo_run).predict(texture(0), early_exit=True)[0]["stopped_at"]

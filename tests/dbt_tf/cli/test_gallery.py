@@ -3,11 +3,13 @@
 import csv
 import json
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
+from leaks import files_that_hold
 from made_up import TEMPLATE, crop, save
 from matplotlib import font_manager
 from PIL import Image
@@ -240,7 +242,7 @@ def test_labelled_photos_are_scored_by_the_person_who_was_meant(train, capsys):
     scores = model.evaluate(labelled="new/Ada")
     assert scores["labelled/known_named"] == 1
     assert "labelled/strangers_named" not in scores
-    with pytest.raises(ValueError, match="all its photos are enrolled"):
+    with pytest.raises(ValueError, match=r"2 of 2 files.* are training data"):
         model.evaluate(labelled="people")
     with pytest.raises(ValueError, match=r"was made without --noise\. Leave it out"):
         train(noise="new")
@@ -296,3 +298,63 @@ def test_wrong_flags_are_refused_and_leave_no_run(dbt, embedder, flags, message)
     backbone = "" if "backbone" in flags else f"--backbone {embedder}"
     assert message in dbt(f"train people --preset faces --out run {backbone} {flags}", fails=2).err
     assert not Path("run").exists()
+
+
+def test_a_removed_person_leaves_no_byte_in_the_run(train, tmp_path):
+    for number, name in enumerate(["Ada", "Bobby Tables", "Cy"]):
+        photo(f"people/{name}/a.png", number, None)
+    photo("new/Bobby Tables/b.png", None, 1)
+    photo("new/Someone/b.png", None, 1)
+    model = train(tmp_path / "people")
+    model.predict("new", gallery="people")
+    model.evaluate(labelled="new")
+    model.export(format="onnx")
+    Path("run/exported/notes.txt").write_text("not ours")
+    embedding = Gallery.read(Path("run/gallery.npz")).embeddings[1].tobytes()
+    places = {name.partition("/")[0] for name in files_that_hold(Path("run"), "Bobby Tables")}
+    assert places >= {"gallery.npz", "features", "evaluations", "exported"}
+    assert "gallery.npz" in files_that_hold(Path("run"), embedding)
+
+    shutil.rmtree("people/Bobby Tables")
+    assert train(tmp_path / "people").people == ["Ada", "Cy"]
+    model.evaluate(labelled="new")  # the former model is still in memory, but no longer owns the folder
+    model.predict("new", gallery="new")
+    for secret in ("Bobby Tables", embedding, str(tmp_path.parent)):
+        assert files_that_hold(Path("run"), secret) == []
+    assert Path("run/exported/notes.txt").exists()
+
+
+def test_a_second_training_is_refused_while_the_first_embeds(train, monkeypatch):
+    photo("people/Ada/a.png", 1, None)
+    photo("others/Bo/a.png", 2, None)
+    sure, errors = FaceFinder.sure, []
+
+    def sure_while_another_starts(*arguments):
+        monkeypatch.setattr(FaceFinder, "sure", sure)
+        with ThreadPoolExecutor(1) as pool:
+            errors.append(pool.submit(train, "others").exception())
+        return sure(*arguments)
+
+    monkeypatch.setattr(FaceFinder, "sure", sure_while_another_starts)
+    assert train().people == dbt_tf.load("run").people == ["Ada"]
+    assert "another process is working in it" in str(errors[0])
+
+
+def test_smaller_copies_of_enrolled_photos_are_left_out_of_the_scores(train, capsys):
+    for person in range(4):
+        save(Path(f"people/{'abcd'[person]}/1.png"), crop(person, 0))
+        save(Path(f"new/{'abcd'[person]}/copy.png"), crop(person, 0)[::7, ::7])
+    photo("new/a/new.png", 0, None)
+    assert train().evaluate(labelled="new")["labelled/known_named"] == 1
+    assert "4 of 5 files" in capsys.readouterr().err
+
+
+def test_a_blank_placeholder_is_neither_enrolled_nor_named(train, capsys):
+    photo("people/Ada/a.png", 1, None)
+    save(Path("people/Bo/placeholder.png"), np.full((112, 112, 3), (200, 210, 230)))
+    save(Path("white.png"), np.full((112, 112, 3), 255))
+    model = train()
+    assert model.people == ["Ada"]
+    assert "no face of Bo" in capsys.readouterr().err
+    (row,) = model.predict("white.png", threshold=-0.99)
+    assert (row["person"], row["accepted"]) == ("unknown", False)

@@ -5,11 +5,16 @@ import re
 import shutil
 from itertools import product
 
+import keras
 import numpy as np
 import pytest
 import soundfile
+from leaks import files_that_hold
 from made_up import face, save, texture, voice, write_classes, write_sounds
+from PIL import Image
 from scipy.signal import butter, sosfilt
+
+import dbt_tf
 
 
 def figure(name, out):
@@ -43,9 +48,13 @@ def test_training_files_are_recognised_by_their_pixels(dbt, frozen_photo_run, ph
         shutil.copytree(photos / "val", tmp_path / "x"),
     )
     save(mixed / "class0/copy.bmp", face(0, 0))
+    Image.open(photos / "train/class1/3.png").resize((64, 64), Image.NEAREST).save(
+        mixed / "class0/larger.png"
+    )
     out, err = dbt(f"evaluate {run} --labelled {mixed}")
-    assert re.search(r"warning: .* 1 of 22 files, such as \S+copy.bmp, are training data", err)
-    assert "labelled/other_files/top1_accuracy" in out
+    assert re.search(r"warning: .* 2 of 23 files, such as \S+copy.bmp, are training data .* left out", err)
+    assert out.replace(str(mixed), "") == dbt(f"evaluate {run} --labelled {photos}/val").out
+    assert "30 of 30 files" in dbt(f"evaluate {run} --labelled {photos}/train", 2).err
     assert "warning" not in dbt(f"evaluate {run} --labelled {photos}").err
 
     assert "and those are left out" in dbt(f"predict {run} {noise} --calibration {mixed}").err
@@ -110,3 +119,70 @@ def test_what_is_read_as_labelled_data_is_read_as_noise(dbt, tmp_path):
         save(tmp_path / f"noise/{number}.{ending}", texture(number))
     out = dbt(f"train {tmp_path}/data --noise {tmp_path}/noise --dry-run --set batch_size=2").out
     assert json.loads(out)["noise_examples"] == 4
+
+
+def test_arrays_get_their_own_scores_from_a_stored_run(frozen_photo_run, tmp_path):
+    model = dbt_tf.load(shutil.copytree(frozen_photo_run, tmp_path / "run"))
+    labels = ["class0", "class1"] * 3
+    images = np.uint8([face(number % 2, 500 + number) for number in range(6)])
+    right, wrong = (model.evaluate(labelled=(x, labels)) for x in (images, images[::-1]))
+    assert (right["labelled/top1_accuracy"], wrong["labelled/top1_accuracy"]) == (1, 0)
+    strange = np.uint8([face(70 + number, 0) for number in range(6)])
+    alike, unlike = (model.evaluate(outside=x)["outside/gate_auroc"] for x in (images, strange))
+    assert unlike > alike + 0.2
+
+
+def test_training_sounds_are_recognised_in_a_lossy_format(dbt, frozen_sound_run, speakers, tmp_path):
+    for path in speakers.glob("*/*.wav"):
+        (folder := tmp_path / "again" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / f"{path.stem}.ogg", *soundfile.read(path))
+    assert "18 of 18 files" in dbt(f"evaluate {frozen_sound_run} --labelled {tmp_path}/again", 2).err
+
+
+@pytest.mark.parametrize("name", ["{light}_{place}", "{place}_{light}"])
+def test_of_two_kinds_of_group_in_the_names_the_harder_one_counts(dbt, dinov2, tmp_path, name):
+    """Each place has its own look for each class, so only the light can be held out at no cost."""
+    places, lights = ["attic", "barn", "cellar", "dock"], ["dim", "plain", "bright"]
+    for label, place, light in np.ndindex(3, 4, 3):
+        stem = name.format(light=lights[light], place=places[place])
+        save(tmp_path / f"data/class{label}/{stem}.png", face(10 * place + label, light))
+    command = f"train {tmp_path}/data --backbone {dinov2} --out {tmp_path}"
+    out, err = dbt(f"{command}/found")
+    assert re.search(r"Found 4 groups .* attic.* also hold bright, dim", err)
+    by_place, by_light = (
+        figure("top1_accuracy", dbt(f"{command}/{x[0]} --group ({'|'.join(x)})").out)
+        for x in (places, lights)
+    )
+    assert figure("top1_accuracy", out) == by_place < by_light - 0.3
+
+
+def test_a_shared_run_holds_no_absolute_path(dbt, frozen_photo_run, photos, tmp_path_factory, tmp_path):
+    dbt_tf.load(frozen_photo_run).save(run := tmp_path / "run")
+    shutil.copytree(photos / "val", tmp_path / "new")
+    shutil.copy(photos / "train/class0/0.png", tmp_path / "new/class0/copy.png")
+    dbt(f"evaluate {run} --labelled {tmp_path}/new --outside {tmp_path}/new")
+    assert files_that_hold(run, str(tmp_path_factory.getbasetemp())) == []
+
+
+def test_a_run_knows_its_backbone_by_name_and_content(dbt, frozen_photo_run, photos, noise, dinov2, tmp_path):
+    run = shutil.copytree(frozen_photo_run, tmp_path / "run")
+    command = f"train {photos} --noise {noise} --out {run} --backbone {tmp_path / dinov2.name}"
+    config = shutil.copytree(dinov2, tmp_path / dinov2.name) / "config.json"
+    dbt(command)
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"layer_norm_eps": 0.1}))
+    assert "other --backbone weights" in dbt(command, fails=2).err
+
+
+@pytest.mark.parametrize("family", ["mobilenet_v2", "resnet50", "densenet", None])
+def test_a_backbone_with_its_own_preprocessing_gets_the_pixels_as_they_are(dbt, photos, tmp_path, family):
+    pixels = keras.Input((16, 16, 3))
+    scaled = getattr(keras.applications, family).preprocess_input(pixels) if family else pixels
+    keras.Model(pixels, keras.layers.Conv2D(4, 3)(scaled)).save(tmp_path / "own.keras")
+    out = dbt(f"train {photos} --backbone {tmp_path}/own.keras --method baseline --set split=1 --dry-run").out
+    assert json.loads(out)["centre"] == ("none" if family else "grey")
+
+
+def test_none_stands_for_no_paths_or_settings(frozen_photo_run, photos, dinov2, tmp_path):
+    model = dbt_tf.train(photos, tmp_path, backbone=dinov2, noise=None, outside=None, settings=None)
+    scores = model.evaluate(labelled=photos, pairs=None)
+    assert scores["labelled/top1_accuracy"] == model.scores["test/top1_accuracy"]

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dbt_tf.data.groups import with_found_groups
+from dbt_tf.data.groups import found_groupings
 from dbt_tf.data.layouts import list_data
 from dbt_tf.data.layouts.entries import Entry, Reading, examples_of
 
@@ -22,7 +22,7 @@ def table(pattern, names):
 
 
 def found(examples):
-    groups = with_found_groups(examples, folds=5).groups
+    (groups,) = found_groupings(examples, folds=5) or [None]
     return None if groups is None else sorted(set(groups))
 
 
@@ -37,9 +37,10 @@ def found(examples):
     ],
 )
 def test_names_that_recur_across_classes_are_groups(pattern, names):
-    examples = with_found_groups(table(pattern, names), folds=5)
-    assert sorted(set(examples.groups)) == sorted(map(str.lower, names))
-    assert all(group in path.lower() for group, path in zip(examples.groups, examples.paths, strict=True))
+    examples = table(pattern, names)
+    (groups,) = found_groupings(examples, folds=5)
+    assert sorted(set(groups)) == sorted(map(str.lower, names))
+    assert all(group in path.lower() for group, path in zip(groups, examples.paths, strict=True))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ SOUND = (32768 * voice(0, 0, seconds=3.015)).astype(np.float32)
 
 
 def whole(sound, spectrogram):
-    return next(whole_sounds(Clips([sound]), spectrogram).as_numpy_iterator())[0, ..., 0]
+    return next(whole_sounds(Clips([sound]), spectrogram).as_numpy_iterator())[0][0, ..., 0]
 
 
 def test_the_papers_spectrogram_against_tensorflows_fft():

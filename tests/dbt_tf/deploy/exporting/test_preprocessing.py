@@ -35,5 +35,5 @@ def test_the_exported_resize_is_opencvs_to_one_grey_level(height, width, size, c
 )
 def test_the_exported_spectrogram_is_the_trained_one(recipe, seconds):
     samples = voice(1, 0, 1 + seconds)[: round(16_000 * seconds)].astype(np.float32)
-    (expected,) = whole_sounds(Clips([samples * FULL_SCALE]), settings := front_end(recipe))
+    ((expected, _),) = whole_sounds(Clips([samples * FULL_SCALE]), settings := front_end(recipe))
     np.testing.assert_allclose(whole_sound(samples[None], settings), expected, atol=0.02)
