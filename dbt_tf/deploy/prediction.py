@@ -144,8 +144,8 @@ class Prediction:
     def _recording(self, path: Path) -> Iterator[Piece]:
         assert self.card.windows
         yield from self.card.windows.pieces(SoundFiles(Path(), [str(path)]), 0, self.model)
-        if header(path).is_truncated:
-            raise InputError(f"{path}: has lost its end")
+        if shortfall := header(path).shortfall:
+            raise InputError(f"{path}: {shortfall}")
 
     def _events(self, name: str, pieces: Iterable[Piece]) -> Iterator[Row]:
         drawn, seconds = [], 0.0

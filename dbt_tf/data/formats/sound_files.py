@@ -2,14 +2,19 @@
 
 libsndfile reads all but the formats in `_FOR_FFMPEG`. It stops where a header says, so FFmpeg also reads the
 files whose header leaves out their length or understates it.
+
+What FFmpeg reads lies where a player would play it: a late start and any gap are silence, and where the clock
+restarts, as in joined files, the sound goes on.
 """
 
 import functools
+import math
+import mmap
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,11 +43,13 @@ _TRUNCATED = (
 )
 _START_BYTES = 4096
 _TAGS = (b"ID3", b"TAG")  # which lie between the parts of a joined MP3
+_OGG_FIRST_PAGE, _OGG_LATER_PAGE = b"OggS\0\2", b"OggS\0\0"
 _FULL_SCALES = (1, 2**15, 2**23, 2**31)  # floats may have been cast from integers
 _HEADROOM = 16  # how far floats may overshoot their full scale
 _BLOCK_FRAMES = 2**19
 _PADDING_SECONDS = 0.2  # that an MP3's encoder adds, at most
 _PRE_ROLL_SECONDS = 0.5  # a lossy frame depends on those before it
+_JITTER_SECONDS = 0.1  # as in FFmpeg's resampler, sound this close to its time stamp follows without a break
 _CANCELLED = 0.1  # channels cancel if their mix keeps less than this share of its possible energy
 
 
@@ -53,7 +60,8 @@ class Header(NamedTuple):
     needs_ffmpeg: bool = False
     full_scale: int = 1
     remark: str = ""
-    is_truncated: bool = False  # it has lost its end, and `frames` counts the rest
+    shortfall: str = ""  # why `frames` is not all of the sound, as a sentence about the file
+    has_restarts: bool = False  # its time stamps repeat, so there is no seeking by them
 
 
 class Mono(NamedTuple):
@@ -126,10 +134,15 @@ def _header(path: Path) -> Header:
     if any(re.match(pattern, start, re.DOTALL) for pattern in _FOR_FFMPEG):
         return _header_from_packets(path)
     stated = soundfile.info(_native(path))
-    is_truncated = bool(re.search(_TRUNCATED, stated.extra_info))
-    found = Header(stated.samplerate, stated.frames, stated.subtype, is_truncated=is_truncated)
+    shortfall = "has lost its end" if re.search(_TRUNCATED, stated.extra_info) else ""
+    found = Header(stated.samplerate, stated.frames, stated.subtype, shortfall=shortfall)
     if stated.frames == UNKNOWN_LENGTH:
         return _header_from_packets(path)
+    if stated.format == "OGG" and _is_joined_ogg(path):  # FFmpeg would go on, but garbles Vorbis
+        return found._replace(
+            remark="are several Ogg files joined, of which only the first is read",
+            shortfall="is several Ogg files joined, of which only the first can be read",
+        )
     if stated.format == "MP3" or _is_unfinished_wav(path):  # without a Xing frame, an MP3's length is a guess
         counted = _header_from_packets(path)
         excess = (counted.frames - stated.frames) / stated.samplerate
@@ -142,8 +155,16 @@ def _header(path: Path) -> Header:
 
 def _header_from_packets(path: Path) -> Header:
     with _stream(path) as stream:
-        seconds = sum(packet.duration or 0 for packet in stream.container.demux(stream)) * stream.time_base
-        return Header(stream.rate, round(seconds * stream.rate), stream.codec.name, needs_ffmpeg=True)
+        summed, end, has_restarts = 0, 0, False
+        for packet, shift in _packets(stream):
+            summed += packet.duration or 0
+            end = max(end, (packet.pts or 0) + (packet.duration or 0))
+            has_restarts = shift > 0
+        seconds = end * stream.time_base - _origin(stream)
+        if abs(seconds - summed * stream.time_base) < _JITTER_SECONDS:
+            seconds = summed * stream.time_base  # to the sample, this is in the fingerprints of stored runs
+        frames = max(round(seconds * stream.rate), 0)
+        return Header(stream.rate, frames, stream.codec.name, needs_ffmpeg=True, has_restarts=has_restarts)
 
 
 def _native(path: Path) -> bytes | str:
@@ -162,6 +183,12 @@ def _start(path: Path) -> bytes:
         return file.read(_START_BYTES)
 
 
+def _is_joined_ogg(path: Path) -> bool:
+    """Return whether another stream begins after the first, which is all that libsndfile would read."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(_OGG_FIRST_PAGE, content.find(_OGG_LATER_PAGE)) >= 0
+
+
 def _is_unfinished_wav(path: Path) -> bool:
     """Return whether a WAV's sizes are unset or out of date, as when its recorder was cut off."""
     with path.open("rb") as file:
@@ -175,7 +202,11 @@ def _is_unfinished_wav(path: Path) -> bool:
 def _decode(path: Path, found: Header, first: int, count: int) -> NDArray[np.float32]:
     """Return up to `count` frames from `first`, as an array of (frames, channels)."""
     try:
-        return (_decode_with_ffmpeg if found.needs_ffmpeg else _decode_with_libsndfile)(path, first, count)
+        if found.needs_ffmpeg:
+            return _decode_with_ffmpeg(path, found, first, count)
+        return _decode_with_libsndfile(path, first, count)
+    except InputError:
+        raise
     except (soundfile.SoundFileError, ValueError) as error:
         raise InputError(f"{path}: not readable sound. It may be truncated") from error
 
@@ -187,28 +218,62 @@ def _decode_with_libsndfile(path: Path, first: int, count: int) -> NDArray[np.fl
         return file.read(first - position + count, "float32", always_2d=True)[first - position :]
 
 
-def _decode_with_ffmpeg(path: Path, first: int, count: int) -> NDArray[np.float32]:
+def _decode_with_ffmpeg(path: Path, found: Header, first: int, count: int) -> NDArray[np.float32]:
+    count = max(min(count, found.frames + found.rate - first), 0)
+    with _stream(path) as stream:
+        samples, reached = np.zeros((count, stream.channels), np.float32), 0
+        for position, block in _blocks(path, stream, found, first / found.rate - _PRE_ROLL_SECONDS):
+            if block.shape[1] != samples.shape[1]:
+                block = block.mean(axis=1, keepdims=True)
+            start, reached = position - first, position - first + len(block)
+            wanted = block[max(-start, 0) : max(count - start, 0)]
+            samples[max(start, 0) :][: len(wanted)] = wanted
+            if reached >= count:
+                break
+    return samples[: max(reached, 0)]
+
+
+def _blocks(path: Path, stream: Any, found: Header, seconds: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield the sound from about `seconds` on, as arrays of (frames, channels) after their positions."""
     import av
 
-    with _stream(path) as stream:
-        rate = stream.rate
-        origin = stream.start_time or 0
-        seek_seconds = first / rate - _PRE_ROLL_SECONDS
-        if seek_seconds > 0:
-            stream.container.seek(origin + int(seek_seconds / stream.time_base), stream=stream)
-        to_floats = av.AudioResampler("fltp", rate=rate)
-        blocks: list[np.ndarray] = []
-        position = None
-        packets = (x for x in stream.container.demux(stream) if bytes(x)[:3] not in _TAGS)
-        for frame in chain.from_iterable(packet.decode() for packet in packets):
-            if position is None:
-                position = round((frame.pts - origin) * stream.time_base * rate) if seek_seconds > 0 else 0
-            for block in (part.to_ndarray().T for part in to_floats.resample(frame)):
-                blocks.append(block[max(first - position, 0) :])
-                position += len(block)
-            if position >= first + count:
-                break
-    return np.concatenate(blocks or [np.zeros((0, 1), np.float32)])[:count]
+    origin, position = _origin(stream), None
+    packets = (packet for packet, _ in _packets(stream) if bytes(packet)[:3] not in _TAGS)
+    start, wanted = stream.start_time or 0, int((origin + seconds) / stream.time_base)
+    if wanted <= start:
+        position = round((start * stream.time_base - origin) * found.rate)
+    else:
+        if not found.has_restarts:
+            stream.container.seek(wanted, stream=stream)
+        packets = (x for x in packets if x.pts is None or x.pts + (x.duration or 0) >= wanted)
+    decoded = chain.from_iterable(packet.decode() for packet in packets)
+    for (rate, *_), frames in groupby(decoded, lambda x: (x.rate, x.layout.name, x.format.name)):
+        if rate != found.rate and stream.container.format.name == "aac":
+            raise InputError(f"{path}: changes its sample rate, and raw AAC has no time stamps to follow")
+        to_floats = av.AudioResampler("fltp", rate=found.rate)
+        for frame in chain.from_iterable(map(to_floats.resample, chain(frames, [None]))):
+            stamped = (position or 0) if frame.time is None else round((frame.time - origin) * found.rate)
+            if position is None or abs(stamped - position) > _JITTER_SECONDS * found.rate:
+                position = stamped
+            yield position, frame.to_ndarray().T
+            position += frame.samples
+
+
+def _packets(stream: Any) -> Iterator[tuple[Any, int]]:
+    """Yield each packet with a time stamp that goes on where the clock restarts, and how far it was moved."""
+    start, end, shift, jitter = -math.inf, 0, 0, int(_JITTER_SECONDS / stream.time_base)
+    for packet in stream.container.demux(stream):
+        if packet.pts is not None:
+            if packet.pts + shift < start - jitter:
+                shift = end - packet.pts
+            start = packet.pts = packet.pts + shift
+            end = start + (packet.duration or 0)
+        yield packet, shift
+
+
+def _origin(stream: Any) -> float:
+    """Return the time stamp, in seconds, at which the first of the file's tracks starts."""
+    return float(stream.container.start_time or 0) / 1e6
 
 
 @contextmanager

@@ -142,6 +142,17 @@ def test_a_truncated_recording_gives_its_rows_and_says_where_it_stops(tmp_path, 
     assert [row["label"] for row in caught.value.rows] == ["low", "high"]
 
 
+@pytest.mark.parametrize("codec", ["VORBIS", "OPUS"])
+def test_joined_ogg_files_give_the_rows_of_the_first_and_say_so(tmp_path, codec):
+    for name in PITCHES:
+        soundfile.write(tmp_path / f"{name}.ogg", recording(9, (2, 3, name)), RATE, codec)
+    (file := tmp_path / "a.ogg").write_bytes(b"".join((tmp_path / f"{x}.ogg").read_bytes() for x in PITCHES))
+    with pytest.raises(UnreadableFiles, match=r"several Ogg files joined.*rows stop at 9\.0 s") as caught:
+        Tones().predict(file)
+    assert [row["label"] for row in caught.value.rows] == ["low"]
+    assert "only the first is read" in read_mono(file, 0, None).remark
+
+
 @pytest.mark.parametrize(
     ("name", "codec"), [("a.m4a", "aac"), ("a.opus", "libopus"), ("a.mp3", "libmp3lame"), ("a.aac", "aac")]
 )
