@@ -16,7 +16,7 @@ from dbt_tf.data.formats.audio import RATE, SoundFiles
 from dbt_tf.data.formats.images import ImageFiles, Images
 from dbt_tf.data.high_pitch import check_pitch
 from dbt_tf.data.layouts import Choices, bits, list_data
-from dbt_tf.data.layouts.pack import holds_pack, list_pack
+from dbt_tf.data.layouts.records import holds_pack, list_pack
 from dbt_tf.data.layouts.speech import list_speech
 from dbt_tf.data.names import is_tfds
 from dbt_tf.recipes.own import OwnRecipe

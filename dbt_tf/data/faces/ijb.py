@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dbt_tf.data.faces.alignment import Warped
 from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.formats.lists import NUMBER, Names, Row, read_rows, read_whole_numbers
+from dbt_tf.data.formats.lists import NUMBER, Names, TextRow, read_rows, read_whole_numbers
 from dbt_tf.evaluation.features import centres, media_weights
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
@@ -87,7 +87,7 @@ class IJB:
             ids[:] = found
         return table
 
-    def _read_landmarks(self, faces: list[Row]) -> np.ndarray:
+    def _read_landmarks(self, faces: list[TextRow]) -> np.ndarray:
         """Return each face's ten landmark coordinates and its detector score."""
         rows = self._rows(
             "name_5pts_score.txt", rf"\S+( {NUMBER}){{11}}", "an image, five points and a score"
@@ -115,7 +115,7 @@ class IJB:
                     raise row.error(f"template {row.cells[0]} has another subject in an earlier row")
         return subjects
 
-    def _template_index(self, row: Row, column: int) -> int:
+    def _template_index(self, row: TextRow, column: int) -> int:
         index = self._index_of_id.get(int(row.cells[column]))
         if index is None:
             raise row.error(f"template {row.cells[column]} has no image in {self.name}_face_tid_mid.txt")
@@ -124,5 +124,5 @@ class IJB:
     def _path(self, file: str) -> Path:
         return self.root / "meta" / f"{self.name}_{file}"
 
-    def _rows(self, file: str, form: str, expected: str) -> Iterator[Row]:
+    def _rows(self, file: str, form: str, expected: str) -> Iterator[TextRow]:
         return read_rows(self._path(file), form, expected)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dbt_tf.data.faces.pairs import Pairs
 from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.formats.lists import Names, Row, read_rows
+from dbt_tf.data.formats.lists import Names, TextRow, read_rows
 from dbt_tf.evaluation.verification import FOLDS
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
@@ -70,7 +70,7 @@ class _PairParser:
         self._files = Names((PurePosixPath(path).name for path in photos.paths), photos.root)
         self._stems = Names((PurePosixPath(path).stem for path in photos.paths), photos.root)
 
-    def one_line(self, row: Row) -> tuple[int, int, bool]:
+    def one_line(self, row: TextRow) -> tuple[int, int, bool]:
         match row.cells:
             case [first, second, label] if not second.isdecimal():
                 return self._file(first, row), self._file(second, row), label == "1"
@@ -80,13 +80,13 @@ class _PairParser:
                 return self._numbered(name, i, row), self._numbered(other, j, row), False
         raise row.error("names one photo or none, but other lines name two")
 
-    def two_lines(self, first: Row, second: Row) -> tuple[int, int, bool]:
+    def two_lines(self, first: TextRow, second: TextRow) -> tuple[int, int, bool]:
         if first.cells[1] != second.cells[1]:
             raise second.error(f"its label is not that of its pair's other photo, in line {first.line}")
         return self._file(first.cells[0], first), self._file(second.cells[0], second), first.cells[1] == "1"
 
-    def _file(self, name: str, row: Row) -> int:
+    def _file(self, name: str, row: TextRow) -> int:
         return (self._paths if "/" in name else self._files).find(name, row)
 
-    def _numbered(self, name: str, number: str, row: Row) -> int:
+    def _numbered(self, name: str, number: str, row: TextRow) -> int:
         return self._stems.find(f"{name}_{int(number):04d}", row)

@@ -24,7 +24,7 @@ _DELIMITER = "\x1f"  # ASCII's unit separator
 _DELIMIT_SEPARATORS = str.maketrans({x: _DELIMITER + x + _DELIMITER for x in _SEPARATORS})
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     """A row of a list or table, with its file and line number for error messages."""
 
     path: Path
@@ -44,7 +44,7 @@ class Names:
         for index, name in enumerate(names):
             self._by_folded_name.setdefault(name.casefold(), []).append((name, index))
 
-    def find(self, name: str, row: Row) -> int:
+    def find(self, name: str, row: TextRow) -> int:
         """Return the index of `name`, or raise an error that points at `row`."""
         candidates = self._by_folded_name.get(name.casefold())
         if not candidates:
@@ -76,7 +76,7 @@ def split_cells(
         yield reader.line_num, [cell.strip() for cell in cells]
 
 
-def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
+def read_rows(path: Path, form: str, expected: str) -> Iterator[TextRow]:
     """Yield a list's rows, split at spaces, tabs, commas, semicolons or bars. Leading titles are skipped.
 
     Args:
@@ -88,15 +88,15 @@ def read_rows(path: Path, form: str, expected: str) -> Iterator[Row]:
     require_size(path, MAX_BYTES)
     pattern = re.compile(form, re.IGNORECASE)
     has_rows = False
-    titles: list[Row] = []
+    titles: list[TextRow] = []
     for number, line in _numbered_lines(path):
         try:
             cells = _split_line(line)
         except csv.Error as error:
-            raise Row(path, number, []).error("has a quote that does not enclose a whole cell") from error
+            raise TextRow(path, number, []).error("has a quote that does not enclose a whole cell") from error
         if not cells:
             continue
-        row = Row(path, number, [cell.replace("\\", "/") for cell in cells])
+        row = TextRow(path, number, [cell.replace("\\", "/") for cell in cells])
         # A space within a quoted name must not count as the end of its cell.
         if pattern.fullmatch(" ".join([cell.replace(" ", "_") for cell in cells])):
             has_rows = True
@@ -137,7 +137,7 @@ def _numbered_lines(path: Path) -> Iterator[tuple[int, str]]:
         with path.open(encoding="utf-8-sig") as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), start=1):
                 if len(line) > MAX_LINE:
-                    raise Row(path, number, []).error(f"is longer than {MAX_LINE:,} characters")
+                    raise TextRow(path, number, []).error(f"is longer than {MAX_LINE:,} characters")
                 yield number, line
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text. Save it as that") from error

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from dbt_tf.data.formats.lists import Row, split_cells
+from dbt_tf.data.formats.lists import TextRow, split_cells
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_size
 
@@ -30,7 +30,7 @@ def remedy(name: str) -> str | None:
     return next((text for ending, text in _REMEDIES.items() if re.search(ending, name.lower())), None)
 
 
-def read_table(file: Path, is_data: Callable[[list[str]], bool]) -> list[Row]:
+def read_table(file: Path, is_data: Callable[[list[str]], bool]) -> list[TextRow]:
     """Return the rows that are not blank, split at the separator for which most of them pass `is_data`."""
     if problem := remedy(file.name):
         raise InputError(f"{file}: {problem}")
@@ -51,7 +51,7 @@ def read_table(file: Path, is_data: Callable[[list[str]], bool]) -> list[Row]:
 
 def _split_and_repair(
     file: Path, text: str, separator: str, is_data: Callable[[list[str]], bool]
-) -> list[Row]:
+) -> list[TextRow]:
     """Return the rows, allowing for stray quotes among tabs, and for labels of several words among spaces."""
     rows = _split(file, text, separator)
     for row in rows:
@@ -70,12 +70,12 @@ def _split_and_repair(
     return rows
 
 
-def _split(file: Path, text: str, separator: str, quoted: bool = True) -> list[Row]:
+def _split(file: Path, text: str, separator: str, quoted: bool = True) -> list[TextRow]:
     rows = split_cells(io.StringIO(text), separator, quoted=quoted)
-    return [Row(file, line, cells) for line, cells in rows if any(cells)]
+    return [TextRow(file, line, cells) for line, cells in rows if any(cells)]
 
 
-def _json_lines(file: Path, text: str) -> list[Row]:
+def _json_lines(file: Path, text: str) -> list[TextRow]:
     """Return a header of all the keys, then a row per object. A list of one value stands for that value."""
     records = {}
     for number, line in enumerate(text.split("\n"), start=1):
@@ -83,12 +83,14 @@ def _json_lines(file: Path, text: str) -> list[Row]:
             try:
                 records[number] = {**json.loads(line)}
             except (ValueError, TypeError, RecursionError) as error:
-                raise Row(file, number, []).error("is not one JSON object") from error
+                raise TextRow(file, number, []).error("is not one JSON object") from error
 
     def cell(value: object) -> str:
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     keys = list(dict.fromkeys(key for record in records.values() for key in record))
-    rows = [Row(file, number, [cell(record.get(key)) for key in keys]) for number, record in records.items()]
-    return [Row(file, 0, keys), *rows]
+    rows = [
+        TextRow(file, number, [cell(record.get(key)) for key in keys]) for number, record in records.items()
+    ]
+    return [TextRow(file, 0, keys), *rows]

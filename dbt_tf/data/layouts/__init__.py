@@ -65,7 +65,7 @@ class Layout(NamedTuple):
 
 
 LAYOUTS = [  # the first that claims a path reads it
-    Layout(is_tfds, "dbt_tf.data.layouts.tfds:list_tfds"),
+    Layout(is_tfds, "dbt_tf.data.layouts.records:list_tfds"),
     Layout(Path.is_dir, "dbt_tf.data.layouts.folder:list_folder"),
     Layout(Path.exists, "dbt_tf.data.layouts.table:list_table"),
 ]

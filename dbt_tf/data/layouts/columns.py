@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
 
-from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.layouts.entries import composed, some, whole
 from dbt_tf.data.names import SPLITS, split_in
 from dbt_tf.utils.errors import InputError, shortened
@@ -51,7 +51,7 @@ class Columns:
     """Gives a table's cells by column. `header` has the titles as typed, and is empty if there are none."""
 
     header: list[str]
-    rows: list[Row]
+    rows: list[TextRow]
 
     def __post_init__(self) -> None:
         self.file = self.rows[0].path

@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.layouts.entries import composed
 from dbt_tf.data.layouts.masks import in_mask_folder, without_masks
 from dbt_tf.data.names import SOUND, kind_of, shared_depth, split_in
 from dbt_tf.utils.files import is_hidden
 
 Parts = tuple[str, ...]
-Locate = Callable[[str, Row, str], str | None]  # from a cell, its row and any split, to a path
+Locate = Callable[[str, TextRow, str], str | None]  # from a cell, its row and any split, to a path
 
 _MAX_DEPTH = 4
 _MAX_COMPARED = 20
@@ -96,7 +96,7 @@ class Finder:
         skip = next((n for n, count in enumerate(counts) if 2 * count > max(counts)), 0)
         return functools.partial(self._search, folder, skip), counts[skip]
 
-    def _search(self, folder: Path, skip: int, cell: str, row: Row, split: str) -> str | None:
+    def _search(self, folder: Path, skip: int, cell: str, row: TextRow, split: str) -> str | None:
         """Return the file whose path ends as the cell does after `skip` folders. Ties must be copies."""
         if exact := self.exactly(folder, cell):
             return exact

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats import tables
-from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.columns import NoLabels, SeveralLabels, same_classes, spellings
 from dbt_tf.data.layouts.entries import Entry, Reading, captured, examples_of, left_out, main_kind, some
@@ -287,7 +287,7 @@ class _Folder:
 
     def _listed(self, file: Path, split: str) -> list[str | None]:
         with suppress(InputError):  # then it is no such list, and is counted among the other files
-            rows: list[Row] = tables.read_table(file, lambda cells: self.finder.knows(cells[0]))
+            rows: list[TextRow] = tables.read_table(file, lambda cells: self.finder.knows(cells[0]))
             locate, _ = self.finder.way_to(
                 file.parent, [row.cells[0] for row in rows[:: len(rows) // 200 + 1]]
             )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.formats.sound_files import header
 from dbt_tf.data.formats.tables import read_table
 from dbt_tf.data.layouts.columns import Columns
@@ -159,7 +159,7 @@ def labels_of_a_recording(file: Path, finder: Finder) -> Columns | None:
     name = file.with_name(_AFTER_THE_NAME.sub("", file.stem) or file.stem)
     cell = name.relative_to(finder.root).as_posix()
     if path := finder.way_to(file.parent, [cell])[0](cell, rows[0], ""):
-        return Columns(["file", *titles], [Row(file, row.line, [path, *row.cells]) for row in rows])
+        return Columns(["file", *titles], [TextRow(file, row.line, [path, *row.cells]) for row in rows])
     if is_audacitys or _is_ravens(titles):
         raise BadStretches(
             f"{file}: labels stretches, but no recording is called {name.name}. Name it after its recording, "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dbt_tf.data.examples import Examples
-from dbt_tf.data.formats.lists import Row
+from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.formats.tables import read_table
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.columns import LABEL_TITLES, Columns, plain, spellings
@@ -76,7 +76,7 @@ def read_labelled(
     """
     locate: Locate
     if own := labels_of_a_recording(file, finder):
-        titles, columns, path_at, locate = list[Row](), own, 0, _as_it_is
+        titles, columns, path_at, locate = list[TextRow](), own, 0, _as_it_is
     else:
         titles, columns = _open(file, finder)
         path_at, locate = _path_column(columns, finder, choices.path_column)
@@ -168,7 +168,7 @@ def files_named(file: Path, finder: Finder, choices: Choices) -> Iterator[str]:
             yield path
 
 
-def _as_it_is(cell: str, row: Row, split: str) -> str:
+def _as_it_is(cell: str, row: TextRow, split: str) -> str:
     return cell
 
 
@@ -176,7 +176,7 @@ def _is_media(cell: str) -> bool:
     return bool(kind_of(cell) or kind_of(original_path(cell)))
 
 
-def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
+def _open(file: Path, finder: Finder) -> tuple[list[TextRow], Columns]:
     """Return the lines that are remarks, such as a title above the header, and the columns."""
     for names_file in (_is_media, finder.knows):  # only ids without an ending need a search
 
@@ -213,11 +213,11 @@ def _open(file: Path, finder: Finder) -> tuple[list[Row], Columns]:
     return titles[:-1] + remarks, Columns(_lined_up(rows[at].cells, rows[at + 1 :]), rows[at + 1 :])
 
 
-def _has_label_title(row: Row) -> bool:
+def _has_label_title(row: TextRow) -> bool:
     return not set(map(plain, row.cells)).isdisjoint(LABEL_TITLES)
 
 
-def _lined_up(header: list[str], rows: list[Row]) -> list[str]:
+def _lined_up(header: list[str], rows: list[TextRow]) -> list[str]:
     """Return the header with a title for each column. R leaves the first one out."""
     titled = max(at for at, title in enumerate(header, start=1) if title)
     if not (wide := [row for row in rows if any(row.cells[titled:])]):

@@ -73,7 +73,7 @@ def test_a_bad_list_is_named(content, message, tmp_path, monkeypatch):
 
 
 def test_names_match_in_any_case_unless_that_is_ambiguous():
-    names, row = lists.Names(["Ada", "Bo", "BO"], Path("people")), lists.Row(Path("list"), 4, [])
+    names, row = lists.Names(["Ada", "Bo", "BO"], Path("people")), lists.TextRow(Path("list"), 4, [])
     assert [names.find(name, row) for name in ("ADA", "Bo", "BO")] == [0, 1, 2]
     with pytest.raises(InputError, match="list line 4: bo could be any of 2"):
         names.find("bo", row)
