@@ -43,6 +43,14 @@ class Albums:
 
 
 def list_albums(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Albums:
+    """List the people to enrol. None may have the name that strangers get."""
+    albums = list_with_strangers(gallery, passed_over)
+    if UNKNOWN in albums.photos:
+        raise InputError(f"{gallery}: has a person called {UNKNOWN}, as strangers are. Rename or move it")
+    return albums
+
+
+def list_with_strangers(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Albums:
     """List a folder that has a folder for each person. A loose photo is a person of its own name."""
     if gallery.is_file():
         return Albums(gallery.parent, {composed(gallery.stem): [gallery.name]})
@@ -55,8 +63,6 @@ def list_albums(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Albums:
     photos = _by_name(paths, len(wrappers))
     if len(photos) == 1:  # as in Ann/holiday/1.jpg
         wrappers, photos = [], _by_name(paths, 0)
-    if UNKNOWN in photos:
-        raise InputError(f"{gallery}: has a person called {UNKNOWN}, as strangers are. Rename or move it")
     if all(name.lower() in SPLITS for name in photos):
         raise InputError(f"{gallery}: holds splits, not people. Point to the folder of people within it")
 

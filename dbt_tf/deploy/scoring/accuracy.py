@@ -98,7 +98,8 @@ def _open_files(trained: Trained, examples: Examples, split: str) -> tuple[Scree
         )
     if (labels < 0).any():
         unknown = examples.class_names[part.labels[labels.argmin()]]
-        raise InputError(f"{source}: {unknown!r} is not one of the classes of {trained}")
+        advice = "If its folder holds inputs of no class, give that as --outside too"
+        raise InputError(f"{source}: {unknown!r} is not one of the classes of {trained}. {advice}")
     inputs: Screened
     if isinstance(recipe, SpeakerRecipe):
         inputs = screen_sounds(

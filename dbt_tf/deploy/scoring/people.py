@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbt_tf.data.faces.albums import UNKNOWN, list_albums
+from dbt_tf.data.faces.albums import UNKNOWN, list_with_strangers
 from dbt_tf.data.layouts.entries import composed
 from dbt_tf.data.screening import Screened
 from dbt_tf.deploy.faces.naming import Namer, tail_of
@@ -38,7 +38,7 @@ def score_people(trained: Trained, tests: Tests) -> list[Evaluation]:
     if tests.labelled is not None:
         if not isinstance(tests.labelled, str | os.PathLike):
             raise InputError("labelled: expected a folder that has a folder of photos for each person")
-        albums = list_albums(path_of(tests.labelled))
+        albums = list_with_strangers(path_of(tests.labelled))
         if (own_name := composed(albums.root.resolve().name)) in namer.names:  # one person's own folder
             albums = replace(albums, owner=own_name).as_one()
         people = {str(albums.root / path): name for name, paths in albums.photos.items() for path in paths}
@@ -58,12 +58,13 @@ def _remembered(
         for row in rows_by_face(photos.rows, network, network.crop_sides):
             faces[str(row["file"])].append(row)
         assert network.namer is not None
-        outcomes = _of_people(faces, people, set(network.namer.names)) if people else _of_outside(faces)
+        known = [name for name in network.namer.names if name != UNKNOWN]
+        outcomes = _of_people(faces, people, set(known)) if people else _of_outside(faces)
         copies = len(faces) - len(outcomes["face_found"])
         if copies == len(faces):
             raise InputError(f"--labelled {photos.source}: all its photos are enrolled. Give new ones")
         warnings = [f"{photos.source}: left out {copies:,} photo(s) that are enrolled."] if copies else []
-        warnings += _surprises(faces, people, network.namer.names)
+        warnings += _surprises(faces, people, known)
         scores = {f"{name}/{key}": (share(np.array(x)), len(x)) for key, x in outcomes.items() if x}
         return Evaluation(
             {key: score.value for key, (score, _) in scores.items()},

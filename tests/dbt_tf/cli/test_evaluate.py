@@ -53,6 +53,14 @@ def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_
     assert "'dog' is not one of the classes" in dbt(f"evaluate {photo_run} --labelled {tmp_path}", 2).err
 
 
+def test_a_folder_of_strangers_is_scored_as_the_message_says(dbt, photo_run, photos, noise, tmp_path):
+    data = shutil.copytree(photos / "test", tmp_path / "new")
+    expected = metrics(dbt(f"evaluate {photo_run} --labelled {data} --outside {noise}").out)
+    shutil.copytree(noise, data / "unknown")
+    assert "give that as --outside too" in dbt(f"evaluate {photo_run} --labelled {data}", 2).err
+    assert metrics(dbt(f"evaluate {photo_run} --labelled {data} --outside {data}/unknown").out) == expected
+
+
 def test_a_read_only_run_gives_its_scores(dbt, photo_run, photos, tmp_path, monkeypatch):
     run = shutil.copytree(photo_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
     command, before = f"evaluate {run} --labelled {photos}/test", set(run.rglob("*"))

@@ -237,6 +237,11 @@ def test_labelled_photos_are_scored_by_the_person_who_was_meant(train, capsys):
     scores = model.evaluate(labelled="new")
     assert (scores["labelled/known_named"], scores["labelled/strangers_named"]) == (1, 0.5)
     assert "no enrolled person's name, such as Bo in new/Robert/a.png" in capsys.readouterr().err
+    Path("new/Cy").rename("new/unknown")
+    scores = model.evaluate(labelled="new")
+    assert (scores["labelled/known_named"], scores["labelled/strangers_named"]) == (1, 0.5)
+    scores = model.evaluate(labelled="new/unknown")
+    assert scores["labelled/strangers_named"] == 0
     scores = model.evaluate(labelled="new/Ada")
     assert scores["labelled/known_named"] == 1
     assert "labelled/strangers_named" not in scores
