@@ -1,6 +1,7 @@
 """Recognises how users name their data. Imports no library, so that commands can check a flag at once."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -30,9 +31,10 @@ SPLIT_NAMES = {
 SPLITS = {**SPLIT_NAMES, "training": "train", "testing": "test"}
 _SPLIT_WORDS = {**SPLITS, **dict.fromkeys(("eval", "evaluate", "evaluation", "holdout"), "test")}
 _SPLIT_WORD = re.compile(f"({'|'.join(_SPLIT_WORDS)})(?:val|set|data|images)?")
-_CONTAINER_WORDS = """annotations audio augmented batch clips color colour data dataset files fold grayscale
-images img imgs jpeg jpg masks original part png processed raw resized segmented shard thumbnails wav wavs"""
-CONTAINERS = frozenset(_CONTAINER_WORDS.split())  # say how files are stored, and seldom what they show
+_STORAGE = """annotations audio augmented batch clips color colour data dataset files fold grayscale images
+img imgs jpeg jpg masks original part png processed raw resized segmented shard thumbnails wav wavs"""
+STORAGE_WORDS = frozenset(_STORAGE.split())  # say how files are stored, and seldom what they show
+_BESIDE_A_SPLIT = STORAGE_WORDS | {"image", "label", "labels", "list", "metadata", "set", "split"}
 
 
 def is_tfds(data: Path) -> bool:
@@ -67,3 +69,27 @@ def split_in(name: str) -> str | None:
     matches = map(_SPLIT_WORD.fullmatch, words(name))
     found = {_SPLIT_WORDS[match[1]] for match in matches if match}
     return found.pop() if len(found) == 1 else None
+
+
+def splits_named(names: Iterable[str]) -> dict[str, str]:
+    """Return the split of each name that is a split's, unlike `bullet_train` and `test_tube`.
+
+    Such a name has no other subject, as `val` or `Training Images`, or shares its subject with the name of
+    another split, as `seg_train` does with `seg_test`.
+    """
+    by_subject: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
+    for name in names:
+        if split := split_in(name):
+            subject = (word for word in words(name) if word not in _BESIDE_A_SPLIT and not split_in(word))
+            by_subject[tuple(subject)][name] = split
+    found = {}
+    for subject_words, splits in by_subject.items():
+        if not subject_words or len(set(splits.values())) > 1:
+            found.update(splits)
+    return found
+
+
+def is_storage(name: str) -> bool:
+    """Return whether a folder's name says only how its files are stored, as `JPEGImages` or `train_img`."""
+    found = words(name)
+    return bool(found) and all(word in STORAGE_WORDS or word == "image" or split_in(word) for word in found)

@@ -27,9 +27,9 @@ from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips, SoundFiles, resam
 from dbt_tf.data.formats.images import Chain, ImageFiles, Images, Subset
 from dbt_tf.data.formats.recordio import Pack
 from dbt_tf.data.formats.sound_files import UNKNOWN_LENGTH
-from dbt_tf.data.formats.tables import read_table
+from dbt_tf.data.formats.tables import LABEL_TITLES, Columns, read_table
 from dbt_tf.data.layouts import Choices, list_data
-from dbt_tf.data.layouts.columns import LABEL_TITLES, SPLIT_TITLES, Columns
+from dbt_tf.data.layouts.columns import SPLIT_TITLES
 from dbt_tf.data.layouts.entries import Entry, Reading, composed, examples_of, main_kind
 from dbt_tf.data.layouts.finder import Finder
 from dbt_tf.data.layouts.folder import files_in

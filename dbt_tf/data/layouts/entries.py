@@ -16,6 +16,7 @@ from dbt_tf.data.examples import SPLITS, Examples, numbered_names, root_of
 from dbt_tf.data.formats.audio import SoundFiles
 from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.names import IMAGE, SOUND, kind_of
+from dbt_tf.data.screening import MAX_UNREADABLE_SHARE
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.text import as_utf8
 
@@ -41,20 +42,39 @@ class Entry(NamedTuple):
 
 @dataclass
 class Reading:
-    """One interpretation of some files. `layout` describes it, and `notes` count the files left out."""
+    """Some files with their labels, as a layout gives them.
+
+    Args:
+        layout: How they were found, in words.
+        notes: What was left out or decided.
+        missing: The files that a table names, but that do not exist.
+        tables: The tables and lists in a folder that gave labels or splits.
+    """
 
     layout: str
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    tables: list[str] = field(default_factory=list)
 
     @property
-    def has_spans(self) -> bool:
-        return any(entry.span for entry in self.entries)
+    def classes(self) -> set[str]:
+        return {entry.label for entry in self.entries}
 
     @property
     def has_splits(self) -> bool:
         return any(entry.split not in ("", "train") for entry in self.entries)
+
+    def require_files(self, table: Path) -> None:
+        """Warn of a few missing files, and refuse more."""
+        count, total = len(self.missing), len(self.missing) + len(self.entries)
+        if self.missing and count > min(max(2, MAX_UNREADABLE_SHARE * total), total - 1):
+            raise InputError(
+                f"{table}: {count:,} of its {total:,} files are not in or near its folder, such as "
+                f"{self.missing[0]}"
+            )
+        self.warnings += left_out(self.missing, "that are listed but do not exist")
 
 
 def examples_of(source: Path, reading: Reading, group: str | None = None) -> Examples:
@@ -67,7 +87,7 @@ def examples_of(source: Path, reading: Reading, group: str | None = None) -> Exa
         raise InputError(" ".join([f"{source}: gives no labelled file.", *reading.warnings, *reading.notes]))
     paths = [entry.path for entry in entries]
     labels, class_names = numbered_names([entry.label for entry in entries])
-    spans = _spans(entries, reading) if reading.has_spans else None
+    spans = _spans(entries, reading) if entries[0].span else None
     return Examples(
         source,
         files_at(source, paths, spans),

@@ -13,8 +13,9 @@ from urllib.parse import unquote
 
 from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.layouts.entries import composed
-from dbt_tf.data.layouts.masks import in_mask_folder, without_masks
-from dbt_tf.data.names import SOUND, kind_of, shared_depth, split_in
+from dbt_tf.data.layouts.tree import in_mask_folder, without_masks
+from dbt_tf.data.names import SOUND, kind_of, shared_depth, splits_named
+from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_hidden
 
 Parts = tuple[str, ...]
@@ -37,6 +38,7 @@ class Finder:
         self._media = functools.cache(lambda: list(media()))
         self._by_suffix = functools.cache(self._index)
         self._spellings = functools.cache(_spellings)
+        self.has_sound = functools.cache(lambda: SOUND in map(kind_of, self._media()))
 
     @classmethod
     def near(cls, table: Path) -> Finder:
@@ -53,8 +55,22 @@ class Finder:
         """Return whether any image or sound has the cell's last component as its name or stem."""
         return any(self._ending_in(_parts(path)[-1:]) for path in {cell, original_path(cell)})
 
-    def has_sound(self) -> bool:
-        return SOUND in map(kind_of, self._media())
+    def nearest(self, name: str, file: Path) -> str | None:
+        """Return the image or sound of this name or stem whose folders are most like those of `file`."""
+        own = set(file.relative_to(self.root).parent.parts)
+        distances = {x: len(own ^ set(Path(x).parent.parts)) for x in self._ending_in((_folded(name),))}
+        least = min(distances.values(), default=0)
+        nearest = [path for path, distance in distances.items() if distance == least]
+        if other := self._different_file(nearest):
+            raise InputError(
+                f"{file}: could label {nearest[0]} or {other}. Move it beside the right one alone"
+            )
+        return nearest[0] if nearest else None
+
+    def only_sound_beside(self, file: Path) -> str | None:
+        """Return the sound in the folder of `file`, if that has exactly one."""
+        sounds = [x for x in file.parent.iterdir() if kind_of(x.name) == SOUND and not is_hidden(x.name)]
+        return sounds[0].relative_to(self.root).as_posix() if len(sounds) == 1 else None
 
     def exactly(self, folder: Path, cell: str) -> str | None:
         """Return the file at this path, in any unambiguous letter case, as Windows or macOS would find it."""
@@ -109,18 +125,26 @@ class Finder:
         best = [path for path, rank in ranks.items() if rank == max(ranks.values()) and rank[0] >= 0]
         if len(found) > _MAX_COMPARED:
             best = found
-        for other in best[1:]:
-            if not filecmp.cmp(self.root / best[0], self.root / other, shallow=False):
-                raise row.error(
-                    f"{cell} could be {best[0]} or {other}. Write the whole path, or move the table into the "
-                    "right folder"
-                )
+        if other := self._different_file(best):
+            raise row.error(
+                f"{cell} could be {best[0]} or {other}. Write the whole path, or move the table into the "
+                "right folder"
+            )
         return best[0] if best else None
+
+    def _different_file(self, paths: list[str]) -> str | None:
+        """Return one of the files that is no copy of the first, if there is one."""
+        others = (x for x in paths[1:] if not filecmp.cmp(self.root / paths[0], self.root / x, shallow=False))
+        return next(others, None)
+
+    @functools.cached_property
+    def _folder_splits(self) -> dict[str, str]:
+        return splits_named({name for path in self._media() for name in path.split("/")[:-1]})
 
     def _rank(self, folder: Path, path: str, split: str) -> tuple[int, bool]:
         """Return a sort key that prefers a folder of the row's split, then one below the table's folder."""
         folders = path.split("/")[:-1]
-        path_split = next(filter(None, map(split_in, reversed(folders))), None)
+        path_split = next(filter(None, map(self._folder_splits.get, reversed(folders))), None)
         if split == "train" and path_split == "test":
             fit = -1  # a training row never means a test file
         elif path_split == (split or "train"):
@@ -147,6 +171,11 @@ def original_path(cell: str) -> str:
     if address := _ADDRESS.fullmatch(cell):
         cell = unquote(address[1] or address[2] or "")
     return _UPLOAD.sub("/", cell)
+
+
+def is_media(cell: str) -> bool:
+    """Return whether a cell is the name or the address of an image or a sound, by its ending."""
+    return bool(kind_of(cell) or kind_of(original_path(cell)))
 
 
 def _folded(name: str) -> str:

@@ -1,23 +1,41 @@
-"""Lists a folder as it was downloaded: by its subfolders, by the tables in it, or by both if they agree."""
+"""Lists a folder as it was downloaded. The first of these rules that applies gives the classes:
+
+1. `--label-pattern` takes them from the paths.
+2. Tables give them if they label stretches, if a flag names a column, or if there are no class folders.
+3. The class folders give them if the tables agree. The tables then add splits and groups.
+4. Tables give them if the folders are named for storage, as `images_part_1/` is.
+5. The command stops if a table has a column of labels, or names most files but none in one of the folders.
+6. The class folders give them.
+
+Audacity's and Raven's files count as tables. With `--ignore-tables`, a folder has none.
+"""
+
+from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from dbt_tf.data.examples import Examples
-from dbt_tf.data.formats import tables
-from dbt_tf.data.formats.lists import TextRow
+from dbt_tf.data.formats.tables import ENDINGS, read_table, remedy
 from dbt_tf.data.layouts import Choices
-from dbt_tf.data.layouts.columns import NoLabels, SeveralLabels, same_classes, spellings
+from dbt_tf.data.layouts.columns import Labels, NoLabels, UnclearLabels, same_classes, spellings
 from dbt_tf.data.layouts.entries import Entry, Reading, captured, examples_of, left_out, main_kind, some
 from dbt_tf.data.layouts.finder import Finder
-from dbt_tf.data.layouts.masks import without_masks
-from dbt_tf.data.layouts.stretches import BadStretches, may_label_a_recording
-from dbt_tf.data.layouts.table import NotOfFiles, Table, files_named, read_labelled
-from dbt_tf.data.layouts.tree import SplitFolders, are_containers, read_tree, refuse_project_folders
-from dbt_tf.data.names import FORMATS, SOUND, kind_of, split_in, words
+from dbt_tf.data.layouts.stretches import holds_stretches, is_named_after_a_recording
+from dbt_tf.data.layouts.table import FileTable, NotOfFiles
+from dbt_tf.data.layouts.tree import (
+    NoClassFolders,
+    SplitFolders,
+    are_for_storage,
+    read_tree,
+    require_no_data_folder,
+    without_masks,
+)
+from dbt_tf.data.names import FORMATS, kind_of, split_in, splits_named, words
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_hidden, is_within, walk
 
@@ -32,20 +50,21 @@ def list_folder(root: Path, choices: Choices) -> Examples:
     noise = {path: match[0] for path in paths if kind_of(path) and (match := _BACKGROUND.match(path))}
     visible = [path for path in paths if not is_hidden(path) and path not in noise]
     if not any(map(kind_of, visible)):
-        if packed := next((path for path in visible if tables.remedy(path) and ".json" not in path), None):
-            raise InputError(f"{root / packed}: {tables.remedy(packed)}")
+        if packed := next((path for path in visible if remedy(path) and ".json" not in path), None):
+            raise InputError(f"{root / packed}: {remedy(packed)}")
         rest = f", only other files such as {paths[0]}" if paths else ""
         raise InputError(f"{root}: holds no images ({FORMATS['image']}) or sound ({FORMATS['sound']}){rest}")
     kind = main_kind(visible, root)
     media = [path for path in visible if kind_of(path) == kind]
-    folder = _Folder(root, without_masks(media), choices)
-    texts = [] if choices.ignore_tables else [x for x in visible if x.lower().endswith(tables.ENDINGS)]
-    texts.sort(key=lambda path: (path.count("/"), path))
-    further = [x for x in texts[_MOST_TABLES:] if kind == SOUND and may_label_a_recording(root / x)]
-    reading = folder.read(texts[:_MOST_TABLES] + further)
+    others = [] if choices.ignore_tables else [path for path in visible if not kind_of(path)]
+    folder = _Folder(root, without_masks(media), others, choices)
 
-    others = sorted(set(paths) - {*media, *folder.used, *noise}, key=lambda x: (is_hidden(x), x))
-    reading.notes[:0] = left_out(others, f"that are hidden or not of the {kind} formats ({FORMATS[kind]})")
+    reading = _by_the_rules(folder)
+    if not reading.has_splits:
+        _split_by_lists(folder, reading)
+    reading.warnings += _warnings_on_unused(folder, others, reading)
+    unused = sorted(set(paths) - {*media, *reading.tables, *noise}, key=lambda x: (is_hidden(x), x))
+    reading.notes[:0] = left_out(unused, f"that are hidden or not of the {kind} formats ({FORMATS[kind]})")
     masks = set(media) - {*folder.media, *(entry.path for entry in reading.entries)}
     reading.warnings += left_out(sorted(masks), "that by their names are masks of other images")
     backgrounds = sorted(set(noise.values()))
@@ -63,233 +82,269 @@ def files_in(root: Path, passed_over: Sequence[Path]) -> list[str]:
     return sorted(path for path in walk(root) if not f"{path}/".startswith(prefixes))
 
 
-def _unlisted_class(tree: Reading, listed: set[str]) -> str | None:
-    """Return a class of which no file is `listed`, though most files are. It may be a project's `doc/`."""
-    labels = [entry.label for entry in tree.entries if entry.path in listed]
-    unlisted = {entry.label for entry in tree.entries} - set(labels)
-    return min(unlisted) if unlisted and 2 * len(labels) > len(tree.entries) else None
-
-
 class _Folder:
-    """Weighs a folder's subfolders against its tables. `used` gathers the tables that had a say."""
+    """A folder's images or sounds, and the texts that may give their labels or splits, by their paths."""
 
-    def __init__(self, root: Path, media: list[str], choices: Choices) -> None:
+    def __init__(self, root: Path, media: list[str], others: list[str], choices: Choices) -> None:
         self.root, self.media, self.choices = root, media, choices
         self.splits, self.finder = SplitFolders(media), Finder(root, lambda: media)
-        self.used: list[str] = []
+        texts = sorted((x for x in others if x.lower().endswith(ENDINGS)), key=lambda x: (x.count("/"), x))
+        self.stretch_files = {name for name in texts if holds_stretches(root / name, self.finder)}
+        self.texts = [x for place, x in enumerate(texts) if place < _MOST_TABLES or x in self.stretch_files]
+        # `test_1.txt` is no split if it is only named after `test_1.wav`.
+        own = {name for name in self.stretch_files if is_named_after_a_recording(root / name, self.finder)}
+        self.stems = {name: Path(name).stem for name in self.texts if name not in own}
+        self.text_splits: dict[str, str] = {}
+        if splits_named(self.stems.values()):  # beside `train.csv`, `test_final.csv` is a split too
+            self.text_splits = {name: split for name, stem in self.stems.items() if (split := split_in(stem))}
 
-    def read(self, texts: list[str]) -> Reading:
-        reading = (
-            self._by_pattern(self.choices.label_pattern)
-            if self.choices.label_pattern
-            else self._by_either(texts)
+
+def _by_the_rules(folder: _Folder) -> Reading:
+    """Return the files' classes, by the rules at the top of this file."""
+    if folder.choices.label_pattern:  # rule 1
+        return _by_pattern(folder, folder.choices.label_pattern)
+    try:
+        tree = read_tree(folder.root, folder.media, folder.splits)
+        if not folder.choices.ignore_tables:
+            require_no_data_folder(folder.root, tree)
+    except NoClassFolders:
+        if tables := _Tables(folder):  # rule 2
+            return _by_tables(folder, tables.read())
+        raise
+    try:
+        tables = _Tables(folder, tree.classes)
+        return _by_tables_or_tree(folder, tables, tree) if tables else tree
+    except InputError as error:
+        stop = "" if str(error).endswith("?") else "."
+        other = f"If the classes are the folders ({some(sorted(tree.classes), 3)}), use --ignore-tables"
+        raise InputError(f"{error}{stop} {other}") from error
+
+
+def _by_tables_or_tree(folder: _Folder, tables: _Tables, tree: Reading) -> Reading:
+    """Apply the rules from 2 on, to a folder that has both tables and class folders."""
+    if tables.of_stretches or folder.choices.label_column or folder.choices.path_column:  # rule 2
+        return _by_tables(folder, tables.read())
+    unlisted_class = tables.unlisted_class(tree)
+    has_labels = any(labels.is_sure for labels in tables.labels.values())
+    try:
+        listed = tables.read()
+    except InputError as error:
+        if are_for_storage(tree.classes) or has_labels or unlisted_class:  # rules 4 and 5
+            raise
+        are_texts = all(name.lower().endswith(".txt") for name in tables.problems)  # as credits may be
+        said = tree.notes if are_texts else tree.warnings
+        said.append(f"The folders give the classes, and not this table: {error}.")
+        return tree  # rule 6
+    if not unlisted_class and (joined := _joined(folder, tree, listed)):  # rule 3
+        return joined
+    if are_for_storage(tree.classes):  # rule 4
+        return _by_tables(folder, listed)
+
+    name = listed.tables[0]
+    source, column = f"{tables.labels[name].source} of {name}", tables.labels[name].column
+    advice = f"add --label-column {shlex.quote(column)}" if column else f"give {folder.root / name}"
+    if has_labels or unlisted_class:  # rule 5
+        why = f"names no file in {unlisted_class}/" if unlisted_class else "differs from the folders"
+        raise InputError(f"{folder.root}: the classes could be {source}, which {why}. For those, {advice}")
+    if len(listed.classes) < len(listed.entries):  # or else the column only counts the rows
+        tree.warnings.append(f"The folders give the classes. For {source}, {advice}.")
+    return tree  # rule 6
+
+
+def _by_tables(folder: _Folder, listed: Reading) -> Reading:
+    listed.require_files(folder.root / listed.tables[0])
+    paths = {entry.path for entry in listed.entries}
+    listed.notes += left_out([path for path in folder.media if path not in paths], "that no table labels")
+    return listed
+
+
+def _by_pattern(folder: _Folder, pattern: re.Pattern[str]) -> Reading:
+    folder.choices.refuse("--label-pattern gives the labels", "label_column", "path_column")
+    labels = {path: captured(pattern, path) for path in folder.media}
+    entries = [Entry(folder.splits.split_of(path), label, path) for path, label in labels.items() if label]
+    notes = left_out([x for x in labels if not labels[x]], "in whose path --label-pattern finds nothing")
+    return Reading(f"labels from the paths, by {pattern.pattern}", entries, notes)
+
+
+def _joined(folder: _Folder, tree: Reading, listed: Reading) -> Reading | None:
+    """Return the folders' classes with the tables' splits and groups, or None if their classes differ.
+
+    The tables also label the loose files in a split's folder.
+    """
+    entries, classes = {entry.path: entry for entry in tree.entries}, tree.classes
+    in_both = [entry for entry in listed.entries if entry.path in entries]
+    if not same_classes([entries[x.path].label for x in in_both], [x.label for x in in_both]):
+        return None
+    folder_names = {entry.label: entries[entry.path].label for entry in in_both}
+    for entry in listed.entries:
+        label = folder_names.get(entry.label, entry.label)
+        if own := entries.get(entry.path):
+            split = entry.split if own.split in ("", "train") else own.split
+            entries[own.path] = own._replace(split=split, group=entry.group)
+        elif folder.splits.split_of(entry.path) and label in classes:
+            entries[entry.path] = entry._replace(label=label)
+    notes = tree.notes
+    if len(entries) > len(tree.entries):
+        notes = left_out([path for path in folder.media if path not in entries], "that have no class")
+    layout = f"{tree.layout}, with {some(listed.tables)}"
+    return Reading(layout, list(entries.values()), notes, tree.warnings, tables=listed.tables)
+
+
+def _split_by_lists(folder: _Folder, reading: Reading) -> None:
+    """Give the reading the splits from lists of names, such as `validation_list.txt`."""
+    paths = {entry.path for entry in reading.entries}
+    splits: dict[str, str] = {}  # by the path of each listed file
+    used: dict[str, str] = {}  # by the path of each list
+    for name, split in folder.text_splits.items():
+        if name in reading.tables:
+            continue
+        for path in sorted(paths.intersection(_listed(folder.root / name, split, folder.finder))):
+            used[name] = split
+            if splits.setdefault(path, split) != split:
+                reading.warnings.append(f"The lists {some(used)} give no split, as they disagree on {path}.")
+                return
+    if set(used.values()) <= {"train"}:
+        return
+    if "train" in used.values():
+        reading.notes += left_out(sorted(paths - splits.keys()), "that no split's list names")
+        reading.entries = [entry for entry in reading.entries if entry.path in splits]
+    elif splits.keys() == paths:  # nothing would be left to train on
+        return
+    reading.entries = [entry._replace(split=splits.get(entry.path, "train")) for entry in reading.entries]
+    reading.layout += f", split by {some(used)}"
+    reading.tables = [*reading.tables, *used]
+
+
+def _listed(file: Path, split: str, finder: Finder) -> list[str | None]:
+    with suppress(InputError):  # then it is no such list, and is counted among the other files
+        rows = read_table(file, lambda cells: finder.knows(cells[0]))
+        locate, _ = finder.way_to(file.parent, [row.cells[0] for row in rows[:: len(rows) // 200 + 1]])
+        return [locate(row.cells[0], row, split) for row in rows]
+    return []
+
+
+def _warnings_on_unused(folder: _Folder, others: list[str], reading: Reading) -> list[str]:
+    """Return warnings about the files whose names promise splits or stretches, but that gave none."""
+    warnings = []
+    folders = {name for entry in reading.entries for name in entry.path.split("/")[:-1]} - reading.classes
+    mentions = {f"{name}/": split_in(name) for name in sorted(folders)}
+    has_training = "train" in mentions.values()
+    names = [name for name, split in mentions.items() if has_training and split not in (None, "train")]
+    for name, stem in folder.stems.items():
+        mentions_a_split = split_in(stem) and name not in folder.text_splits
+        if mentions_a_split or {"split", "partition"} & set(words(stem)):
+            names.append(name)
+    if names and not reading.has_splits:
+        warnings.append(
+            f"{names[0]} may hold a split, but gives none. For that, call the splits train, val and test, or "
+            "give a table with a column `split`."
         )
-        if not reading.has_splits:
-            self._apply_lists(reading, [path for path in texts if path not in self.used])
-        if not reading.has_splits:
-            reading.warnings += [
-                f"{path} may hold a split, but is not used. For that, give a table with a column `split`."
-                for path in texts
-                if {"split", "partition"}.intersection(words(Path(path).stem))
-            ][:1]
+    unused = sorted(set(others).difference(reading.tables))
+    if unread := [name for name in unused if is_named_after_a_recording(folder.root / name, folder.finder)]:
+        warnings.append(
+            f"{len(unread):,} file(s) are named after recordings but give no stretches, such as {unread[0]}. "
+            "Labels must be in a .txt or .csv file, as rows of a start, an end and a label."
+        )
+    return warnings
+
+
+class _Tables:
+    """The texts in a folder that name its files, by their paths. It is false if there are none.
+
+    Each has either its `labels`, or one of the `problems`. `known` are the names of the class folders.
+    """
+
+    def __init__(self, folder: _Folder, known: Collection[str] = ()) -> None:
+        self._folder = folder
+        self._opened: dict[str, FileTable] = {}
+        self.labels: dict[str, Labels] = {}
+        self.problems: dict[str, InputError] = {}
+        self.of_stretches: list[str] = []
+        for name in folder.texts:
+            if "submission" in Path(name).name.lower():  # its labels are placeholders
+                continue
+            split = folder.text_splits.get(name) or folder.splits.split_of(name)
+            is_of_stretches = name in folder.stretch_files
+            try:
+                table = self._opened[name] = FileTable(
+                    folder.root / name, folder.finder, folder.choices, split
+                )
+                is_of_stretches = table.is_of_stretches
+                if table.spans:
+                    self.of_stretches.append(name)
+                self.labels[name] = table.labels(known)
+            except InputError as error:
+                if is_of_stretches:  # no other reading may stand in for it
+                    raise
+                if not isinstance(error, NotOfFiles):
+                    self.problems[name] = error
+        if not self:
+            folder.choices.refuse(f"no table in {folder.root} names its files", "label_column", "path_column")
+
+    def __bool__(self) -> bool:
+        return bool(self.labels or self.problems)
+
+    def unlisted_class(self, tree: Reading) -> str | None:
+        """Return a class of which no table names a file, though they name most. It may be a `doc/`."""
+        listed = {path for name in self.labels or self._opened for path in self._opened[name].paths}
+        labels = [entry.label for entry in tree.entries if entry.path in listed]
+        unlisted = tree.classes - set(labels)
+        return min(unlisted) if unlisted and 2 * len(labels) > len(tree.entries) else None
+
+    def read(self) -> Reading:
+        """Return all the tables of stretches as one, or else all that share the column of labels."""
+        names = self.of_stretches or self._with_the_labels()
+        for name, error in self.problems.items():
+            if name in names or (name in self._folder.text_splits and not isinstance(error, NoLabels)):
+                raise error
+        reading = _merged(self._folder, {x: self._opened[x].read(self.labels[x]) for x in names})
+        unused = [f"{name}, which has other columns" for name in self.labels if name not in names]
+        if unused := unused + list(map(str, self.problems.values())):
+            reading.warnings.append(f"Not used: {len(unused):,} table(s), such as {unused[0]}.")
         return reading
 
-    def _by_pattern(self, pattern: re.Pattern[str]) -> Reading:
-        self.choices.refuse("--label-pattern gives the labels", "label_column", "path_column")
-        labels = {path: captured(pattern, path) for path in self.media}
-        entries = [Entry(self.splits.split_of(path), label, path) for path, label in labels.items() if label]
-        notes = left_out(
-            [path for path in labels if not labels[path]], "in whose path --label-pattern finds nothing"
-        )
-        return Reading(f"labels from the paths, by {pattern.pattern}", entries, notes)
-
-    def _by_either(self, texts: list[str]) -> Reading:
-        try:
-            tree, no_tree = read_tree(self.root, self.media, self.splits), None
-        except InputError as error:
-            tree, no_tree = Reading("", []), error
-        classes = {entry.label for entry in tree.entries}
-        table, doubts = self._by_tables(texts, classes)
-        insisted = bool(self.choices.label_column or self.choices.path_column)
-        if table is None:
-            doubt = next(iter(doubts.values()), None)
-            if doubt and (insisted or are_containers(classes)):
-                raise doubt
-            if doubt and (folder := _unlisted_class(tree, self._named_by(doubts))):
-                raise InputError(
-                    f"{doubt}. Or if the folders are the classes, though no table names a file in {folder}/, "
-                    "add --ignore-tables"
-                )
-            self.choices.refuse(f"no table in {self.root} names its files", "label_column", "path_column")
-            if no_tree:
-                raise no_tree
-            refuse_project_folders(self.root, tree)
-            if doubt:
-                tree.notes.append(f"The folders give the classes, and not this table: {doubt}.")
-            return tree
-
-        by_folder = {entry.path: entry.label for entry in tree.entries}
-        both = [entry for entry in table.entries if entry.path in by_folder]
-        agree = same_classes([by_folder[x.path] for x in both], [x.label for x in both])
-        listed = {entry.path for entry in table.entries}
-        unlisted = _unlisted_class(tree, listed)
-        insisted = insisted or table.has_spans  # a folder cannot say when
-        if tree.entries and agree and not insisted and not unlisted:
-            return self._joined(tree, table, {entry.label: by_folder[entry.path] for entry in both})
-        if insisted or are_containers(classes):
-            table.require_files(self.root / self.used[0])
-            table.notes += left_out(
-                [path for path in self.media if path not in listed], "that no table labels"
-            )
-            return table
-        if table.titled or unlisted:
-            why = f"names no file in {unlisted}/" if unlisted else "differs"
-            raise InputError(
-                f"{self.root}: the classes could be its folders ({some(sorted(classes), 3)}), or "
-                f"{table.source} of {self.used[0]}, which {why}. For the folders, add --ignore-tables. "
-                f"For the table, add --label-column, or give {self.root / self.used[0]}"
-            )
-        if len({entry.label for entry in table.entries}) < len(table.entries):  # or it only counts the rows
-            tree.notes.append(
-                f"The folders give the classes. For {table.source} of {self.used[0]}, add --label-column."
-            )
-        refuse_project_folders(self.root, tree)
-        self.used = []
-        return tree
-
-    def _named_by(self, texts: Collection[str]) -> set[str]:
-        """Return the files that these tables name, as far as they can be read."""
-        named: set[str] = set()
-        for path in texts:
-            with suppress(InputError):
-                named.update(files_named(self.root / path, self.finder, self.choices))
-        return named
-
-    def _by_tables(self, texts: list[str], classes: set[str]) -> tuple[Table | None, dict[str, InputError]]:
-        """Return the tables that label files, as one. Without any, return the errors of the unclear ones."""
-        found: dict[str, Table] = {}
-        doubts: dict[str, InputError] = {}
-        for path in texts:
-            if "submission" in path.rpartition("/")[2].lower():  # its labels are placeholders
-                continue
-            name = path.rpartition("/")[2]
-            hint = split_in(name) or self.splits.split_of(path)
-            if hint and may_label_a_recording(self.root / path) and self.finder.knows(name.partition(".")[0]):
-                hint = self.splits.split_of(path)  # test_site.txt is only named after test_site.wav
-            try:
-                table = read_labelled(self.root / path, self.finder, self.choices, classes, hint)
-            except NotOfFiles:
-                continue
-            except BadStretches:
-                raise
-            except InputError as error:
-                doubts[path] = error
-                continue
-            table.entries = [
-                x._replace(split=x.split or hint or self.splits.split_of(x.path)) for x in table.entries
-            ]
-            if table.entries:
-                found[path] = table
-        order = sorted(doubts, key=lambda path: (split_in(path) == "test", not path.endswith(".csv")))
-        if timed := {path: table for path, table in found.items() if table.has_spans}:
-            return self._stretches(timed, [path for path in found if path not in timed], doubts), {}
-        if not found or (
-            doubts and not classes and all(x.entries[0].split == "test" for x in found.values())
-        ):
-            return None, {path: doubts[path] for path in order}
-
+    def _with_the_labels(self) -> list[str]:
+        """Return the tables that have the one column of labels. One with a title for it outranks others."""
+        unclear = [name for name, error in self.problems.items() if isinstance(error, UnclearLabels)]
+        names = [*unclear, *self.labels]
         # A table of test files often lacks the labels, and its other columns must not stand in for them.
-        first = max(
-            found, key=lambda x: (found[x].entries[0].split != "test", found[x].titled, len(found[x].entries))
-        )
-        rival = next((doubts[x] for x in order if isinstance(doubts[x], SeveralLabels)), None)
-        clear = found[first].titled or split_in(first) == "train" or "label" in first.lower()
-        if rival and are_containers(classes) and not clear:
-            raise InputError(f"{rival}, which may also name {found[first].source} of {first}")
-        self.used = [first, *(x for x in found if x != first and found[x].source == found[first].source)]
-        faulty = [path for path in order if split_in(path) and not isinstance(doubts[path], NoLabels)]
-        if faulty and are_containers(classes):
-            raise doubts[faulty[0]]
-        merged = self._merged([found[path] for path in self.used], strict=are_containers(classes))
-        if merged is not None:
-            merged.notes += [f"Not used: {doubts[path]}." for path in order[:3]]
-        return merged, {}
+        names = [name for name in names if not self._is_of_tests(name)] or names
+        names = [name for name in names if name in self.labels and self.labels[name].is_sure] or names
+        if not names:
+            raise self.problems[min(self.problems, key=lambda name: name.endswith(".txt"))]
+        if names[0] in unclear:
+            raise self.problems[names[0]]
+        sources = {self.labels[name].source: name for name in names}
+        if len(sources) > 1:
+            places = " or ".join(f"{source} of {name}" for source, name in sources.items())
+            raise InputError(f"{self._folder.root}: the labels could be {places}. Choose with --label-column")
+        return [name for name, labels in self.labels.items() if labels.source in sources]
 
-    def _stretches(
-        self, timed: dict[str, Table], whole: list[str], doubts: dict[str, InputError]
-    ) -> Table | None:
-        """Return all the tables of stretches as one, whatever each calls its labels."""
-        self.used = list(timed)
-        merged = self._merged(list(timed.values()), strict=True)
-        assert merged is not None
-        unused = [*(f"{path}, which gives no stretches" for path in whole), *doubts.values()]
-        merged.warnings += [f"Not used: {len(unused):,} table(s), such as {x}." for x in unused[:1]]
-        return merged
+    def _is_of_tests(self, name: str) -> bool:
+        first_path = next(filter(None, self._opened[name].paths), "")
+        return (self._opened[name].split or self._folder.splits.split_of(first_path)) == "test"
 
-    def _merged(self, parts: list[Table], strict: bool) -> Table | None:
-        merged = replace(parts[0], notes=[], warnings=[], missing=[])
-        classes, _ = spellings([entry.label for part in parts for entry in part.entries], self.root)
-        entries: dict[object, tuple[Entry, str]] = {}
-        for name, part in zip(self.used, parts, strict=True):
-            for entry in (x._replace(label=classes[x.label]) for x in part.entries):
-                earlier, where = entries.setdefault(entry.key, (entry, name))
-                if earlier.label != entry.label or len({earlier.split, entry.split} - {""}) > 1:
-                    if not strict:
-                        self.used = []
-                        return None
-                    raise InputError(
-                        f"{self.root}: {where} and {name} disagree on {entry.path}. Give the right table, or "
-                        "move the other away"
-                    )
-                entries[entry.key] = earlier._replace(split=earlier.split or entry.split), where
-            merged.notes += part.notes
-            merged.warnings += part.warnings
-            merged.missing += part.missing
-        merged.entries = [entry for entry, _ in entries.values()]
-        if len(parts) > 1:
-            merged.layout += f"; and likewise {some(self.used[1:])}"
-        return merged
 
-    def _joined(self, tree: Reading, table: Table, names: dict[str, str]) -> Reading:
-        """Return the folders' classes, with the table's splits, groups, and labels for loose files."""
-        entries, classes = {x.path: x for x in tree.entries}, {x.label for x in tree.entries}
-        for listed in table.entries:
-            if own := entries.get(listed.path):
-                split = own.split if own.split not in ("", "train") else listed.split
-                entries[own.path] = own._replace(split=split, group=listed.group)
-            elif self.splits.split_of(listed.path) and names.get(listed.label, listed.label) in classes:
-                entries[listed.path] = listed._replace(label=names.get(listed.label, listed.label))
-        notes = tree.notes
-        if len(entries) > len(tree.entries):
-            notes = left_out([path for path in self.media if path not in entries], "that have no class")
-        return Reading(f"{tree.layout}, with {some(self.used)}", list(entries.values()), notes, tree.warnings)
-
-    def _apply_lists(self, reading: Reading, texts: list[str]) -> None:
-        """Take the splits from lists of names, such as `validation_list.txt`."""
-        lists = {path: split for path in texts if (split := split_in(path.rpartition("/")[2]))}
-        paths, splits, used = {entry.path for entry in reading.entries}, dict[str, str](), {}
-        for name, split in lists.items():
-            for path in paths.intersection(self._listed(self.root / name, split)):
-                used[name] = split
-                if splits.setdefault(path, split) != split:
-                    reading.warnings.append(
-                        f"The lists {some(used)} give no split, as they disagree on {path}."
-                    )
-                    return
-        if not set(used.values()) - {"train"} or ("train" not in used.values() and splits.keys() == paths):
-            return
-        if "train" in used.values():
-            reading.notes += left_out(sorted(paths - splits.keys()), "that no split's list names")
-            reading.entries = [entry for entry in reading.entries if entry.path in splits]
-        reading.entries = [entry._replace(split=splits.get(entry.path, "train")) for entry in reading.entries]
-        reading.layout += f", split by {some(used)}"
-        self.used += used
-
-    def _listed(self, file: Path, split: str) -> list[str | None]:
-        with suppress(InputError):  # then it is no such list, and is counted among the other files
-            rows: list[TextRow] = tables.read_table(file, lambda cells: self.finder.knows(cells[0]))
-            locate, _ = self.finder.way_to(
-                file.parent, [row.cells[0] for row in rows[:: len(rows) // 200 + 1]]
-            )
-            return [locate(row.cells[0], row, split) for row in rows]
-        return []
+def _merged(folder: _Folder, parts: dict[str, Reading]) -> Reading:
+    """Return the readings of several tables as one. A file whose row has no split gets that of its folder."""
+    first, *others = parts
+    layout = parts[first].layout + (f"; and likewise {some(others)}" if others else "")
+    merged = Reading(layout, [], tables=list(parts))
+    classes, _ = spellings([entry.label for part in parts.values() for entry in part.entries], folder.root)
+    entries: dict[object, tuple[Entry, str]] = {}  # each with the table that first gave it
+    for name, part in parts.items():
+        for typed in part.entries:
+            split = typed.split or folder.splits.split_of(typed.path)
+            entry = typed._replace(split=split, label=classes[typed.label])
+            earlier, source = entries.setdefault(entry.key, (entry, name))
+            if earlier.label != entry.label or len({earlier.split, split} - {""}) > 1:
+                raise InputError(
+                    f"{folder.root}: {source} and {name} disagree on {entry.path}. Give the right table, or "
+                    "move the other away"
+                )
+            entries[entry.key] = earlier._replace(split=earlier.split or split), source
+        merged.notes += part.notes
+        merged.warnings += [warning for warning in part.warnings if warning not in merged.warnings]
+        merged.missing += part.missing
+    merged.entries = [entry for entry, _ in entries.values()]
+    return merged

@@ -1,4 +1,6 @@
-"""Reads the times of labelled stretches: in a table's columns, Audacity's labels or Raven's selections."""
+"""Reads labelled stretches of recordings: Audacity's labels, Raven's selections, and tables of times."""
+
+from __future__ import annotations
 
 import math
 import re
@@ -8,10 +10,9 @@ from typing import NamedTuple
 
 from dbt_tf.data.formats.lists import TextRow
 from dbt_tf.data.formats.sound_files import header
-from dbt_tf.data.formats.tables import read_table
-from dbt_tf.data.layouts.columns import Columns
+from dbt_tf.data.formats.tables import Columns, first_lines, plain, read_table
 from dbt_tf.data.layouts.entries import Span
-from dbt_tf.data.layouts.finder import Finder
+from dbt_tf.data.layouts.finder import Finder, original_path
 from dbt_tf.data.names import SOUND, kind_of, words
 from dbt_tf.utils.errors import InputError, shortened
 
@@ -24,16 +25,13 @@ _UNITS = {
 _FILLERS = {"s", "sec", "secs", "second", "seconds", "hh", "mm", "ss", "in", "t"}
 _TIME = re.compile(r"((\d+:){0,2}\d+([.,]\d*)?|\.\d+)(e[-+]?\d\d?)?", re.IGNORECASE)
 _IN_THOUSANDS = re.compile(r"[1-9]\d{0,2}(,\d{3})+|\d{1,3}(\.\d+)?")
-_AUDACITY_LINE = re.compile(r"(-?\d+([.,]\d+)?\t){2}")
+_AUDACITY_LINE = re.compile(r"-?\d+[.,]\d+\t-?\d+[.,]\d+\t[^\t]*")
 _RAVEN_TITLE = re.compile(r"selection|view|channel|(begin|end) .*|.*\(.*\)")  # all but the user's own
-_AFTER_THE_NAME = re.compile(r"(\.Table\.\d+)?([._ -](selections|labels?|annotations?))?$", re.IGNORECASE)
+_LABEL_WORD = r"(labels?([ _-]?track)?|annotations?|selections?([ _-]?table)?)"
+_AROUND_THE_NAME = re.compile(rf"^{_LABEL_WORD}([ ._-]+|$)|[ ._-]+{_LABEL_WORD}$", re.IGNORECASE)
 _LEAST_SECONDS = 0.01
 _MOST_PAST_THE_END = 1  # in seconds, as times may have been rounded
 _SAME_LENGTH = 0.05  # in seconds
-
-
-class BadStretches(InputError):
-    """The table is clearly one of stretches, so no other reading of the folder may stand in for it."""
 
 
 class Times(NamedTuple):
@@ -44,7 +42,7 @@ class Times(NamedTuple):
     is_duration: bool = False
 
     @classmethod
-    def titled(cls, titles: Sequence[str], loosely: bool = False) -> "Times | None":
+    def titled(cls, titles: Sequence[str], loosely: bool = False) -> Times | None:
         """Return the columns with titles such as `start` and `end_ms`, or `offset` and `duration`.
 
         Args:
@@ -64,29 +62,31 @@ class Times(NamedTuple):
         return None if start is None or duration is None else cls(start, duration, is_duration=True)
 
     @classmethod
-    def of(cls, columns: Columns, path_at: int) -> "Times | None":
+    def of(cls, columns: Columns, path_at: int) -> Times | None:
         """Return the columns of times. If files recur, vague titles will do, or a place after the files."""
         times = cls.titled(columns.header)
         if times and times.start in columns.filled:
             return times
         if len(set(columns.values(path_at))) == len(columns.rows):
             return None
-        timed = {at for at in columns.filled if _TIME.fullmatch(columns.values(at)[0])}
+        timed = {at for at in columns.filled if _is_time(columns.values(at)[0])}
         if columns.header:
             return cls.titled([x if at in timed else "" for at, x in enumerate(columns.header)], loosely=True)
-        return (
-            cls(path_at + 1, path_at + 2)
-            if {path_at + 1, path_at + 2} <= timed and columns.width > 3
-            else None
-        )
+        if {path_at + 1, path_at + 2} <= timed and columns.width > 3:
+            return cls(path_at + 1, path_at + 2)
+        return None
 
     def without_labels(self, columns: Columns) -> set[int]:
-        """Return these columns, and those that Raven fills by itself."""
-        titles = map(columns.title, range(columns.width)) if _is_ravens(columns.header) else ()
-        return {self.start, self.end, *(at for at, x in enumerate(titles) if _RAVEN_TITLE.fullmatch(x))}
+        """Return these columns, those that Raven fills by itself, and its empty ones beside a `Species`."""
+        found = {self.start, self.end}
+        if _is_ravens(columns.header):
+            found.update(at for at in range(columns.width) if _RAVEN_TITLE.fullmatch(columns.title(at)))
+            if "species" in map(columns.title, columns.filled):
+                found.update(at for at in range(columns.width) if at not in columns.filled)
+        return found
 
     def spans(self, columns: Columns, files: dict[int, Path]) -> dict[int, Span]:
-        """Return the stretch of each numbered row in its file, or none if the files are clips already.
+        """Return the stretch of each numbered row that has times, or none if the files are clips already.
 
         A clip is as long as its stretch, whose times are those in a recording that is not there.
         """
@@ -99,6 +99,8 @@ class Times(NamedTuple):
         self._refuse_thousands(columns)
         spans, lengths = {}, {}
         for number, file in files.items():
+            if not columns.values(self.start)[number] and not columns.values(self.end)[number]:
+                continue
             rate, lengths[number] = _rate_and_seconds(file)
             start, end = (_seconds(columns, at, number, rate) for at in (self.start, self.end))
             duration = end if self.is_duration else end - start
@@ -108,7 +110,7 @@ class Times(NamedTuple):
         readable = [n for n in spans if lengths[n] < math.inf]
         whole = [n for n in readable if abs(spans[n][1] - spans[n][0] - lengths[n]) <= _SAME_LENGTH]
         beyond = [n for n, (a, b) in spans.items() if a >= lengths[n] or b > lengths[n] + _MOST_PAST_THE_END]
-        one_each = len({(files[n], span) for n, span in spans.items()}) == len(set(files.values())) > 1
+        one_each = len({(files[n], span) for n, span in spans.items()}) == len({files[n] for n in spans}) > 1
         are_clips = (beyond and 2 * len(whole) > len(readable)) or whole == readable
         if one_each and are_clips:
             return {}
@@ -137,47 +139,91 @@ class Times(NamedTuple):
             )
 
 
-def may_label_a_recording(file: Path) -> bool:
-    """Return whether a text starts with one of Audacity's labels, or with the titles of times."""
-    line = _first_line(file)
-    return bool(_AUDACITY_LINE.match(line) or Times.titled(re.split("[,;\t]", line)))
+def holds_stretches(file: Path, finder: Finder) -> bool:
+    """Return whether a text has stretches near its top, whatever titles or remarks precede them.
+
+    They are times below titles such as `start` and `end`, lines as Audacity writes them, or in a file
+    that is named after a recording, two times and a word.
+    """
+    lines = first_lines(file) if finder.has_sound() else []
+    if any(map(_AUDACITY_LINE.fullmatch, lines)):
+        return True
+    for separator in "\t;,| ":
+        rows = [[cell.strip(' "') for cell in line.split(separator)] for line in lines if separator in line]
+        timed = list(filter(_has_two_times, rows))
+        if timed and any(map(Times.titled, rows)):
+            return True
+        # Without tabs, numbers alone are more likely measurements than stretches with numbered classes.
+        labelled = (cells for cells in timed if separator == "\t" or not _is_time(cells[-1]))
+        if any(_has_two_times(cells[:2]) for cells in labelled) and is_named_after_a_recording(file, finder):
+            return True
+    return False
 
 
 def labels_of_a_recording(file: Path, finder: Finder) -> Columns | None:
-    """Return a table that is named after its recording, with that file's path as a new first column."""
-    if not may_label_a_recording(file) or not finder.has_sound():
+    """Return the stretches in a file that is named after its recording, whose path becomes a first column.
+
+    Return None for any other text, such as a table of stretches that names the recordings itself.
+    """
+    if not holds_stretches(file, finder):
         return None
-    if is_audacitys := bool(_AUDACITY_LINE.match(_first_line(file))):
-        titles = ["start", "end", "label"]
-        rows = read_table(file, lambda cells: len(cells) > 2 and all(map(_TIME.fullmatch, cells[:2])))
-        rows = [row for row in rows if row.cells[0] != "\\"]  # the frequencies of the label above
-    else:
-        first, *rows = read_table(file, lambda cells: bool(Times.titled(cells)))
-        titles = first.cells
-    if not rows or any(kind_of(cell) == SOUND for cell in rows[0].cells):
+    remarks, titles, rows = _titles_and_rows(file)
+    if not rows or any(kind_of(original_path(cell)) == SOUND for cell in rows[0].cells):
         return None
-    name = file.with_name(_AFTER_THE_NAME.sub("", file.stem) or file.stem)
-    cell = name.relative_to(finder.root).as_posix()
-    if path := finder.way_to(file.parent, [cell])[0](cell, rows[0], ""):
-        return Columns(["file", *titles], [TextRow(file, row.line, [path, *row.cells]) for row in rows])
-    if is_audacitys or _is_ravens(titles):
-        raise BadStretches(
-            f"{file}: labels stretches, but no recording is called {name.name}. Name it after its recording, "
-            "as night.txt for night.wav"
+    names = _recordings_names(file)
+    recording = next(filter(None, (finder.nearest(name, file) for name in names)), None)
+    if not recording and len(titles) > 3 and not _is_ravens(titles):  # a column may hold ids
+        return None
+    if not recording and not names[-1]:  # as for labels.txt
+        recording = finder.only_sound_beside(file)
+    if not recording:
+        raise InputError(
+            f"{file}: labels stretches, but no recording is called {names[-1] or file.stem}. Name it after "
+            "its recording, as night.txt for night.wav"
         )
-    return None
+    return Columns(["file", *titles], [row._replace(cells=[recording, *row.cells]) for row in rows], remarks)
 
 
-def _first_line(file: Path) -> str:
-    try:
-        with file.open(encoding="utf-8-sig", errors="replace") as text:
-            return text.read(4096).lstrip().partition("\n")[0]
-    except OSError:  # such as a dead link
-        return ""
+def is_named_after_a_recording(file: Path, finder: Finder) -> bool:
+    return finder.has_sound() and any(map(finder.knows, _recordings_names(file)))
+
+
+def _recordings_names(file: Path) -> list[str]:
+    """Return what the recording of `night.Table.1.selections.txt` may be called, down to `night`."""
+    cuts = [match.start() for match in re.finditer(r"\.[a-zA-Z]", file.name)]
+    stems = [file.name[:cut] for cut in reversed(cuts)] or [file.name]
+    return [name for stem in stems for name in (stem, _AROUND_THE_NAME.sub("", stem))]
+
+
+def _titles_and_rows(file: Path) -> tuple[list[TextRow], list[str], list[TextRow]]:
+    """Return the remarks at the top of a file of stretches, the titles of its columns, and its rows."""
+    rows = read_table(file, _has_two_times)
+    rows = [row for row in rows if row.cells[0] != "\\"]  # Audacity's frequencies of the label above
+    start = next((number for number, row in enumerate(rows) if _has_two_times(row.cells)), 0)
+    for number in reversed(range(start)):
+        if Times.titled(rows[number].cells):
+            return rows[:number], rows[number].cells, rows[number + 1 :]
+    # A line that is no more than mistyped must be refused as a row, and not pass as a remark.
+    start = next((number for number, row in enumerate(rows[:start]) if _is_mistyped(row.cells)), start)
+    return rows[:start], ["start", "end", "label"], rows[start:]
+
+
+def _is_time(cell: str) -> bool:
+    return bool(_TIME.fullmatch(cell))
+
+
+def _has_two_times(cells: list[str]) -> bool:
+    return sum(map(_is_time, cells)) > 1
+
+
+def _is_mistyped(cells: list[str]) -> bool:
+    """Return whether a line is a label with a bad time, such as `n/a 2 owl` or `1m3s 1m5s owl`."""
+    has_one_time = any(map(_is_time, cells[:2])) and any(cells[2:])
+    return has_one_time or bool(re.match(r"-?\.?\d\S*\s+-?\.?\d", " ".join(cells)))
 
 
 def _is_ravens(titles: Sequence[str]) -> bool:
-    return "Selection" in titles and "Begin Time (s)" in titles
+    return {"selection", "begin time (s)"} <= set(map(plain, titles))
 
 
 def _words(title: str) -> list[str]:
@@ -186,7 +232,7 @@ def _words(title: str) -> list[str]:
 
 def _seconds(columns: Columns, at: int, number: int, rate: int) -> float:
     cell = columns.values(at)[number]
-    if not _TIME.fullmatch(cell):
+    if not _is_time(cell):
         raise columns.rows[number].error(
             f"column {columns.name(at)} must hold a time such as 83.5 or 1:23.5, not {shortened(repr(cell))}"
         )

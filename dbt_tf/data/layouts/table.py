@@ -1,54 +1,26 @@
 """Lists a table of files and labels, however a spreadsheet or a download has saved it."""
 
+import functools
 import re
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection
 from pathlib import Path
 
 from dbt_tf.data.examples import Examples
-from dbt_tf.data.formats.lists import TextRow
-from dbt_tf.data.formats.tables import read_table
+from dbt_tf.data.formats.tables import Columns, read_columns
 from dbt_tf.data.layouts import Choices
-from dbt_tf.data.layouts.columns import LABEL_TITLES, Columns, plain, spellings
-from dbt_tf.data.layouts.entries import Entry, Reading, examples_of, left_out, main_kind, some
-from dbt_tf.data.layouts.finder import Finder, Locate, original_path
-from dbt_tf.data.layouts.stretches import BadStretches, Times, labels_of_a_recording
+from dbt_tf.data.layouts.columns import Labels, chosen_column, find_labels, find_splits, spellings
+from dbt_tf.data.layouts.entries import Entry, Reading, Span, examples_of, left_out, main_kind, some
+from dbt_tf.data.layouts.finder import Finder, Locate, is_media
+from dbt_tf.data.layouts.stretches import Times, labels_of_a_recording
 from dbt_tf.data.names import FORMATS, SOUND, kind_of
-from dbt_tf.data.screening import MAX_UNREADABLE_SHARE
 from dbt_tf.utils.errors import InputError, shortened
 
-_MOST_TITLES = 5
-_FILE_TITLE = re.compile("file|path|image|img|name|audio|clip|id$")
 _PATH_TITLE = re.compile(r"(file|image|img|photo|audio|clip|video) ?(name|path|url|file)?|path|url")
-_JUDGED = 200  # how many rows are looked at to find the header and the column of files
+_JUDGED = 200  # how many rows are looked at to find the column of files
 
 
 class NotOfFiles(InputError):
     """No column names the files."""
-
-
-@dataclass
-class Table(Reading):
-    """The reading of one table.
-
-    Args:
-        source: The column or columns that gave the labels, in words.
-        titled: Whether the table itself calls those labels.
-        missing: The files that it names, but that do not exist.
-    """
-
-    source: str = ""
-    titled: bool = False
-    missing: list[str] = field(default_factory=list)
-
-    def require_files(self, file: Path) -> None:
-        count, total = len(self.missing), len(self.missing) + len(self.entries)
-        if count > min(max(2, MAX_UNREADABLE_SHARE * total), total - 1):
-            raise InputError(
-                f"{file}: {count:,} of its {total:,} files are not in or near its folder, such as "
-                f"{self.missing[0]}"
-            )
-        self.warnings += left_out(self.missing, "that are listed but do not exist")
 
 
 def list_table(file: Path, choices: Choices) -> Examples:
@@ -57,222 +29,188 @@ def list_table(file: Path, choices: Choices) -> Examples:
         raise InputError(
             f"{file}: is one {kind_of(file.name)}. Expected a folder, or a table of files and labels"
         )
-    table = read_labelled(file, Finder.near(file), choices)
-    table.require_files(file)
-    kind = main_kind(paths := [entry.path for entry in table.entries], file)
-    table.notes += left_out([path for path in paths if kind_of(path) != kind], f"not of the {kind} formats")
-    table.entries = [entry for entry in table.entries if kind_of(entry.path) == kind]
-    return examples_of(file, table, choices.group)
+    table = FileTable(file, Finder.near(file), choices)
+    reading = table.read(table.labels())
+    reading.require_files(file)
+    kind = main_kind(paths := [entry.path for entry in reading.entries], file)
+    reading.notes += left_out([path for path in paths if kind_of(path) != kind], f"not of the {kind} formats")
+    reading.entries = [entry for entry in reading.entries if kind_of(entry.path) == kind]
+    return examples_of(file, reading, choices.group)
 
 
-def read_labelled(
-    file: Path, finder: Finder, choices: Choices, known: Collection[str] = (), hint: str = ""
-) -> Table:
-    """Return an entry for each row of a table.
+class FileTable:
+    """A table whose rows name files. Opening it finds the files; `labels` and `read` do the rest.
 
     Args:
-        known: Classes from elsewhere, such as folders, by which an untitled column is recognised.
-        hint: The split that the table's name or place speaks of.
+        split: The split of the rows that give none, as the table's name or folder tells it.
+
+    Attributes:
+        paths: The file of each row, or None if it does not exist.
     """
-    locate: Locate
-    if own := labels_of_a_recording(file, finder):
-        titles, columns, path_at, locate = list[TextRow](), own, 0, _as_it_is
-    else:
-        titles, columns = _open(file, finder)
-        path_at, locate = _path_column(columns, finder, choices.path_column)
-    cells = columns.values(path_at)
-    times = Times.of(columns, path_at)
-    kinds = (kind_of(locate(cell, row, hint) or "") for cell, row in zip(cells, columns.rows, strict=True))
-    if times and next(filter(None, kinds), None) != SOUND:
-        times = None
-    try:
-        table = _read_rows(columns, path_at, locate, times, finder.root, choices, known, hint)
-    except InputError as error:
-        if times and (own or len(set(cells)) < len(cells)):
-            raise BadStretches(str(error)) from error
-        raise
-    if own:
-        table.layout = f"the stretches of {cells[0]} in {file.name}"
-    table.notes += [
-        f"Took line {title.line} as a remark: {shortened(' '.join(title.cells).strip())}" for title in titles
-    ]
-    return table
 
-
-def _read_rows(
-    columns: Columns,
-    path_at: int,
-    locate: Locate,
-    times: Times | None,
-    root: Path,
-    choices: Choices,
-    known: Collection[str],
-    hint: str,
-) -> Table:
-    file = columns.file
-    group_at = columns.named(choices.group) if choices.group else None
-    taken = {path_at, *(times.without_labels(columns) if times else ())}
-    others = [at for at in range(columns.width) if at not in taken and not _is_media(columns.values(at)[0])]
-    split_at, splits = columns.splits([at for at in others if at in columns.filled])
-    labels = columns.labels(
-        [at for at in others if at not in (split_at, group_at)], choices.label_column, known
-    )
-    classes, warnings = spellings(labels.values, file)
-
-    found: dict[int, Entry] = {}
-    missing, repeated, unlabelled = [], [], []
-    for number, row in enumerate(columns.rows):
-        cell, split, typed = columns.values(path_at)[number], splits[number], labels.values[number]
-        if not cell or "\n" in cell:
-            raise row.error(
-                "its path runs over several lines. Is a quote left open above?" if cell else "has no path"
-            )
-        if times and not classes[typed] and columns.values(path_at).count(cell) > 1:
-            raise row.error("has no label. Give it one, or delete the row if its stretch is background")
-        if not typed and (split or hint) != "test" and not choices.label_column:
-            raise row.error("has no label. To leave such rows out, name the column with --label-column")
-        if not (label := classes[typed]):
-            unlabelled.append(f"{cell} ({typed or 'blank'})")
-        elif (path := locate(cell, row, split or hint)) is None:
-            missing.append(cell)
+    def __init__(self, file: Path, finder: Finder, choices: Choices, split: str = "") -> None:
+        self.file, self.split, self._root, self._choices = file, split, finder.root, choices
+        columns = labels_of_a_recording(file, finder)
+        self._is_of_one_recording = columns is not None
+        locate: Locate
+        if columns:  # its first column is the recording's path
+            self._path_at, locate = 0, lambda cell, *_: cell
         else:
-            group = "" if group_at is None else columns.values(group_at)[number]
-            found[number] = Entry(split, label, path, group=group)
+            columns = _columns_of(file, finder)
+            self._path_at, locate = _path_column(columns, finder, choices.path_column)
+        self._columns, self._cells = columns, columns.values(self._path_at)
+        self._others = [
+            at for at in range(columns.width) if at != self._path_at and not is_media(columns.values(at)[0])
+        ]
+        self._split_at, splits = find_splits(columns, [at for at in self._others if at in columns.filled])
+        self._splits = [own or split for own in splits]
+        self.paths = [
+            locate(cell, row, split) if cell else None
+            for cell, row, split in zip(self._cells, columns.rows, self._splits, strict=True)
+        ]
+        self._group_at = columns.named(choices.group) if choices.group else None
+        is_of_sounds = kind_of(next(filter(None, self.paths), "")) == SOUND
+        self._times = Times.of(columns, self._path_at) if is_of_sounds else None
 
-    spans = times.spans(columns, {n: root / entry.path for n, entry in found.items()}) if times else {}
-    entries: dict[object, Entry] = {}
-    for number, entry in found.items():
-        entry = entry._replace(span=spans.get(number))
-        if (earlier := entries.setdefault(entry.key, entry)) != entry:
-            raise columns.rows[number].error(
-                f"{entry.path} is listed before as {earlier.label!r}, for {earlier.split or 'train'}"
-            )
-        if earlier is not entry and not spans:  # Raven has a row for each view of a stretch
-            repeated.append(entry.path)
+    @property
+    def is_of_stretches(self) -> bool:
+        """Whether it surely labels stretches. With a row for each file, times may only describe clips."""
+        return bool(self._times) and (self._is_of_one_recording or len(set(self._cells)) < len(self._cells))
 
-    layout = f"the table {file.name}, with files in column {columns.name(path_at)}, labels in {labels.source}"
-    layout += "" if split_at is None else f", splits in column {columns.name(split_at)}"
-    notes = left_out(repeated, "that an earlier row has listed")
-    if times and spans:
-        layout += f", times in columns {columns.name(times.start)} and {columns.name(times.end)}"
-    warnings += left_out(unlabelled, "whose label means that they have none (if it is a class, rename it)")
-    return Table(layout, list(entries.values()), notes, warnings, labels.source, labels.titled, missing)
+    @functools.cached_property
+    def spans(self) -> dict[int, Span]:
+        """The stretch of each row, by its number. It is empty if the rows are whole files."""
+        files = {number: self._root / path for number, path in enumerate(self.paths) if path}
+        return self._times.spans(self._columns, files) if self._times else {}
+
+    def labels(self, known: Collection[str] = ()) -> Labels:
+        """Return the rows' labels. An untitled column is recognised if it holds only `known` classes."""
+        taken = {self._split_at, self._group_at}
+        if self._times:
+            taken.update(self._times.without_labels(self._columns))
+        among = [at for at in self._others if at not in taken]
+        return find_labels(self._columns, among, self._choices.label_column, known)
+
+    def read(self, labels: Labels) -> Reading:
+        """Return an entry for each row that has a label and a file, and count the others."""
+        classes, warnings = spellings(labels.values, self.file)
+        entries: dict[object, Entry] = {}
+        missing, repeated, unlabelled = [], [], []
+        for number, row in enumerate(self._columns.rows):
+            cell, path, typed = self._cells[number], self.paths[number], labels.values[number]
+            self._check_row(number, typed, classes[typed])
+            if not classes[typed]:
+                unlabelled.append(f"{cell} ({typed or 'blank'})")
+                continue
+            if path is None:
+                missing.append(cell)
+                continue
+            group = "" if self._group_at is None else self._columns.values(self._group_at)[number]
+            entry = Entry(self._splits[number], classes[typed], path, self.spans.get(number), group)
+            earlier = entries.setdefault(entry.key, entry)
+            if earlier != entry:
+                raise row.error(
+                    f"{path} is listed before as {earlier.label!r}, for {earlier.split or 'train'}"
+                )
+            if earlier is not entry and not self.spans:  # Raven has a row for each view of a stretch
+                repeated.append(path)
+
+        notes = left_out(repeated, "that an earlier row has listed")
+        for remark in self._columns.remarks:
+            text = shortened(" ".join(remark.cells).strip())
+            notes.append(f"Took line {remark.line} of {self.file.name} as a remark: {text}")
+        warnings += labels.warnings
+        warnings += left_out(
+            unlabelled, "whose label means that they have none (if it is a class, rename it)"
+        )
+        return Reading(self._layout(labels), list(entries.values()), notes, warnings, missing)
+
+    def _check_row(self, number: int, typed: str, label: str) -> None:
+        """Refuse a row that lacks something. `label` is empty if `typed` is a word such as "null"."""
+        row, cell = self._columns.rows[number], self._cells[number]
+        if not cell:
+            raise row.error("has no path")
+        if "\n" in cell:
+            raise row.error("its path runs over several lines. Is a quote left open above?")
+        if not label and self._times and (self._is_of_one_recording or self._cells.count(cell) > 1):
+            raise row.error("has no label. Give it one, or delete the row if its stretch is background")
+        if not typed and self._splits[number] != "test" and not self._choices.label_column:
+            raise row.error("has no label. To leave such rows out, name the column with --label-column")
+        if label and self.paths[number] and self.spans and number not in self.spans:
+            raise row.error("has no times, though other rows have")
+
+    def _layout(self, labels: Labels) -> str:
+        if self._is_of_one_recording:
+            return f"the stretches of {self._cells[0]} in {self.file.name}"
+        name = self._columns.name
+        parts = [f"files in column {name(self._path_at)}", f"labels in {labels.source}"]
+        if self._split_at is not None:
+            parts.append(f"splits in column {name(self._split_at)}")
+        if self._times and self.spans:
+            parts.append(f"times in columns {name(self._times.start)} and {name(self._times.end)}")
+        return f"the table {self.file.name}, with {', '.join(parts)}"
 
 
-def files_named(file: Path, finder: Finder, choices: Choices) -> Iterator[str]:
-    """Yield the existing files that a table names, whether or not its labels are clear."""
-    _, columns = _open(file, finder)
-    at, locate = _path_column(columns, finder, choices.path_column)
-    for cell, row in zip(columns.values(at), columns.rows, strict=True):
-        if cell and (path := locate(cell, row, "")):
-            yield path
-
-
-def _as_it_is(cell: str, row: TextRow, split: str) -> str:
-    return cell
-
-
-def _is_media(cell: str) -> bool:
-    return bool(kind_of(cell) or kind_of(original_path(cell)))
-
-
-def _open(file: Path, finder: Finder) -> tuple[list[TextRow], Columns]:
-    """Return the lines that are remarks, such as a title above the header, and the columns."""
-    for names_file in (_is_media, finder.knows):  # only ids without an ending need a search
-
-        def is_data(cells: list[str]) -> bool:
-            return sum(map(bool, cells)) > 1 and any(map(names_file, cells))  # noqa: B023
-
-        rows = read_table(file, is_data)
-        if (
-            start := next((n for n, row in enumerate(rows[:_JUDGED]) if is_data(row.cells)), None)
-        ) is not None:
-            break
-    else:
+def _columns_of(file: Path, finder: Finder) -> Columns:
+    exists = functools.partial(finder.exactly, file.parent)
+    # Only ids without an ending need a search of the folder.
+    columns = read_columns(file, is_media, exists) or read_columns(file, finder.knows, exists, are_ids=True)
+    if columns is None:
         raise NotOfFiles(
             f"{file}: expected rows of a path and a label, as in `cats/1.jpg,cat`. No cell names a file in "
             f"or near its folder, of {', '.join(FORMATS.values())}"
         )
-    remarks = [row for row in rows[:start] if row.cells[0].startswith("#")]
-    if remarks and remarks[-1] is rows[start - 1] and (len(remarks) == 1 or _has_label_title(remarks[-1])):
-        remarks.pop()  # it may be the header
-    remarks += [x for x in rows[start + 1 :][-1:] if plain(x.cells[0]) == "total"]
-    rows, start = [x for x in rows if x not in remarks], sum(x not in remarks for x in rows[:start])
-    # Rows whose file is missing may lie between the header and the first that is known to be data.
-    leading = rows[: min(start, _MOST_TITLES)]
-    wide = [n for n, row in enumerate(leading) if len(row.cells) >= len(rows[start].cells) - 1]
-    full = [n for n in wide if sum(map(bool, rows[n].cells)) > 1]
-    titled = [n for n in full if _has_label_title(rows[n])]
-    at = next(iter(titled[::-1] or full[:: -1 if names_file is _is_media else 1]), None)
-    titles = rows[: start if at is None else at + 1]
-    for title in titles:
-        if any(finder.exactly(file.parent, cell) for cell in title.cells if cell):
-            raise title.error("names a file, but has no label or is of a format that cannot be read")
-    if at is None:
-        return titles + remarks, Columns([], rows[start:])
-    return titles[:-1] + remarks, Columns(_lined_up(rows[at].cells, rows[at + 1 :]), rows[at + 1 :])
-
-
-def _has_label_title(row: TextRow) -> bool:
-    return not set(map(plain, row.cells)).isdisjoint(LABEL_TITLES)
-
-
-def _lined_up(header: list[str], rows: list[TextRow]) -> list[str]:
-    """Return the header with a title for each column. R leaves the first one out."""
-    titled = max(at for at, title in enumerate(header, start=1) if title)
-    if not (wide := [row for row in rows if any(row.cells[titled:])]):
-        return header
-    titled_files = kind_of(rows[0].cells[0]) and _FILE_TITLE.search(plain(header[0]))
-    if len(wide) == len(rows) == len({row.cells[0] for row in rows}) and header[0] and not titled_files:
-        return ["", *header]
-    if plain(header[-1]) in LABEL_TITLES:
-        raise wide[0].error("has more cells than the header. Put a label that holds the separator in quotes")
-    return header
+    return columns
 
 
 def _path_column(columns: Columns, finder: Finder, chosen: str | None) -> tuple[int, Locate]:
-    """Return the column that names the most existing files, and the way to find them."""
+    """Return the column that names the files, and the way to find them. Names with an ending outrank ids."""
     step = -(-len(columns.rows) // _JUDGED)
-    among = [columns.chosen("--path-column", chosen)] if chosen else columns.filled
-    with_ending = [at for at in among if any(map(_is_media, columns.values(at)[::step]))]
-    ids = [at for at in among if at not in with_ending and not columns.is_index(at)]
-    for kind in (with_ending, ids):
-        ways = {at: finder.way_to(columns.file.parent, columns.values(at)[::step]) for at in kind}
-        if most := max((count for _, count in ways.values()), default=0):
-            best = {at: locate for at, (locate, count) in ways.items() if 2 * count > most}
-            _require_agreement(columns, best, range(0, len(columns.rows), step) if kind is ids else [0])
-            at, locate = next(iter(best.items()))
-            if not chosen and all(map(str.isdecimal, filter(None, columns.values(at)))):
-                _require_numbered_files(columns, at, finder)
-            return at, locate
-    example = columns.values((with_ending or among)[0])[0]
-    raise NotOfFiles(f"{columns.file}: none of its files is in or near its folder, such as {example}")
-
-
-def _require_agreement(columns: Columns, ways: dict[int, Locate], rows: Iterable[int]) -> None:
-    """Refuse columns that name different files in any of these rows."""
-    for number in rows if len(ways) > 1 else ():
-        found = {locate(columns.values(at)[number], columns.rows[number], "") for at, locate in ways.items()}
-        if len(found) > 1:
+    among = [chosen_column(columns, "--path-column", chosen)] if chosen else columns.filled
+    with_ending = [at for at in among if any(map(is_media, columns.values(at)[::step]))]
+    ways = _ways_to_files(columns, finder, with_ending, step)
+    compared = range(1)
+    if not ways:
+        ids = [at for at in among if at not in with_ending and not columns.is_index(at)]
+        ways, compared = _ways_to_files(columns, finder, ids, step), range(0, len(columns.rows), step)
+    if not ways:
+        example = columns.values((with_ending or among)[0])[0]
+        raise NotOfFiles(f"{columns.file}: none of its files is in or near its folder, such as {example}")
+    for number in compared if len(ways) > 1 else ():
+        files = {locate(columns.values(at)[number], columns.rows[number], "") for at, locate in ways.items()}
+        if len(files) > 1:
             raise InputError(
                 f"{columns.file}: the columns {some(map(columns.name, ways))} each name files, and any could "
                 "be the input. Choose with --path-column"
             )
+    at = min(ways)
+    if not chosen and all(map(str.isdecimal, filter(None, columns.values(at)))):
+        _require_numbered_files(columns, at, finder)
+    return at, ways[at]
+
+
+def _ways_to_files(columns: Columns, finder: Finder, among: list[int], step: int) -> dict[int, Locate]:
+    """Return the columns that name over half as many existing files as the best of them does."""
+    ways = {at: finder.way_to(columns.file.parent, columns.values(at)[::step]) for at in among}
+    most = max((count for _, count in ways.values()), default=0)
+    return {at: locate for at, (locate, count) in ways.items() if 2 * count > most}
 
 
 def _require_numbered_files(columns: Columns, at: int, finder: Finder) -> None:
     """Refuse a column of numbers that may only count the rows. Those fit files such as `1.jpg` by chance."""
-    doubts = [
-        f"column {columns.name(other)} names files that are not there, such as {columns.values(other)[0]}"
-        for other in columns.filled
-        if not finder.knows(cell := columns.values(other)[0])
-        and (_is_media(cell) or _PATH_TITLE.fullmatch(columns.title(other)))
-        and other != at
-    ]
-    numbers = sorted(filter(None, columns.values(at)), key=float)
-    doubts += [f"no file has the number {x}" for x in (numbers[0], numbers[-1]) if not finder.knows(x)]
-    if doubts:
-        raise InputError(
-            f"{columns.file}: column {columns.name(at)} may only count the rows, as {doubts[0]}. If its "
+
+    def refusal(reason: str) -> InputError:
+        return InputError(
+            f"{columns.file}: column {columns.name(at)} may only count the rows, as {reason}. If its "
             "numbers do name the files, say so with --path-column"
         )
+
+    for other in columns.filled:
+        cell = columns.values(other)[0]
+        is_of_files = is_media(cell) or _PATH_TITLE.fullmatch(columns.title(other))
+        if other != at and is_of_files and not finder.knows(cell):
+            raise refusal(f"column {columns.name(other)} names files that are not there, such as {cell}")
+    numbers = sorted(filter(None, columns.values(at)), key=float)
+    for number in (numbers[0], numbers[-1]):
+        if not finder.knows(number):
+            raise refusal(f"no file has the number {number}")

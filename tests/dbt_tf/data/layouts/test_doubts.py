@@ -87,9 +87,11 @@ def test_no_column_stands_in_for_another(tmp_path, source, text, message):
         (table("file,label,camera", "{n}.jpg,,{label}"), "{}.jpg", {"label_column": "camera"}),
         (table("file,label,class", "{n}.jpg,{label},"), "{}.jpg", {}),
         (table("file,species,notes,split,", "{n}.jpg,{label},,,"), "{}.jpg", {}),
+        (table("file,species,quality", "{n}.jpg,{label},"), "{}.jpg", {}),
+        (table("file,notes,species", "{n}.jpg,seen on day {id},{label}"), "{}.jpg", {}),
         (f"```csv\n{table('file,label', '{n}.jpg,{label}')}\n```\n", "{}.jpg", {}),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_without_a_doubt_or_with_its_flag_the_table_is_read(tmp_path, text, name, choices):
     assert labels(tree(tmp_path, files(name), {"t.csv": text}), **choices) == truth(name)
@@ -111,17 +113,53 @@ def test_a_repositorys_table_labels_its_images(tmp_path, title):
     ("folder", "text", "message"),
     [
         ("images", None, "images/ has 20 of the 24 files"),
-        ("pets", None, "the few files in doc/, src/ could be a class"),
         ("images", table("file,label,camera", "{n}.jpg,,A"), "its column label is empty"),
-        ("pets", table("file,label,camera", "{n}.jpg,,A"), "label is empty.* no table names a file in doc/"),
+        (
+            "pets",
+            table("file,label,camera", "{n}.jpg,,A"),
+            r"label is empty.*\(doc, pets, src\), use --ignore",
+        ),
         ("pets", table("file,species,camera", "{n}.jpg,{label},A"), "could be the label: species, camera"),
         ("pets", table("file,species", "{n}.jpg,{label}"), "labels.csv, which names no file in doc/"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_repositorys_folders_do_not_become_classes(tmp_path, folder, text, message):
     with pytest.raises(InputError, match=message):
         list_data(repository(tmp_path, folder + "/{}.jpg", text))
+
+
+@pytest.mark.parametrize("ignore_tables", [False, True])
+def test_a_class_may_have_the_name_of_a_projects_folder(tmp_path, ignore_tables):
+    listing = list_data(repository(tmp_path, "pets/{}.jpg"), Choices(ignore_tables=ignore_tables))
+    assert listing.class_names == ["doc", "pets", "src"]
+    assert listing.warnings == ["Taken as classes: doc/, src/. Move away any that is none."]
+
+
+def test_the_flag_that_the_message_names_makes_a_class_of_images(tmp_path):
+    with pytest.raises(InputError, match="a class like doc/, add --ignore-tables"):
+        list_data(repository(tmp_path, "images/{}.jpg"))
+    assert set(labels(tmp_path, ignore_tables=True).values()) == {"doc", "images", "src"}
+
+
+def test_two_tables_with_other_columns_of_labels_need_a_choice(tmp_path):
+    texts = {"a.csv": table("file,species", "{n}.jpg,{label}"), "b.csv": table("file,camera", "{n}.jpg,A")}
+    with pytest.raises(InputError, match=r"column species of a\.csv or column camera of b\.csv. Choose"):
+        list_data(tree(tmp_path, files("{}.jpg"), texts))
+    assert labels(tmp_path, label_column="species") == truth("{}.jpg")
+
+
+def test_a_mistake_in_a_table_of_labels_does_not_make_classes_of_the_sites(tmp_path):
+    tree(tmp_path, "north/1.jpg north/2.jpg south/3.jpg", {"t.csv": "file,label\n1.jpg,a\n2.jpg,\n3.jpg,b"})
+    with pytest.raises(InputError, match=r"line 3: has no label.*\(north, south\), use --ignore-tables"):
+        list_data(tmp_path)
+
+
+def test_a_table_without_a_title_for_labels_leaves_the_classes_to_the_folders(tmp_path):
+    tree(tmp_path, "cat/1.jpg cat/2.jpg dog/3.jpg", {"t.csv": "file,taken by\n1.jpg,Al\n2.jpg,Bo\n3.jpg,Al"})
+    listing = list_data(tmp_path)
+    assert listing.class_names == ["cat", "dog"]
+    assert listing.warnings[0].endswith("add --label-column 'taken by'.")
 
 
 def test_a_folder_that_an_agreeing_table_passes_over_is_in_doubt(tmp_path):

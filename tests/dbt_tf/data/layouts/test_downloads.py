@@ -159,6 +159,12 @@ DOWNLOADS = {
     ),
     "breast ultrasound": Download("benign/b1.png=benign benign/b1_mask.png normal/n1.png=normal"),
     "protective gear": Download("masks/1.png=masks helmets/1.png=helmets gloves/1.png=gloves"),
+    "face masks": Download("with_mask/0_mask.png=with_mask no_mask/0.png=no_mask"),
+    "gear in a folder of data": Download("data/masks/1.png=masks data/helmets/1.png=helmets"),
+    "CUB-200": Download(
+        "images/gull/1.jpg=gull images/tern/2.jpg=tern segmentations/gull/1.png segmentations/tern/2.png"
+    ),
+    "masks in a folder of any name": Download("a/img/1.png=a a/gt/1_mask.png b/2.png=b b/masks/2_mask.png"),
     "FSD50K": Download(
         "dev_audio/10.wav=Bark dev_audio/11.wav=validation:Rain eval_audio/20.wav=test:Bark",
         {
@@ -187,7 +193,7 @@ DOWNLOADS = {
     "folders that a table contradicts": Download(
         "cat/1.jpg=cat cat/2.jpg=cat dog/3.jpg=dog",
         {"labels.csv": "file,label\n1.jpg,young\n2.jpg,old\n3.jpg,old"},
-        "could be its folders .* or column label of labels.csv.*--ignore-tables.*--label-column",
+        r"column label of labels.csv.*add --label-column label.*folders \(cat, dog\), use --ignore-tables",
         Choices(ignore_tables=True),
     ),
 }

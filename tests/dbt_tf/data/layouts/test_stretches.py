@@ -16,7 +16,13 @@ from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)\t"
+AUDACITY = "1.500000\t2.500000\towl\n61.250000\t62.000000\tfox\n"
 TRUTH = [("a.wav", 61.25, 62.0, "fox"), ("a.wav", 1.5, 2.5, "owl")]
+
+
+def raven(titles, owl, fox):
+    rows = f"1\tWaveform 1\t1\t1.5\t2.5\t0\t900\t{owl}\n2\tWaveform 1\t1\t61.25\t62\t0\t900\t{fox}\n"
+    return f"{RAVEN}{titles}\n{rows}"
 
 
 def record(path, seconds=70, rate=8000):
@@ -46,6 +52,12 @@ def stretches(examples):
         ("a.csv", "start,end,label\n1.5,2.5,owl\n61.25,62,fox"),
         ("a.txt", "1.500000\t2.500000\towl\n\\\t-1.000000\t6334.588867\n61.250000\t62.000000\tfox\n"),
         ("labels/a_labels.txt", "2,000000\t2,000000\towl\r\n61,250000\t62,000000\tfox\r\n"),  # a point
+        ("x.csv", "Survey, 2024\nStart;End;Call;File\n1,5;2,5;owl;a.wav\n61,25;62;fox;a.wav"),
+        ("a.csv", "1.5,2.5,owl\n61.25,62,fox"),
+        ("a.txt", "1.5 2.5 owl\n61.25 62 fox"),
+        ("a.txt", "Start\tEnd\tLabel\n1.5\t2.5\towl\n61.25\t62\tfox"),
+        *((name, AUDACITY) for name in ("A.TXT", "a.wav.txt", "labels_a.txt", "a - Label Track.txt")),
+        ("labels.txt", AUDACITY),  # beside the only recording
         (
             "a.Table.1.selections.txt",
             f"{RAVEN}Avg Power Density (dB FS/Hz)\tAnnotation\n"
@@ -78,6 +90,21 @@ def test_each_way_to_write_stretches_gives_the_same(tmp_path, name, text):
         ("x.csv", "file,start,end,label\na.wav,1,2,owl\na.wav,1m3s,9,fox", "line 3.*not '1m3s'"),
         ("x.csv", "file;start_ms;end_ms;label\na.wav;500;1,250;owl\na.wav;3;90;fox", "decimals or thousands"),
         ("one/a.txt", "1.0\t2.0\towl\n3.0\t4.0\t\n", "line 2: has no label"),
+        ("one/a.txt", "Night 1\n1m3s\t9\towl\n3.0\t4.0\tfox\n", "a.txt line 2: .*not '1m3s'"),
+        ("one/a.txt", "\t2.0\towl\n3.0\t4.0\tfox\n", "a.txt line 1: .*not ''"),
+        ("one/a.txt", "-0.5\t2.0\towl\n3.0\t4.0\tfox\n", "a.txt line 1: .*not '-0.5'"),
+        (
+            "one/a_2.txt",
+            f"Night 2\n{AUDACITY}",
+            r"no recording is called a_2.*\(one, two\), use --ignore-tables",
+        ),
+        (
+            "one/a.txt",
+            raven("Species\tCall", "owl\thoot", "owl\tscreech"),
+            "could be the label: Species, Call",
+        ),
+        ("one/a.txt", raven("Species\tQuality", "\tgood", "\tpoor"), "its column Species is empty"),
+        ("one/a.txt", raven("Annotation", "", ""), "no column holds labels"),
         ("Label Track.txt", "1.0\t2.0\towl\n", "no recording is called Label Track"),
         (
             "x.txt",
@@ -92,6 +119,70 @@ def test_doubtful_stretches_are_refused_though_the_folders_could_be_classes(tmp_
     record(tmp_path / "two/b.wav")
     with pytest.raises(InputError, match=message):
         list_data(tree(tmp_path, "", {name: text}))
+
+
+@pytest.fixture
+def sites(tmp_path):
+    """Folders that would be classes, were it not for the labels."""
+    record(tmp_path / "north/a.wav")
+    record(tmp_path / "south/b.wav")
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "top", ["", "\ufeff", "Night of 3 May, 2024\n\n", "# by Ann\n# start and end in s\n"]
+)
+@pytest.mark.parametrize(
+    "text",
+    [
+        AUDACITY,
+        AUDACITY.replace(".", ","),
+        "start;end;label\n1,5;2,5;owl\n61,25;62;fox",
+        raven("Species\tCall type", "owl\t", "fox\t"),
+        raven("Annotation\tQuality\tSpecies\tNotes", "\t\towl\tfaint", "\t\tfox\t"),
+        raven("Annotation\tCall", "\towl", "\tfox"),
+    ],
+    ids=range(6),
+)
+def test_title_lines_and_empty_columns_change_no_stretch(sites, top, text):
+    examples = list_data(tree(sites, "", {"north/a.txt": top + text}))
+    assert stretches(examples) == [(f"north/{path}", *rest) for path, *rest in TRUTH]
+    assert ("Took line 1 of a.txt as a remark" in " ".join(examples.notes)) == ("\n" in top)
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("cp1252", 2)])
+@pytest.mark.parametrize("name", ["north/a.txt", "Label Track.txt"])
+def test_labels_in_another_encoding_are_refused_by_name_and_line(sites, name, encoding, line):
+    (sites / name).write_text(AUDACITY.replace("fox", "föx"), encoding=encoding)
+    with pytest.raises(InputError, match=f"{name} line {line}: not UTF-8"):
+        list_data(sites)
+
+
+def test_labels_in_a_format_that_is_not_read_get_a_warning(sites):
+    examples = list_data(tree(sites, "north/a.TextGrid south/b_labels.xlsx"))
+    assert examples.warnings[0].startswith("2 file(s) are named after recordings but give no stretches")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("README.txt", "Two sites\n2024 05 May"),
+        ("north/a.csv", "time,pitch,confidence\n0.01,220.5,0.9"),
+        ("days.tsv", "day\tcalls\tweather\n1\t12\train"),
+        ("clips.csv", "file,start_time,duration\na.wav,05:30:00,30\nb.wav,2024-05-03 06:00,30"),
+    ],
+)
+def test_other_numbers_leave_the_classes_to_the_folders(sites, name, text):
+    assert list_data(tree(sites, "", {name: text})).class_names == ["north", "south"]
+
+
+def test_labels_in_a_sibling_folder_go_to_the_recording_of_their_own_site(tmp_path):
+    for seconds, site in enumerate(["north", "south"], start=3):
+        record(tmp_path / f"{site}/audio/a.wav", seconds)
+        tree(tmp_path, "", {f"{site}/labels/a.txt": f"1\t2\t{site}"})
+    assert stretches(list_data(tmp_path)) == [(f"{x}/audio/a.wav", 1, 2, x) for x in ("north", "south")]
+    with pytest.raises(InputError, match=r"could label north/audio/a\.wav or south/audio/a\.wav"):
+        list_data(tree(tmp_path, "", {"a.txt": "1\t2\towl"}))
 
 
 def test_clips_stay_whole_if_their_times_are_those_in_an_original(tmp_path):

@@ -7,7 +7,7 @@ from listings import entries
 from made_up import tree
 
 from dbt_tf.data.formats import tables
-from dbt_tf.data.layouts import list_data
+from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.utils.errors import InputError
 
 CLEAN = [("train", "cat", "a/1.jpg"), ("train", "wild dog", "b/2 2.png")]
@@ -135,6 +135,41 @@ def test_a_word_for_no_label_is_counted_and_left_out_unless_it_is_a_code(tmp_pat
 def test_is_valid_gives_the_split(tmp_path, flags):
     listing = labelled(tmp_path, [f"cat,{flag}" for flag in flags], "file,label,is_valid")
     assert entries(listing) == [("train", "cat", "0.jpg"), ("validation", "cat", "1.jpg")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("test_tube.csv", "1.jpg,bullet_train\n2.jpg,test_tube"),
+        ("train.csv", "1.jpg,bullet_train\n2.jpg,test_tube"),
+        ("t.csv", "file,label,camera\n1.jpg,bullet_train,A\n2.jpg,test_tube,A"),
+        ("t.csv", "file,label,is_test_tube\n1.jpg,bullet_train,no\n2.jpg,test_tube,yes"),
+    ],
+)
+def test_a_name_that_only_mentions_a_split_gives_none(tmp_path, name, text):
+    listing = list_data(
+        tree(tmp_path, "bullet_train/1.jpg test_tube/2.jpg", {name: text}), Choices(path_column="1")
+    )
+    assert [row[:2] for row in entries(listing)] == [("train", "bullet_train"), ("train", "test_tube")]
+
+
+def test_beside_a_table_of_training_files_a_mention_of_a_split_is_enough(tmp_path):
+    texts = {"train.csv": "1.jpg,cat\n2.jpg,dog", "test_final.csv": "3.jpg,cat"}
+    listing = list_data(tree(tmp_path, "1.jpg 2.jpg 3.jpg", texts))
+    assert [split for split, *_ in entries(listing)] == ["test", "train", "train"]
+
+
+def test_a_folder_that_may_be_a_split_is_named(tmp_path):
+    texts = {"t.csv": "1.jpg,cat\n2.jpg,dog\n3.jpg,cat"}
+    listing = list_data(tree(tmp_path, "train/1.jpg train/2.jpg test_final/3.jpg", texts))
+    assert listing.class_names == ["cat", "dog"]
+    assert listing.warnings[0].startswith("test_final/ may hold a split, but gives none.")
+
+
+def test_an_empty_column_after_the_labels_is_named(tmp_path):
+    listing = labelled(tmp_path, ["cat,", "dog,"], "file,species,breed")
+    assert labels_of(listing) == ["cat", "dog"]
+    assert listing.warnings == ["The labels are those in column species, as breed is empty."]
 
 
 def test_a_missing_file_is_not_taken_for_its_namesake(tmp_path):
