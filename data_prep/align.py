@@ -27,9 +27,9 @@ def main(argv: list[str] | None = None) -> None:
     start_tensorflow()
     from data_prep.aligning.crops import Crops, source_fingerprint
     from data_prep.aligning.reference import comparison, read_landmarks
-    from dbt_tf.data.faces.pair_lists import read_pair_list
-    from dbt_tf.data.faces.pairs import bin_bytes
-    from dbt_tf.data.faces.ytf import open_frames
+    from dbt_tf.data.formats.pairs import bin_bytes
+    from dbt_tf.faces.pairs import read_pair_list
+    from dbt_tf.paper.ytf import open_frames
     from dbt_tf.runs.migrate import inputs_as_begun
 
     photos = inputs_as_begun(open_frames(args.source), args.out / ALIGNED, source_fingerprint)

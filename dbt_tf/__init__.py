@@ -19,11 +19,10 @@ from typing import TYPE_CHECKING, Any
 import wrapt
 
 if TYPE_CHECKING:
-    from dbt_tf import backbones, heads, losses
     from dbt_tf.api import compare, gate, load, read_noise, train
-    from dbt_tf.data.pipeline.mixing import mix_noise
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.modeling.batch import NOISE_LABEL
+    from dbt_tf.modeling.mixing import mix_noise
     from dbt_tf.modeling.model import DBTModel
 
 __version__ = "0.1.0"
@@ -46,7 +45,7 @@ _HOMES = {
     "DBTModel": "modeling.model",
     "NOISE_LABEL": "modeling.batch",
     "GatedModel": "deploy.model",
-    "mix_noise": "data.pipeline.mixing",
+    "mix_noise": "modeling.mixing",
     **dict.fromkeys(("train", "compare", "load", "gate", "read_noise"), "api"),
 }
 _SAVED_CLASSES = {
@@ -59,7 +58,7 @@ _SAVED_CLASSES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        needs_tensorflow = name != "load" and not _HOMES[name].startswith("modeling")  # `load` takes ONNX too
+        needs_tensorflow = name not in ("DBTModel", "NOISE_LABEL", "load")  # `load` takes ONNX too
         if needs_tensorflow and find_spec("tensorflow") is None:
             raise ImportError(
                 f"dbt_tf.{name} needs TensorFlow. Without it, there is only DBTModel: give its `fit` NumPy "

@@ -10,16 +10,16 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, cast
 
 from dbt_tf.data.layouts import Choices
-from dbt_tf.deploy.options import LabelledArrays, PathLike, as_paths, is_export, path_of
+from dbt_tf.faces.preset import is_for_people, train_people
+from dbt_tf.options import is_export
 from dbt_tf.recipes.methods import COMPARED
-from dbt_tf.runs.finished import Run
-from dbt_tf.runs.snapshot import Snapshot
-from dbt_tf.training import cluster, people
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.training import cluster, jobs
 from dbt_tf.training.comparing import Series, default_folder
-from dbt_tf.training.own_data import OwnTrainer, Settings, preset_to_compare, preset_to_train, shared_job
+from dbt_tf.training.own_data import OwnData, Settings, preset_to_compare, preset_to_train, shared_job
 from dbt_tf.utils.environment import random_state_kept, require_tensorflow, start_tensorflow
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.keywords import checked
+from dbt_tf.utils.keywords import LabelledArrays, PathLike, as_paths, checked, path_of
 
 if TYPE_CHECKING:
     import keras
@@ -80,16 +80,14 @@ def train(
     """
     choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
     job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
-    if people.is_for_people(job, preset):
-        return people.train_people(job, method, seed, as_paths(outside))
-    trainer = OwnTrainer(job, preset_to_train(job, preset, method), as_paths(outside))
+    if is_for_people(job, preset):
+        return train_people(job, method, seed, as_paths(outside))
+    own = OwnData(job, preset_to_train(job, preset, method), as_paths(outside))
     with random_state_kept():
-        run = trainer.run(trainer.single_job(method, seed))
+        trained = jobs.run(own, own.single_job(method, seed)).with_networks()
     from dbt_tf.deploy.model import GatedModel
-    from dbt_tf.runs.trained import Trained
 
-    trained = Trained.read(run)
-    return GatedModel(trained, trainer.score_outside(trained) if cluster.is_chief() else [])
+    return GatedModel(trained, own.score_outside(trained) if cluster.is_chief() else [])
 
 
 @checked
@@ -131,9 +129,9 @@ def compare(
     out = out or default_folder(path_of(data))
     choices = Choices.of(label_column, path_column, label_pattern, ignore_tables, group)
     job = shared_job(data, out, noise, choices, settings, backbone=backbone, gate_score=gate_score)
-    trainer = OwnTrainer(job, preset_to_compare(job, preset), as_paths(outside))
+    own = OwnData(job, preset_to_compare(job, preset), as_paths(outside))
     with random_state_kept():
-        return Series(trainer, [methods] if isinstance(methods, str) else methods, seeds).finish()
+        return Series(own, [methods] if isinstance(methods, str) else methods, seeds).finish()
 
 
 @checked
@@ -162,16 +160,16 @@ def load(run: PathLike, *, best: bool = False) -> GatedModel:
             raise InputError(f"--best: needs a run's folder. {run} holds one set of weights")
         return cast("GatedModel", ExportedModel(path_of(run)))  # so that a run's methods need no type check
     require_tensorflow()
-    opened = Snapshot.of(path_of(run), best) or Run(path_of(run))
+    snapshot = RunFolder(path_of(run)).snapshot(best)
     start_tensorflow()
     from dbt_tf.deploy.model import GatedModel
     from dbt_tf.runs.trained import Trained
 
-    if isinstance(opened, Run):
-        return GatedModel(Trained.read(opened))
+    if snapshot is None:
+        return GatedModel(Trained.read(path_of(run)).with_networks())
     from dbt_tf.training.snapshots import read_snapshot
 
-    return GatedModel(read_snapshot(opened))
+    return GatedModel(read_snapshot(snapshot))
 
 
 @checked

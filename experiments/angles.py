@@ -8,7 +8,7 @@ other centre, to the person's own images, and to all other centres.
 
 from dbt_tf.cli.commands.evaluate import print_scores
 from dbt_tf.cli.startup import existing, user_errors
-from dbt_tf.deploy.options import Tests
+from dbt_tf.options import Tests
 from experiments.face_runs import HELD_OUT_HELP, runs_parser
 
 

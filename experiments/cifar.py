@@ -69,7 +69,6 @@ SMALL_RESNEXT = replace(SMALL, backbone="resnext_small")
 EXPERIMENT = Experiment(
     "cifar",
     __doc__,
-    "dbt_tf.training.tasks.images:ImageTask",
     {"paper": PAPER, "paper-resnext": PAPER_RESNEXT, "small": SMALL, "small-resnext": SMALL_RESNEXT},
     default_data="tfds:cifar10",
 )

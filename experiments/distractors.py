@@ -18,7 +18,7 @@ from experiments.face_runs import HELD_OUT_HELP, open_runs, runs_parser
 if TYPE_CHECKING:
     import numpy as np
 
-    from dbt_tf.deploy.scoring.distractors import Distractors
+    from dbt_tf.paper.distractors import Distractors
 
 _MISTAKES_SHOWN = 10
 
@@ -29,9 +29,9 @@ def main(argv: list[str] | None = None) -> None:
     if bool(args.gallery) != bool(args.probes):
         parser.error("--gallery and --probes go together")
     runs = open_runs(args)
-    from dbt_tf.deploy.scoring import distractors
-    from dbt_tf.deploy.scoring.protocols import held_out_people
     from dbt_tf.evaluation.statistics import share
+    from dbt_tf.paper import distractors
+    from dbt_tf.paper.distractors import held_out_people
 
     if args.ijb:
         lineup = distractors.ijb_lineup(args.ijb)
@@ -48,7 +48,7 @@ def main(argv: list[str] | None = None) -> None:
             distractors.outcomes(evaluation),
             distractors.hits_on_hard_subset(evaluation, evaluations[0]),
         )
-        print(run)
+        print(run.title)
         print(f"  distractors/rank1 {share(found.hits)}")
         print(f"  distractors/rank1_without {share(found.right)}")
         print(f"  distractors/lost {share(found.distractor >= 0)}")
@@ -68,8 +68,8 @@ def _picture(protocol: "Distractors", rivals: "np.ndarray", title: str) -> bytes
     """Draw probes over the distractors that they lost to, with as many different ones as possible."""
     import numpy as np
 
-    from dbt_tf.data.faces.alignment import SIDE
-    from dbt_tf.reporting.figures import picture_rows
+    from dbt_tf.faces.alignment import SIDE
+    from dbt_tf.paper.figures import picture_rows
 
     if not len(lost := np.flatnonzero(rivals >= 0)):
         return None

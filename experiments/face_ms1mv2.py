@@ -55,9 +55,7 @@ SMALL = replace(
     checkpoint_every=100,
 )
 
-EXPERIMENT = Experiment(
-    "face_ms1mv2", __doc__, "dbt_tf.training.tasks.faces:FaceTask", {"paper": PAPER, "small": SMALL}
-)
+EXPERIMENT = Experiment("face_ms1mv2", __doc__, {"paper": PAPER, "small": SMALL})
 
 if __name__ == "__main__":
     EXPERIMENT.main()

@@ -8,7 +8,7 @@ rates from 1e-6 to 1e-1, each with the rate that was really reached.
 
 from dbt_tf.cli.commands.evaluate import print_scores
 from dbt_tf.cli.startup import existing, user_errors
-from dbt_tf.deploy.options import Tests
+from dbt_tf.options import Tests
 from experiments.face_runs import runs_parser
 
 

@@ -51,7 +51,6 @@ SMALL = replace(
 EXPERIMENT = Experiment(
     "imagenet",
     __doc__,
-    "dbt_tf.training.tasks.images:ImageTask",
     {"paper": PAPER, "small": SMALL},
     default_data="tfds:imagenet2012",
 )

@@ -14,7 +14,7 @@ from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.cluster import require_one_host
-from dbt_tf.training.jobs import Job
+from dbt_tf.training.jobs import Job, run
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import claim_folder
 
@@ -34,9 +34,7 @@ RECIPE = ClassificationRecipe(
     evaluate_every=100,
     checkpoint_every=100,
 )
-EXPERIMENT = Experiment(
-    "quickstart", __doc__, "dbt_tf.training.tasks.images:ImageTask", {"quickstart": RECIPE}
-)
+EXPERIMENT = Experiment("quickstart", __doc__, {"quickstart": RECIPE})
 
 
 @user_errors()
@@ -57,11 +55,9 @@ def main(argv: list[str] | None = None) -> None:
     for job in jobs:
         EXPERIMENT.settings(job)  # a wrong setting is refused before anything is written
     digits.write_digits(data)
-    runs = [EXPERIMENT.run(job) for job in jobs]
-    from dbt_tf.reporting.outcome import Outcome
+    outcomes = [run(EXPERIMENT, job) for job in jobs]
     from dbt_tf.reporting.report import write_report
 
-    outcomes = [Outcome(run.path) for run in runs]
     write_report(report := args.out / "report.html", "quickstart", outcomes)
     for outcome in outcomes:
         print(f"{outcome.recipe.method:<8} test/top1_accuracy {outcome.scores['test/top1_accuracy']}")

@@ -17,18 +17,19 @@ _FIELDS = 10
 @user_errors()
 def main(argv: list[str] | None = None) -> None:
     runs = open_runs(args := _parser().parse_args(argv))
-    from dbt_tf.data.faces.people import sample_faces
-    from dbt_tf.deploy.faces.raw_photos import refuse_raw_photos
-    from dbt_tf.deploy.scoring.receptive_fields import strongest_fields, tiles
-    from dbt_tf.reporting.figures import picture_rows
+    from dbt_tf.faces.finding import refuse_raw_photos
+    from dbt_tf.faces.people import sample_faces
+    from dbt_tf.paper.figures import picture_rows
+    from dbt_tf.paper.receptive_fields import strongest_fields, tiles
 
     faces, rows = sample_faces(args.data, args.images), {}
     refuse_raw_photos(faces)
     for number, run in enumerate(runs, start=1):
-        fields = strongest_fields(run.load(), args.layer, faces, _FIELDS)
+        backbone = run.folder.load()
+        fields = strongest_fields(backbone, args.layer, faces, _FIELDS)
         label = f"{number}. {run.recipe.method}\nseed {run.recipe.seed}"
-        rows[label] = tiles(fields, faces, run.recipe.image_size)
-        print(f"{number}. {run}")
+        rows[label] = tiles(fields, faces, backbone.input_shape[1])
+        print(f"{number}. {run.title}")
         for field in fields:
             print(f"  channel {field.channel:>3}  box {field.box}  {faces.name(field.image)}")
     title = f"The most activated neurons of layer {args.layer}, over {len(faces):,} faces"

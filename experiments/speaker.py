@@ -53,7 +53,6 @@ def longer_on_voxceleb(preset: Recipe, layout: str) -> Recipe:
 EXPERIMENT = Experiment(
     "speaker",
     __doc__,
-    "dbt_tf.training.tasks.sounds:SoundTask",
     {"paper": PAPER, "small": SMALL},
     adapt=longer_on_voxceleb,
 )

@@ -15,7 +15,7 @@ from pathlib import Path
 from dbt_tf.cli.experiment import add_data_flags
 from dbt_tf.cli.flags import add_recipe_flags
 from dbt_tf.cli.startup import Parser, at_least, user_errors
-from dbt_tf.training.jobs import Job
+from dbt_tf.training.jobs import Job, dry_run, finish_all
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_replaceable, write_bytes
 
@@ -43,9 +43,9 @@ def main(argv: list[str] | None = None) -> None:
     for jobs in (baselines, *sweep.values()):
         experiment.check(jobs[0])
     for jobs in sweep.values():  # a wrong split is refused before the first run, not hours later
-        if not experiment.dry_run(jobs[0])["validation_examples"]:
+        if not dry_run(experiment, jobs[0])["validation_examples"]:
             raise InputError("the sweep needs a validation split. Add --set validation_share=0.1")
-    experiment.finish_all([*baselines, *(job for jobs in sweep.values() for job in jobs)])
+    finish_all(experiment, [*baselines, *(job for jobs in sweep.values() for job in jobs)])
     _report(baselines, sweep, picture)
 
 
@@ -60,8 +60,8 @@ def _report(baselines: list[Job], sweep: dict[int, list[Job]], picture: Path) ->
     import numpy as np
 
     from dbt_tf.evaluation.statistics import plus_minus
-    from dbt_tf.reporting.figures import effects
-    from dbt_tf.reporting.tables import markdown
+    from dbt_tf.paper.figures import effects
+    from dbt_tf.reporting.records import markdown
 
     metric = next(name for name in baselines[0].folder.metrics() if name.startswith("validation/"))
 

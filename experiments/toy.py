@@ -14,8 +14,7 @@ from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ToyRecipe
-from dbt_tf.runs.finished import Run
-from dbt_tf.training.jobs import Job
+from dbt_tf.training.jobs import Job, finish_all
 from dbt_tf.utils.files import require_replaceable, write_bytes
 
 RECIPE = ToyRecipe(
@@ -31,7 +30,7 @@ RECIPE = ToyRecipe(
     evaluate_every=2000,
     checkpoint_every=2000,
 )
-EXPERIMENT = Experiment("toy", __doc__, "dbt_tf.training.tasks.bits:BitsTask", {"toy": RECIPE})
+EXPERIMENT = Experiment("toy", __doc__, {"toy": RECIPE})
 
 _METHODS = {"baseline": "8 classes", "background-class": "8 classes and a noise class"}
 
@@ -45,23 +44,23 @@ def main(argv: list[str] | None = None) -> None:
     job = Job(Path(), (), None, preset="toy", settings=tuple(args.settings))
     runs = {method: replace(job, method=method).seeded(args.out / method, args.seeds) for method in _METHODS}
     require_replaceable(picture := args.out / "figure-7.png")
-    EXPERIMENT.finish_all([job for jobs in runs.values() for job in jobs])
+    finish_all(EXPERIMENT, [job for jobs in runs.values() for job in jobs])
     _report(runs, picture)
 
 
 def _report(runs: dict[str, list[Job]], picture: Path) -> None:
     import numpy as np
 
-    from dbt_tf.data.layouts.bits import LABELS, WORDS, draw
-    from dbt_tf.evaluation.angles import class_angles
     from dbt_tf.evaluation.statistics import plus_minus
-    from dbt_tf.reporting.figures import circles
-    from dbt_tf.reporting.tables import markdown
+    from dbt_tf.paper.angles import class_angles
+    from dbt_tf.paper.bits import LABELS, WORDS, draw
+    from dbt_tf.paper.figures import circles
+    from dbt_tf.reporting.records import markdown
 
     inputs = draw(cast(ToyRecipe, EXPERIMENT.settings(runs["baseline"][0])).deviation)
     panels, measured = {}, {}
     for method, jobs in runs.items():
-        models = [Run(job.folder.path).load() for job in jobs]
+        models = [job.folder.load() for job in jobs]
         features = [np.asarray(model(inputs.validation)) for model in models]
         angles = [class_angles(rows, LABELS)["min_inter"] for rows in features]
         accuracies = [100 * job.folder.metrics()["validation/top1_accuracy"] for job in jobs]

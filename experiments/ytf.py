@@ -6,7 +6,7 @@ python -m experiments.ytf baseline-run dbt-run --data ytf --splits splits.txt
 
 from dbt_tf.cli.commands.evaluate import print_scores
 from dbt_tf.cli.startup import existing, user_errors
-from dbt_tf.deploy.options import Tests
+from dbt_tf.options import Tests
 from experiments.face_runs import runs_parser
 
 

@@ -16,7 +16,8 @@ from networks import backbone, rows
 
 import dbt_tf
 from dbt_tf import backbones
-from dbt_tf.runs.folder import KINDS, RunFolder
+from dbt_tf.kinds import KINDS
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import read_report_data
 
 ROOT = Path(__file__).parents[1]
@@ -75,7 +76,7 @@ def names_in_first_column(markdown):
 
 
 def test_the_table_of_settings_lists_exactly_the_recipes():
-    recipes = [recipe for kind, recipe in KINDS.items() if kind != "keras"]  # nobody sets that one
+    recipes = [kind.recipe for name, kind in KINDS.items() if name != "keras"]  # nobody sets that one
     settings = {field.name for recipe in recipes for field in dataclasses.fields(recipe)}
     assert names_in_first_column(section("docs/reference.md", "Settings")) == settings - {"method", "seed"}
 

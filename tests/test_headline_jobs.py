@@ -11,7 +11,7 @@ from PIL import Image
 
 import dbt_tf
 from data_prep import background
-from dbt_tf.backbones.face_network import SFACE_FILE, SFACE_REPO
+from dbt_tf.faces.networks import SFACE_FILE, SFACE_REPO
 from experiments import face_ms1mv2
 
 pytestmark = pytest.mark.slow

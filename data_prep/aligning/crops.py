@@ -5,14 +5,13 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from dbt_tf.data.faces.alignment import SIDE, smooth_warp
-from dbt_tf.data.faces.ytf import labelled_centres
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import ImageFiles, encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.deploy.faces.finder import Face, FaceFinder
-from dbt_tf.deploy.faces.photos import Photo, read_photos
+from dbt_tf.faces.alignment import SIDE, smooth_warp
+from dbt_tf.faces.finding import Face, FaceFinder, Photo, read_photos
+from dbt_tf.paper.ytf import labelled_centres
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv
 from dbt_tf.utils.fingerprints import digest

@@ -8,14 +8,11 @@ from typing import Any
 import keras
 
 from dbt_tf.backbones.blocks import with_classes
-from dbt_tf.backbones.bottleneck import bottleneck_net
-from dbt_tf.backbones.cifar_resnet import cifar_resnet
-from dbt_tf.backbones.inception_resnet import inception_resnet
-from dbt_tf.backbones.iresnet import iresnet
-from dbt_tf.backbones.sphere import sphere
+from dbt_tf.backbones.embedders import inception_resnet, iresnet, sphere
+from dbt_tf.backbones.resnets import bottleneck_net, cifar_resnet
 from dbt_tf.backbones.vggm import vggm
-from dbt_tf.recipes.defaults import is_hub
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.files import is_hub
 
 __all__ = ["build", "names"]
 

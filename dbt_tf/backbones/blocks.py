@@ -7,7 +7,9 @@ import keras
 from keras import KerasTensor, layers, ops
 
 from dbt_tf.utils.environment import has_gpu
-from dbt_tf.utils.keras_internals import Tensor
+from dbt_tf.utils.keras_internals import Tensor, batch_norms
+
+Shape = tuple[int | None, ...]
 
 
 def conv(
@@ -57,3 +59,9 @@ def with_classes(base: keras.Model, classes: int) -> keras.Model:
         x = layers.GlobalAveragePooling1D()(x)
     logits = layers.Dense(classes, dtype="float32", name="class_logits")(x)
     return keras.Model(inputs, logits, name="network")
+
+
+def limit_batch_norm_momentum(model: keras.Model) -> None:
+    """Cap the momentum at 0.9. From 0.99 up, the statistics lag so far that a short run scores at chance."""
+    for layer in batch_norms(model):
+        layer.momentum = min(layer.momentum, 0.9)

@@ -16,7 +16,7 @@ from keras import KerasTensor, layers, ops
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from dbt_tf.backbones.onnx_file import Node, OnnxGraph, read_graph
+from dbt_tf.backbones.onnx_file import OnnxGraph, OnnxNode, read_graph
 from dbt_tf.utils.errors import InputError, one_line
 
 # Exporters shape weights with these, and work out the shape that flattens a batch. They make no layer.
@@ -91,7 +91,7 @@ def _as_array(x: KerasTensor | NDArray) -> NDArray:
     return x
 
 
-def _options(node: Node, make: Callable[..., KerasTensor]) -> dict[str, Any]:
+def _options(node: OnnxNode, make: Callable[..., KerasTensor]) -> dict[str, Any]:
     """Return the attributes that `make` takes. Refuse any other that would change the result."""
     taken = inspect.getfullargspec(make).kwonlyargs
     for key, value in node.attributes.items():
@@ -100,7 +100,7 @@ def _options(node: Node, make: Callable[..., KerasTensor]) -> dict[str, Any]:
     return {key: value for key, value in node.attributes.items() if key in taken}
 
 
-def _norm_after(node: Node, graph: OnnxGraph) -> Node | None:
+def _norm_after(node: OnnxNode, graph: OnnxGraph) -> OnnxNode | None:
     """Return the batch norm that alone reads a convolution, if there is one with stored weights."""
     readers = [other for other in graph.nodes if node.output in other.inputs]
     if node.operator != "Conv" or [reader.operator for reader in readers] != ["BatchNormalization"]:
@@ -108,7 +108,7 @@ def _norm_after(node: Node, graph: OnnxGraph) -> Node | None:
     return readers[0] if all(name in graph.constants for name in readers[0].inputs[1:]) else None
 
 
-def _folded(norm: Node, graph: OnnxGraph, kernel: NDArray, bias: NDArray | float = 0.0) -> list[NDArray]:
+def _folded(norm: OnnxNode, graph: OnnxGraph, kernel: NDArray, bias: NDArray | float = 0.0) -> list[NDArray]:
     """Return the kernel and the bias of a convolution that includes the batch norm after it."""
     gamma, beta, mean, variance = (graph.constants[name].astype(np.float64) for name in norm.inputs[1:])
     factor = gamma / np.sqrt(variance + _options(norm, _batch_norm).get("epsilon", 1e-5))

@@ -18,7 +18,7 @@ _MAX_SIDE = 1024
 
 
 @dataclass
-class Node:
+class OnnxNode:
     """One use of an operator. `inputs` and `output` are the names of tensors."""
 
     operator: str
@@ -43,7 +43,7 @@ class OnnxGraph:
     input: str
     shape: tuple[int, int, int]
     output: str
-    nodes: list[Node]
+    nodes: list[OnnxNode]
     constants: dict[str, NDArray]
     opset: int
 
@@ -116,7 +116,7 @@ def _require_files(path: Path, files: list[Path]) -> None:
         raise InputError(f"{path}: takes over {_MAX_BYTES >> 30} GiB, which is too large")
 
 
-def _node(proto: onnx.NodeProto) -> Node:
+def _node(proto: onnx.NodeProto) -> OnnxNode:
     operator = proto.op_type if proto.domain in ("", "ai.onnx") else f"{proto.domain}.{proto.op_type}"
     attributes = {x.name: onnx.helper.get_attribute_value(x) for x in proto.attribute}
-    return Node(operator, [name for name in proto.input if name], proto.output[0], attributes, proto)
+    return OnnxNode(operator, [name for name in proto.input if name], proto.output[0], attributes, proto)

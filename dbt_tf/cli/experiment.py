@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,12 @@ from typing import TYPE_CHECKING
 from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.data.names import SPLIT_NAMES, TFDS
+from dbt_tf.kinds import KINDS
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.recipes.recipe import SCHEDULE, SFACE, ClassificationRecipe, FaceRecipe, ImageRecipe, Recipe
-from dbt_tf.training import cluster
-from dbt_tf.training.jobs import Changes, Job, Trainer
+from dbt_tf.recipes.recipe import SCHEDULE, SFACE, ClassificationRecipe, Recipe
+from dbt_tf.training import cluster, jobs
+from dbt_tf.training.jobs import Changes, Job
+from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
 
@@ -26,18 +27,16 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Experiment(Trainer):
+class Experiment:
     """A result of the paper.
 
     Args:
-        task: The `Task` class, as `module:name`, so that it is imported only once the arguments have passed.
         default_data: Makes `--data` optional.
         adapt: Changes a preset to suit the data's `layout`.
     """
 
     name: str
     description: str
-    task: str
     presets: Mapping[str, Recipe]
     default_data: str | None = None
     adapt: Callable[[Recipe, str], Recipe] = lambda preset, _: preset
@@ -49,20 +48,19 @@ class Experiment(Trainer):
             args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.settings)
         )
         if args.dry_run:
-            print(json.dumps(self.dry_run(job), indent=2))
+            print(json.dumps(jobs.dry_run(self, job), indent=2))
             return
-        run = self.run(job)
+        run = jobs.run(self, job)
         if cluster.is_chief():
-            from dbt_tf.reporting.outcome import Outcome
-            from dbt_tf.reporting.scores import Scores
+            from dbt_tf.reporting.scores import Scores, final_evaluation
 
-            print(f"{Scores([Outcome(run.path).final])}\nreport: {job.folder.report}")
+            print(f"{Scores([final_evaluation(run)])}\nreport: {job.folder.report}")
 
     def check(self, job: Job) -> None:
         """Refuse wrong settings or paths. This needs neither TensorFlow nor the data's content."""
         _check_paths(job, self.settings(job))
 
-    def settings(self, job: Job, listed: Examples | None = None) -> Recipe:
+    def settings(self, job: Job) -> Recipe:
         """Return the preset with the job's changes, checked against any run in its folder."""
         preset = self.presets[job.preset]
         settings = preset.changed(_changes(job, preset))
@@ -72,14 +70,19 @@ class Experiment(Trainer):
 
     def examples(self, job: Job) -> Examples:
         self.check(job)
-        return super().examples(job)
+        from dbt_tf.data.reading import checked_and_split
 
-    def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
+        settings = self.settings(job)
+        return checked_and_split(jobs.listed_examples(job, settings.kind), settings)
+
+    def open(self, job: Job) -> Task:
+        examples = self.examples(job)
         preset = self.adapt(self.presets[job.preset], examples.layout)
-        return preset, _changes(job, preset)
+        recipe = jobs.resolved(job, preset, _changes(job, preset), examples)
+        start_tensorflow()
+        from dbt_tf.training.tasks.task import open_task
 
-    def task_type(self, recipe: Recipe) -> type[Task]:
-        return pkgutil.resolve_name(self.task)
+        return open_task(recipe, examples, job.noise)
 
     def require_same_run(self, job: Job) -> None:
         """Refuse wrong settings, and a stored run that differs, even in length, from a new one of `job`."""
@@ -89,7 +92,8 @@ class Experiment(Trainer):
         if earlier:
             from dbt_tf.runs.migrate import former_defaults
 
-            job.folder.check_recipe(wanted, same_length=True, ignoring=former_defaults(job.folder))
+            former = former_defaults(earlier.recipe, earlier.reading, job.folder.examples)
+            job.folder.check_recipe(wanted, same_length=True, ignoring=former)
 
     def _parser(self) -> Parser:
         parser = Parser(
@@ -120,15 +124,15 @@ def _changes(job: Job, preset: Recipe) -> Changes:
 
 
 def _check_paths(job: Job, recipe: Recipe) -> None:
-    has_splits = isinstance(recipe, ClassificationRecipe)
+    has_splits = recipe.kind == ClassificationRecipe.kind
     if not (job.data.exists() or (str(job.data).startswith(TFDS) and has_splits)):
         raise InputError(f"--data {job.data}: no such folder")
-    is_file = isinstance(recipe, FaceRecipe) and recipe.starts_warm and recipe.backbone != SFACE
+    is_file = recipe.starts_warm and recipe.backbone != SFACE
     if is_file and not Path(recipe.backbone).is_file():
         raise InputError(f"backbone={recipe.backbone}: no such file")
     if not recipe.uses_noise:
         return
-    if not job.noise and isinstance(recipe, ImageRecipe):
+    if not job.noise and not KINDS[recipe.kind].makes_noise:
         raise InputError(
             f"--method {recipe.method} needs --noise. Make a set with python -m data_prep.background"
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from dbt_tf.cli.startup import at_least
 from dbt_tf.data.layouts import Choices
-from dbt_tf.deploy.options import FALSE_MATCH_RATE
+from dbt_tf.options import FALSE_MATCH_RATE
 from dbt_tf.recipes import defaults
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.recipes.recipe import Recipe

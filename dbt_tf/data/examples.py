@@ -133,6 +133,10 @@ class Examples(Generic[R]):
     def validation(self) -> Labelled[R] | None:
         return self.parts.get("validation")
 
+    @property
+    def background_folders(self) -> list[Path]:
+        return [self.root / name for name in self.background]
+
     def count(self, split: int) -> int:
         return int(np.count_nonzero(self.splits == split))
 

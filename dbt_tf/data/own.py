@@ -13,14 +13,34 @@ from dbt_tf.data.copies import Thumbnails, linked, near_copies
 from dbt_tf.data.examples import SPLITS, TEST, TRAIN, UNUSED, VALIDATION, Examples
 from dbt_tf.data.formats.image_files import common_white
 from dbt_tf.data.formats.images import Images, decode
-from dbt_tf.data.groups import with_recordings_as_groups
+from dbt_tf.data.high_pitch import check_pitch
+from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.data.layouts.entries import some, whole
+from dbt_tf.data.reading import Reader
 from dbt_tf.data.screening import Screened, screen_images, screen_sounds
+from dbt_tf.data.splits import with_recordings_as_groups
 from dbt_tf.utils.errors import InputError
 
 _MOST_NAMED = 30
 _MEASURED_IMAGES = 25
 _IMAGES_FOR_WHITE = 200
+
+
+class OwnReader(Reader):
+    """Decodes every file, to find the unreadable ones and the copies."""
+
+    @staticmethod
+    def listed(source: Path, choices: Choices) -> Examples:
+        return list_data(source, choices)
+
+    def checked(self, examples: Examples) -> Examples:
+        if not examples.is_split:
+            check_listing(examples, self.recipe.validation_share)  # before the long read
+        return decoded(examples, self.recipe.cached_size, self.recipe.white)
+
+    def split(self, examples: Examples) -> Examples:
+        warnings = check_pitch(with_training_classes(examples))
+        return split(examples, self.recipe.validation_share).noted(warnings=warnings)
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:

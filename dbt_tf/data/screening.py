@@ -18,8 +18,7 @@ from dbt_tf.data.copies import Thumbnails, thumbnail
 from dbt_tf.data.examples import R, Rows
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds
-from dbt_tf.data.formats.image_decoders import Unreadable
-from dbt_tf.data.formats.image_files import read_image
+from dbt_tf.data.formats.image_files import Unreadable, read_image
 from dbt_tf.data.formats.images import Cached, Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest

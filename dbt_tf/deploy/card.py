@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from dbt_tf.deploy.inputs import Intake
-from dbt_tf.deploy.windows import Windows
+from dbt_tf import kinds
+from dbt_tf.data.inputs import Intake
+from dbt_tf.data.names import IMAGE, SOUND
+from dbt_tf.kinds import Kind
+from dbt_tf.runs.trained import Trained
 
 KEY = "dbt-tf"  # among an ONNX file's metadata
 
@@ -20,7 +24,7 @@ class Card:
     Args:
         people: Those whom it can name.
         crop_sides: For a face network, the sides of the squares that are aligned crops, and not photos.
-        windows: For sound, how a recording is cut.
+        windows: For sound, the fields of the `Windows` into which a recording is cut.
         hidden: The outputs that rows leave out.
     """
 
@@ -28,8 +32,15 @@ class Card:
     class_names: list[str] = field(default_factory=list)
     people: list[str] = field(default_factory=list)
     crop_sides: list[int] = field(default_factory=list)
-    windows: Windows | None = None
+    windows: dict[str, Any] | None = None
     hidden: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> Kind:
+        """The kind of run whose inputs are cut up and answered as this model's are."""
+        if self.crop_sides:
+            return kinds.FACES
+        return {IMAGE: kinds.IMAGES, SOUND: kinds.SOUNDS}.get(str(self.intake.kind), kinds.ARRAYS)
 
     def as_json(self) -> str:
         return json.dumps({"format": _FORMAT, **asdict(self)})
@@ -40,5 +51,10 @@ class Card:
         found = json.loads(text)
         if found.pop("format") != _FORMAT:
             raise ValueError("another format")
-        intake, windows = found.pop("intake"), found.pop("windows")
-        return cls(Intake(**intake), windows=windows and Windows(**windows), **found)
+        return cls(Intake(**found.pop("intake")), **found)
+
+
+def card_of(trained: Trained) -> Card:
+    from dbt_tf.gating.feeds import feed_of  # an export is read without TensorFlow
+
+    return Card(feed_of(trained.recipe).intake, list(trained.description.class_names))

@@ -7,13 +7,12 @@ import numpy as np
 
 from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.arrays import Arrays
-from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds, is_one_batch
 from dbt_tf.data.formats.images import Images
 from dbt_tf.deploy.card import KEY, Card
-from dbt_tf.deploy.options import GateOptions, NamingOptions
+from dbt_tf.deploy.prediction import Answerer
 from dbt_tf.deploy.predictor import Predictor
-from dbt_tf.deploy.rows import Answerer
-from dbt_tf.deploy.windows import is_one_batch
+from dbt_tf.options import GateOptions, NamingOptions
 from dbt_tf.utils.environment import require_extra, turn_telemetry_off
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.progress import with_progress
@@ -58,9 +57,7 @@ class ExportedModel(Predictor):
     def outputs(self, rows: Rows) -> Iterator[dict[str, np.ndarray]]:
         """Yield the file's outputs by their names, for some inputs at a time."""
         (raw,) = self._session.get_inputs()
-        names = [
-            output.name for output in self._session.get_outputs() if output.name not in self._card.hidden
-        ]
+        names = [output.name for output in self._session.get_outputs()]
         for batch in self._batches(rows):
             yield dict(zip(names, self._session.run(names, {raw.name: batch}), strict=True))
 

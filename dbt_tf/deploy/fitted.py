@@ -8,12 +8,13 @@ import numpy as np
 from keras import activations, layers
 
 from dbt_tf.data.examples import Labelled
-from dbt_tf.deploy.costs import detector_costs
-from dbt_tf.deploy.inputs import open_labelled
-from dbt_tf.deploy.network import Network
-from dbt_tf.deploy.options import LabelledArrays
-from dbt_tf.deploy.sample import validation_sample
+from dbt_tf.data.inputs import open_labelled
 from dbt_tf.evaluation.classification import accuracies, confusion
+from dbt_tf.gating.calibration import calibrated
+from dbt_tf.gating.feeds import feed_of
+from dbt_tf.gating.heads import trained_head
+from dbt_tf.gating.network import Activations, Network
+from dbt_tf.gating.runners import joined
 from dbt_tf.modeling.copies import copy_weights
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
@@ -21,10 +22,11 @@ from dbt_tf.recipes.gate_scores import GATE_SCORES, SOFTMAX
 from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.runs.folder import Description, results_of
-from dbt_tf.runs.measurements import GateScores, Head, ReportData
+from dbt_tf.runs.measurements import ReportData
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError, one_line, shortened
 from dbt_tf.utils.keras_internals import functional_of
+from dbt_tf.utils.keywords import LabelledArrays
 from dbt_tf.utils.progress import warn
 
 _SQUASHING = (activations.softmax, activations.sigmoid, activations.log_softmax)
@@ -44,8 +46,9 @@ def with_gate(
     if class_names is None:
         class_names = getattr(train, "class_names", None)  # as Keras's datasets of folders have
     names = [] if recipe.embeds else _class_names(model, backbone, class_names)
-    trained_on, train_labels = open_labelled(train, recipe, names, "train")
-    held_out, held_out_labels = open_labelled(validation, recipe, names, "validation")
+    intake = feed_of(recipe).intake
+    trained_on, train_labels = open_labelled(train, intake, names, "train")
+    held_out, held_out_labels = open_labelled(validation, intake, names, "validation")
     is_new = ~np.isin(held_out.decoded_hashes, trained_on.decoded_hashes)
     if not is_new.any():
         raise InputError("validation: all its inputs are in `train`. Give inputs that the model never saw")
@@ -53,35 +56,23 @@ def with_gate(
         warn(f"validation: left out {np.sum(~is_new):,} of {len(is_new):,} inputs, which are in `train` too")
     validation_set = Labelled(held_out.select(np.flatnonzero(is_new)).rows, held_out_labels[is_new])
 
-    network = Network(recipe, len(names), backbone, detector, split=recipe.split if detector else None)
-    network.fit_scores(Labelled(trained_on.rows, train_labels))
-    measured = network.measure(validation_set.rows, "outputs", *_score_names(recipe))
-    outputs = measured.pop("outputs")
-    _check_outputs(outputs, model.name)
-    logits = np.asarray(network.logits(outputs))
-    scores = {} if recipe.embeds else accuracies("validation", logits, validation_set.labels, len(names))
-    confusions = {} if recipe.embeds else {"validation": confusion(logits, validation_set.labels, len(names))}
-    head = None
+    labels = validation_set.labels
+    counts = {"examples": len(train_labels), "classes": len(names), "validation_examples": len(labels)}
+    gated = Trained(Description(model.name, recipe, counts, names), backbone, detector)
     if detector is not None:
         two_rows = np.repeat(validation_set.rows.values[:1], 2, axis=0)  # see `utils.lone_rows`
-        head = Head(recipe.split, detector_costs(backbone, detector, recipe.split, two_rows))
+        gated = replace(gated, head=trained_head(backbone, detector, recipe.split, two_rows))
+    network = Network.of(gated, recipe.gate_names)
+    seen = Activations(joined(list(network.activations_of(validation_set.rows))))
+    _check_outputs(seen.arrays["outputs"], model.name)
 
-    counts = {
-        "examples": len(train_labels),
-        "classes": len(names),
-        "validation_examples": len(validation_set.labels),
-    }
-    return Trained(
-        Description(model.name, recipe, counts, names),
-        results_of(scores, warnings=[], steps=0, seconds=0.0, scored_on=validation_set.fingerprint()),
-        backbone,
-        detector,
-        head,
-        class_weights=[],
-        fitted=network.fitted,
-        gate_scores=GateScores({"real": measured}, validated=True),
-        validation_sample=validation_sample(validation_set, network),
+    logits = np.asarray(network.logits(seen.arrays["outputs"]))
+    scores = {} if recipe.embeds else accuracies("validation", logits, labels, len(names))
+    confusions = {} if recipe.embeds else {"validation": confusion(logits, labels, len(names))}
+    return replace(
+        calibrated(gated, Labelled(trained_on.rows, train_labels), {"real": seen}, validation_set),
         trained_on={"training": trained_on.decoded_hashes},
+        results=results_of(scores, warnings=[], steps=0, seconds=0.0, scored_on=validation_set.fingerprint()),
         report_data=ReportData(counts, confusions=confusions),
     )
 
@@ -105,8 +96,6 @@ def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, kera
         input_dtype=backbone.inputs[0].dtype,
         embeds=embeds,
     )
-    if recipe.gate not in _score_names(recipe):
-        raise InputError(f"gate_score={gate_score}: needs classes, but this model answers with embeddings")
     if not detects:
         return recipe, backbone, None
     return replace(recipe, split=model.split), backbone, _cloned(model.detector_model(), as_logits=False)
@@ -188,8 +177,3 @@ def _class_names(model: keras.Model, backbone: keras.Model, given: Sequence[str]
             f"class_names: expected {count} different names. Received: {shortened(repr(names), 200)}"
         )
     return names
-
-
-def _score_names(recipe: KerasRecipe) -> list[str]:
-    """Return the gate scores that such a model can give."""
-    return [name for name in recipe.gate_names if not (recipe.embeds and GATE_SCORES[name].needs_logits)]

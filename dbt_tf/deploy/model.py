@@ -8,38 +8,26 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
-from dbt_tf.deploy import thresholds
 from dbt_tf.deploy.card import Card
-from dbt_tf.deploy.describing import card_of
 from dbt_tf.deploy.exporting.export import Exported, destination, export_model
-from dbt_tf.deploy.faces.enrolment import open_gallery
-from dbt_tf.deploy.faces.naming import Namer, tail_of
-from dbt_tf.deploy.network import Network
-from dbt_tf.deploy.options import (
-    GateOptions,
-    Inputs,
-    LabelledArrays,
-    NamingOptions,
-    PathLike,
-    Tests,
-    as_path,
-    path_of,
-)
 from dbt_tf.deploy.predictor import Predictor
-from dbt_tf.deploy.scoring.evaluate import evaluate_trained
-from dbt_tf.recipes.own import KerasRecipe, PeopleRecipe
+from dbt_tf.deploy.scoring import evaluate_trained
+from dbt_tf.gating import thresholds
+from dbt_tf.gating.network import Namer, Network
+from dbt_tf.kinds import KINDS
+from dbt_tf.options import GateOptions, NamingOptions, Tests
+from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.reporting.scores import Scores, final_evaluation
-from dbt_tf.runs.finished import Evaluation
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.measurements import missing
+from dbt_tf.runs.measurements import Evaluation
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.files import locked, state_of
 from dbt_tf.utils.keras_files import load_model
-from dbt_tf.utils.keywords import checked
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.keywords import Inputs, LabelledArrays, PathLike, as_path, checked, path_of
 
 _CACHE_SIZE = 4  # of gated graphs, and of galleries
 
@@ -55,7 +43,7 @@ class GatedModel(Predictor):
     """
 
     def __init__(self, trained: Trained, evaluations: Sequence[Evaluation] = ()) -> None:
-        self._trained, self._evaluations = trained, evaluations
+        self._trained, self._evaluations, self._kind = trained, evaluations, KINDS[trained.recipe.kind]
         # A path comes with the state of its files, so that a change in those is noticed.
         self._cached_network = functools.lru_cache(_CACHE_SIZE)(
             lambda options, _state: thresholds.as_asked(trained, options)
@@ -74,9 +62,7 @@ class GatedModel(Predictor):
     @property
     def scores(self) -> Scores:
         """What it scored when it was made, such as `validation/top1_accuracy`. Printing shows intervals."""
-        trained = self._trained
-        final = final_evaluation(trained.results, trained.report_data, self.class_names)
-        return Scores([final, *self._evaluations])
+        return Scores([final_evaluation(self._trained), *self._evaluations])
 
     @checked
     def evaluate(
@@ -201,17 +187,20 @@ class GatedModel(Predictor):
             raise InputError(f"{out}: `save` writes a folder. For one file, use `export`")
         folder.earlier()  # refuses a folder of other files, before the lock leaves its own there
         with locked(folder.path):
-            if (earlier := folder.earlier()) and not isinstance(earlier.recipe, KerasRecipe):
+            if (earlier := folder.earlier()) and earlier.recipe.kind != KerasRecipe.kind:
                 raise InputError(f"{out}: holds a trained run, which would be lost. Choose a new folder")
-            with self._trained.writing(folder) as draft:
+
+            def make_way(draft: RunFolder) -> None:
                 _require_loadable(draft.inference_model)
                 folder.forget_later_work()
+
+            self._trained.written(folder, make_way)
         if self._trained.report_data is not None:
             refresh_report(folder.path)
 
     @functools.cached_property
     def _card(self) -> Card:
-        return card_of(self._trained)
+        return resolve_name(self._kind.card)(self._trained)
 
     @property
     def _name(self) -> str:
@@ -234,7 +223,7 @@ class GatedModel(Predictor):
     def _with_names(self, network: Network, naming: NamingOptions) -> Network:
         if naming.given:
             self._require_face_run(naming.given[0])
-        if naming.gallery or isinstance(self._trained.recipe, PeopleRecipe):
+        if naming.gallery or self._trained.recipe.has_gallery:
             namer = self._cached_namer(naming, naming.gallery and state_of(naming.gallery))
             return self._cached_naming(network, namer)
         if naming.given:
@@ -242,14 +231,8 @@ class GatedModel(Predictor):
         return network
 
     def _namer(self, naming: NamingOptions) -> Namer:
-        trained, tail = self._trained, tail_of(self._trained)
-        gallery = open_gallery(trained, naming.gallery, tail) if naming.gallery else trained.gallery
-        if gallery is None:
-            raise missing(trained.folder.gallery)
-        namer = Namer.of(gallery, tail, naming)
-        if naming.given:
-            say(f"The gallery has {namer}. A name takes a similarity above {namer.threshold:.3f}.")
-        return namer
+        assert self._kind.namer is not None
+        return resolve_name(self._kind.namer)(self._trained, naming)
 
 
 def _require_loadable(file: Path) -> None:

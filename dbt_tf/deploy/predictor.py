@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from pkgutil import resolve_name
 
 from dbt_tf.deploy.card import Card
-from dbt_tf.deploy.options import GateOptions, Inputs, NamingOptions, PathLike, as_path
-from dbt_tf.deploy.prediction import Prediction
-from dbt_tf.deploy.rows import Answerer, Row
+from dbt_tf.deploy.prediction import Answerer, Prediction, Row
+from dbt_tf.options import GateOptions, NamingOptions
 from dbt_tf.utils.errors import InputError, UnreadableFiles
-from dbt_tf.utils.keywords import checked
+from dbt_tf.utils.keywords import Inputs, PathLike, as_path, checked
 
 
 class Predictor(ABC):
@@ -120,7 +120,8 @@ class Predictor(ABC):
             raise InputError(f"--frame-rate: expected a number above 0, not {frame_rate}")
         gate = GateOptions(keep, calibration, gate_score, early_exit)
         model, card = self._answerer(gate, NamingOptions(as_path(gallery), false_match_rate, threshold))
-        return Prediction(card, model, find_faces, as_path(draw), frame_rate).rows(inputs)
+        prediction: type[Prediction] = resolve_name(card.kind.prediction)
+        return prediction(card, model, find_faces, as_path(draw), frame_rate).rows(inputs)
 
     @property
     @abstractmethod

@@ -6,6 +6,7 @@ base has its first layers.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import keras
 from keras import tree
 
-from dbt_tf.modeling.shortcuts import shortcut
+from dbt_tf.modeling.fast_layers import shortcut
 from dbt_tf.utils.keras_internals import NestedTensors, Tensor, functional_of, nodes
 
 
@@ -154,3 +155,21 @@ def _can_inline(args: tuple[Any, ...], sources: list[Value], nested: keras.Model
         and isinstance(args[0], dict) == isinstance(nested.input, dict)
         and [len(x.shape) for x in sources] == [len(x.shape) for x in nested.inputs]
     )
+
+
+def multiplications(graph: Graph, batch: Tensor) -> dict[Call, int]:
+    """Return each call's multiplications per row. `batch` settles any length that the graph leaves open."""
+    values = [*graph.inputs, *(value for call in graph.calls for value in call.outputs)]
+    tensors = Part(Graph(graph.inputs, graph.calls, values), "all")([batch], training=False)
+    shapes = {value: tuple(tensor.shape) for value, tensor in zip(values, tensors, strict=True)}
+
+    def count(call: Call) -> int:
+        output_shape = shapes[call.outputs[0]]
+        if type(call.operation).__name__ == "Matmul":
+            return math.prod(output_shape[1:]) * shapes[call.inputs[0]][-1]
+        if isinstance(call.operation, keras.layers.Embedding | keras.layers.PReLU):
+            return 0  # their weights are not kernels
+        positions = math.prod(output_shape[1:-1])
+        return positions * sum(math.prod(kernel.shape) for kernel in call.kernels)
+
+    return {call: count(call) for call in graph.calls}

@@ -4,14 +4,12 @@ It does not depend on the machine, so that a run resumes anywhere.
 """
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from dbt_tf.recipes.gate_scores import SOFTMAX
 from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 
-HUB = "hf://"
 PRETRAINED, FINETUNE = "pretrained", "finetune"
 FACES = "faces"  # the preset of a recogniser. The others make classifiers
 PRESETS = (PRETRAINED, FINETUNE, "small", "large")
@@ -58,7 +56,7 @@ _TUNED: dict[str, Any] = {
     "weight_decay": 0.0,
     "clip_norm": 1.0,
 }
-_DINOV2, _WHISPER = f"{HUB}facebook/dinov2-small", f"{HUB}openai/whisper-tiny"
+_DINOV2, _WHISPER = "hf://facebook/dinov2-small", "hf://openai/whisper-tiny"
 _IMAGE_PRESETS = {
     PRETRAINED: replace(IMAGES, backbone=_DINOV2, gate_score="mahalanobis", jitter=0.0, **_FROZEN),
     FINETUNE: replace(IMAGES, backbone=_DINOV2, gate_score="mahalanobis", **_TUNED),
@@ -128,8 +126,3 @@ def with_length(settings: R, preset: str, examples: int, chosen: dict[str, Any])
         evaluate_every=fifth,
         checkpoint_every=min(fifth, 1000),
     )
-
-
-def is_hub(backbone: str) -> bool:
-    """Whether a backbone is `hf://OWNER/NAME`, or a folder of the same files. An empty name is neither."""
-    return backbone.lower().startswith(HUB) or (backbone != "" and Path(backbone, "config.json").is_file())

@@ -4,31 +4,30 @@ from typing import NamedTuple
 
 
 class GateScore(NamedTuple):
-    """A score. `deploy.gate_scores` explains what its `module` must have.
+    """A score. `gating.scores` explains its two functions, which are named as `module:name`.
 
     Args:
-        fitted: Whether it has a `fit`, whose arrays the run stores.
+        fit: Makes the arrays that `score` needs, if it needs any. The run stores them.
         needs_logits: Whether it reads the logits. With a `fit`, such a score is for classifiers alone.
     """
 
     title: str
-    module: str
-    fitted: bool = False
+    score: str
+    fit: str | None = None
     needs_logits: bool = False
     colour: str = "#d55e00"
 
 
 DETECTOR, SOFTMAX = "detector", "softmax"
 
+_OURS = "dbt_tf.gating.scores"
 GATE_SCORES = {
-    DETECTOR: GateScore("detector", "dbt_tf.deploy.gate_scores.detector", colour="#0072b2"),
-    SOFTMAX: GateScore(
-        "maximum softmax", "dbt_tf.deploy.gate_scores.softmax", needs_logits=True, colour="#777777"
-    ),
-    "energy": GateScore("energy", "dbt_tf.deploy.gate_scores.energy", needs_logits=True, colour="#e69f00"),
-    "knn": GateScore("nearest neighbour", "dbt_tf.deploy.gate_scores.knn", fitted=True, colour="#cc79a7"),
+    DETECTOR: GateScore("detector", f"{_OURS}:detector", colour="#0072b2"),
+    SOFTMAX: GateScore("maximum softmax", f"{_OURS}:softmax", needs_logits=True, colour="#777777"),
+    "energy": GateScore("energy", f"{_OURS}:energy", needs_logits=True, colour="#e69f00"),
+    "knn": GateScore("nearest neighbour", f"{_OURS}:knn", f"{_OURS}:fit_knn", colour="#cc79a7"),
     "mahalanobis": GateScore(
-        "Mahalanobis", "dbt_tf.deploy.gate_scores.mahalanobis", fitted=True, colour="#009e73"
+        "Mahalanobis", f"{_OURS}:mahalanobis", f"{_OURS}:fit_mahalanobis", colour="#009e73"
     ),
-    "react": GateScore("ReAct", "dbt_tf.deploy.gate_scores.react", fitted=True, needs_logits=True),
+    "react": GateScore("ReAct", f"{_OURS}:react", f"{_OURS}:fit_react", needs_logits=True),
 }

@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
+from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
 from dbt_tf.recipes.recipe import SFACE, FaceRecipe, ImageRecipe, Recipe, SpeakerRecipe, is_face_network
 from dbt_tf.recipes.settings import Verbatim, choice, setting, switch, whole
 from dbt_tf.utils.errors import InputError
@@ -45,6 +46,15 @@ class OwnRecipe(Recipe):
     def fits_probe(self) -> bool:
         return self.start == "probe"
 
+    @property
+    def moves_head(self) -> bool:
+        return self.choose_split or not self.fits_probe
+
+    @property
+    def network_options(self) -> dict[str, Any]:
+        """The settings that go to the function that builds the backbone."""
+        return {}
+
     def unused(self) -> dict[str, str]:
         unused = {"frozen": "the preset decides that"}
         if self.fits_probe:
@@ -83,6 +93,12 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
     backbone: Verbatim = setting("vggm_small", "a backbone's name or file")
     ignore_silence: bool = switch(False)
 
+    @property
+    def network_options(self) -> dict[str, Any]:
+        if self.spectrum == "waveform":
+            return {"ignore_silence": self.ignore_silence}
+        return {"dropout": self.dropout} if self.backbone.startswith("vggm") else {}
+
     def unused(self) -> dict[str, str]:
         if self.ignore_silence and self.spectrum != "waveform":
             return super().unused() | {"ignore_silence": "only Whisper has that choice"}
@@ -101,6 +117,18 @@ class PeopleRecipe(FaceRecipe):
     @property
     def frozen(self) -> bool:
         return True
+
+    @property
+    def has_gallery(self) -> bool:
+        return True
+
+    @property
+    def fixed_threshold(self) -> float:
+        return 0.0  # faces like the gallery's would set it too high
+
+    @property
+    def gate_names(self) -> list[str]:
+        return [DETECTOR] if self.detects else []
 
     def unused(self) -> dict[str, str]:
         known = {"method", "seed", "backbone", "pixels", "image_size"}
@@ -129,6 +157,10 @@ class KerasRecipe(Recipe):
     def shape(self) -> tuple[int | None, ...]:
         """The input's shape, with the batch, as Keras writes it."""
         return (None, *(length or None for length in self.input_shape))
+
+    @property
+    def gate_names(self) -> list[str]:
+        return [name for name in super().gate_names if not (self.embeds and GATE_SCORES[name].needs_logits)]
 
     @property
     def summary(self) -> str:

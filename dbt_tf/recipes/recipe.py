@@ -17,6 +17,7 @@ from dbt_tf.utils.errors import InputError
 
 SCHEDULE = ("decay_at", "warmup_steps")
 PIXEL_SCALING = {"grey": (1 / 127.5, -1), "unit": (1 / 255, 0), "none": (1, 0)}  # a factor and an offset
+NAMED_RANGES = {"signed": "-1..1", "unit": "0..1", "bytes": "0..255"}  # of the pixels that a network takes
 SFACE = "sface"
 # What a trained face network gets in place of the settings of a preset that starts from random weights.
 WARM_START = {
@@ -35,9 +36,11 @@ def is_face_network(backbone: str) -> bool:
 
 def pixel_scaling(pixels: str) -> tuple[float, float]:
     """Return the factor and the offset that take pixels of 0 to 255 to a range such as "-1..1"."""
-    ends = re.fullmatch(r"(-?\d+(?:\.\d+)?)\.\.(\d+(?:\.\d+)?)", pixels)
+    ends = re.fullmatch(r"(-?\d+(?:\.\d+)?)\.\.(\d+(?:\.\d+)?)", NAMED_RANGES.get(pixels, pixels))
     if not ends or float(ends[1]) >= float(ends[2]):
-        raise InputError(f"pixels={pixels}: expected auto, or a range such as -1..1, 0..1 or 0..255")
+        raise InputError(
+            f"pixels={pixels}: expected auto, or a range such as signed (-1..1), unit (0..1) or 0..255"
+        )
     return (float(ends[2]) - float(ends[1])) / 255, float(ends[1])
 
 
@@ -92,7 +95,7 @@ class Recipe(Settings):
         super().__post_init__()
         if self.gate_score == DETECTOR and not self.detects:
             raise InputError(f"gate_score={DETECTOR}: the method {self.method} has no detector")
-        if self.gate not in self.gate_names:
+        if self.gate_score not in ("auto", *self.gate_names):
             raise InputError(f"gate_score={self.gate}: needs classes, but this model answers with embeddings")
 
     @property
@@ -119,13 +122,57 @@ class Recipe(Settings):
         return [
             name
             for name, score in GATE_SCORES.items()
-            if (self.detects or name != DETECTOR)
-            and not (self.embeds and score.fitted and score.needs_logits)
+            if (self.detects or name != DETECTOR) and not (self.embeds and score.fit and score.needs_logits)
         ]
 
     @property
     def fits_probe(self) -> bool:
         """Whether linear heads are fitted on the frozen backbone, before any step."""
+        return False
+
+    @property
+    def moves_head(self) -> bool:
+        """Whether a linear head may leave `split` for a place where it pays better."""
+        return True
+
+    @property
+    def folds(self) -> int:
+        """In how many folds the training files are scored, if they stand in for a validation split."""
+        return 0
+
+    @property
+    def balance(self) -> bool:
+        """Whether the rows are weighted, so that each class counts alike."""
+        return False
+
+    @property
+    def head_learning_rate(self) -> float:
+        """The learning rate of DBT's head, or 0 if it has none of its own."""
+        return 0.0
+
+    @property
+    def has_gallery(self) -> bool:
+        """Whether the run names people of its own."""
+        return False
+
+    @property
+    def fixed_threshold(self) -> float | None:
+        """The gate's threshold, if it is not set from validation scores."""
+        return None
+
+    @property
+    def least_contrast(self) -> float:
+        """The contrast under which an input is refused, if the training inputs' is not known."""
+        return 0.0
+
+    @property
+    def logit_scale(self) -> float | None:
+        """What turns the cosines to the classes into logits, if the classifier works on the sphere."""
+        return None
+
+    @property
+    def starts_warm(self) -> bool:
+        """Whether the backbone is a trained face network."""
         return False
 
     @property
@@ -147,10 +194,6 @@ class Recipe(Settings):
     def summary(self) -> str:
         """The backbone and its training, in a few words."""
         return f"{self.backbone}, {'frozen' if self.frozen else f'{self.steps:,} steps'}"
-
-    @property
-    def samples_classes(self) -> bool:
-        return False
 
     @property
     def cached_size(self) -> int | None:
@@ -245,8 +288,15 @@ class FaceRecipe(ImageRecipe):
 
     @property
     def starts_warm(self) -> bool:
-        """Whether the backbone is a trained face network."""
         return is_face_network(self.backbone)
+
+    @property
+    def least_contrast(self) -> float:
+        return 2.5  # grey levels. The faintest faces in crowds have about 17
+
+    @property
+    def logit_scale(self) -> float:
+        return self.scale
 
     def unused(self) -> dict[str, str]:
         if not self.starts_warm:
@@ -287,6 +337,10 @@ class SpeakerRecipe(Recipe):
     magnitude: str = choice("linear", "log")
     standardize: str = choice("bins", "whole")
     gaussian_variance: float = number(1.0)
+
+    @property
+    def ignore_silence(self) -> bool:
+        return False
 
     @property
     def longest_seconds(self) -> int:

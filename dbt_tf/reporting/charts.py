@@ -12,8 +12,8 @@ from sklearn.metrics import roc_curve
 from dbt_tf.evaluation.statistics import mean_of
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.reporting.fonts import font_for
+from dbt_tf.utils.environment import muted
 from dbt_tf.utils.files import SIGNATURE
-from dbt_tf.utils.muting import muted
 from dbt_tf.utils.text import printable
 
 _INPUT_COLOURS = {"real": "#0072b2", "blurred real": "#56b4e9", "noise": "#777777", "outside": "#d55e00"}

@@ -1,5 +1,6 @@
 """Compares paired runs of several methods, and gives the verdict on DBT in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from dbt_tf.evaluation.statistics import BETTER, NO_DIFFERENCE, TOO_FEW, WORSE, finding, mean_of, plus_minus
 from dbt_tf.recipes.methods import BASELINE, CONTROL, DBT
-from dbt_tf.reporting.outcome import Outcome
+from dbt_tf.reporting.scores import headlines
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.progress import duration
 
 _HEADLINES = {
@@ -28,6 +30,7 @@ class Table(NamedTuple):
 class Verdict(NamedTuple):
     headline: str
     sentences: list[str]
+    pictures: Sequence[tuple[str, list[dict[str, str]]]] = ()  # titles, each with its examples
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Comparison:
     The verdict rests on one difference that is fixed in advance: DBT's from the baseline, on validation data.
     """
 
-    runs: dict[str, list[Outcome]]
+    runs: dict[str, list[Trained]]
 
     @property
     def metric(self) -> str:
@@ -46,7 +49,7 @@ class Comparison:
     @property
     def metrics(self) -> list[str]:
         shared = set.intersection(*(set(run.scores) for seeds in self.runs.values() for run in seeds))
-        return [name for name in self.runs[BASELINE][0].headlines if name in shared and "top5" not in name]
+        return [name for name in headlines(self.runs[BASELINE][0]) if name in shared and "top5" not in name]
 
     @property
     def seeds(self) -> list[int]:
@@ -61,7 +64,7 @@ class Comparison:
         return self.points(method, metric) - self.points(over, metric)
 
     def seconds(self, method: str) -> float:
-        return float(np.mean([run.seconds for run in self.runs[method]]))
+        return float(np.mean([run.results["training_seconds"] for run in self.runs[method]]))
 
     def cost(self, method: str) -> float:
         """Return the method's training time as a multiple of the baseline's."""
@@ -125,7 +128,9 @@ class Comparison:
             "seeds": self.seeds,
             "scores": {m: {x: summary(self.points(x, m)) for x in self.runs} for m in self.metrics},
             "differences": {m: {f"{a} - {b}": difference(a, b, m) for a, b in pairs} for m in self.metrics},
-            "training_seconds": {x: [run.seconds for run in runs] for x, runs in self.runs.items()},
+            "training_seconds": {
+                x: [run.results["training_seconds"] for run in runs] for x, runs in self.runs.items()
+            },
         }
 
     def _other_methods(self) -> list[str]:

@@ -1,17 +1,21 @@
-"""How well each run's scores tell real inputs from others: held-out noise, and any outside data."""
+"""How well each run's scores tell real inputs from others, and the time that its early exit saves."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dbt_tf.evaluation.gate import fpr_at_95_tpr
+from dbt_tf.evaluation.gate import BACKGROUND, HEAD_KEEP, fpr_at_95_tpr, stopped, time_share
 from dbt_tf.evaluation.statistics import auroc, plus_minus
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
+from dbt_tf.reporting import charts
 from dbt_tf.reporting.comparison import Table
-from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.runs.finished import OUTSIDE
+from dbt_tf.reporting.scores import outside_tests, report_data_of
+from dbt_tf.runs.measurements import OUTSIDE, place_of
+from dbt_tf.runs.trained import Trained
 
 NOISE = "held-out noise"
+
+_MOST_LOST = 0.1
 
 
 class Separation(NamedTuple):
@@ -24,7 +28,7 @@ class Separation(NamedTuple):
 Separations = dict[tuple[str, str], list[Separation]]  # by method and kind of score, with one for each seed
 
 
-def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
+def separations(runs: dict[str, list[Trained]]) -> dict[str, Separations]:
     """Return the scores for each source of other inputs, with outside data first.
 
     A method counts only if all its seeds were scored.
@@ -34,7 +38,7 @@ def separations(runs: dict[str, list[Outcome]]) -> dict[str, Separations]:
     for method, outcomes in runs.items():
         seeds = list(map(_of_one_run, outcomes))
         for title, kind in seeds[0]:
-            shown = len(runs) == 1 or kind in (outcomes[0].gate, DETECTOR, SOFTMAX)
+            shown = len(runs) == 1 or kind in (outcomes[0].own_gate, DETECTOR, SOFTMAX)
             if shown and all((title, kind) in seed for seed in seeds):
                 found.setdefault(title, {})[method, kind] = [seed[title, kind] for seed in seeds]
     return dict(sorted(found.items(), key=lambda item: item[0] == NOISE))
@@ -57,13 +61,57 @@ def gate_table(title: str, entries: Separations) -> Table:
     return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
 
 
-def _of_one_run(outcome: Outcome) -> dict[tuple[str, str], Separation]:
+def _of_one_run(outcome: Trained) -> dict[tuple[str, str], Separation]:
     found = {}
-    for evaluation in outcome.outside:
+    for evaluation in outside_tests(outcome):
         for kind in GATE_SCORES:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))
                 found[evaluation.title, kind] = Separation(*sides)
-    for kind, values in outcome.gate_scores.get("noise", {}).items():
-        found[NOISE, kind] = Separation(outcome.gate_scores["real"][kind], values)
+    for kind, values in outcome.probes.get("noise", {}).items():
+        found[NOISE, kind] = Separation(outcome.probes["real"][kind], values)
     return found
+
+
+class ExitSection(NamedTuple):
+    sentences: list[str]
+    chart: bytes
+    table: Table
+
+
+def exit_section(run: Trained) -> ExitSection | None:
+    """Return the section. It needs a head without shortcuts, and unseen inputs of both kinds."""
+    if (head := run.head) is None or head.leans_on:
+        return None
+    held_out = {kind: run.probes[kind][DETECTOR] for kind in ("real", "noise") if kind in run.probes}
+    if (
+        len(scores := head.unseen or (held_out if report_data_of(run).counts["validation_examples"] else {}))
+        < 2
+    ):
+        return None
+    real, noise = scores["real"], scores["noise"]
+    lost = np.unique(np.linspace(1 / (len(real) + 1), max(_MOST_LOST, 2 / len(real)), 100))
+    saved = np.array([1 - time_share(head.costs, real, noise, 1 - share) for share in lost])
+    chosen = max(1 - HEAD_KEEP, lost[0])
+    time = time_share(head.costs, real, noise, 1 - chosen)
+    sentences = [
+        f"With --early-exit, the head at {place_of(head.split)} stops {stopped(real, noise):.0%} of the "
+        f"noise, and is expected to lose {chosen:.1%} of real inputs.",
+        f"A stream that is {BACKGROUND:.0%} such background then takes {time:.0%} of the time.",
+        f"Time is estimated from the count of multiplications. The scores are of {len(real):,} real inputs "
+        f"and {len(noise):,} of noise, each from a head that had not seen it.",
+    ]
+    if head.made_noise:
+        sentences.append("This noise was made from the training images, so real background will differ.")
+    rows = [
+        [
+            place_of(x["split"]) + (" (chosen)" if x["split"] == head.split else ""),
+            f"{x['stopped']:.1%}",
+            f"{x['time']:.1%}",
+        ]
+        for x in head.tried
+    ]
+    table = Table(
+        "The places that were tried", ["Head at", "Noise stopped", "Time"], rows if len(rows) > 1 else []
+    )
+    return ExitSection(sentences, charts.saving(lost, saved, (chosen, 1 - time)), table)

@@ -1,13 +1,12 @@
-"""Writes predictions as a table, JSON, CSV or Audacity's labels, as they come."""
+"""Writes rows as a table, JSON, CSV or Audacity's labels, as they come."""
 
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, tee
 from typing import TextIO
 
-from dbt_tf.reporting.tables import markdown
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.text import printable
 
@@ -111,3 +110,11 @@ WRITERS: dict[str, Callable[[Records, TextIO], None]] = {
     "csv": _csv,
     "audacity": _audacity,
 }
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Return a Markdown table whose columns also line up as plain text."""
+    lines = [[printable(cell).replace("|", r"\|") for cell in line] for line in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

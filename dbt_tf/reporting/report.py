@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 
 import jinja2
 import numpy as np
@@ -11,32 +12,29 @@ import numpy as np
 from dbt_tf.data.formats.images import encode, grid
 from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.evaluation.statistics import Score
+from dbt_tf.kinds import KINDS
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
-from dbt_tf.recipes.own import PeopleRecipe
-from dbt_tf.reporting import charts, gates, people
+from dbt_tf.reporting import charts, gates
 from dbt_tf.reporting.comparison import Comparison, Table
-from dbt_tf.reporting.confusion import Confusion
-from dbt_tf.reporting.early_exit import exit_section
-from dbt_tf.reporting.outcome import Outcome
-from dbt_tf.reporting.verdict import verdict_on
-from dbt_tf.runs.finished import OUTSIDE
-from dbt_tf.runs.measurements import place_of
+from dbt_tf.reporting.gates import exit_section
+from dbt_tf.reporting.scores import Confusion, headlines, outside_tests, report_data_of
+from dbt_tf.runs.measurements import OUTSIDE, place_of
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import duration
 from dbt_tf.utils.text import encodable, without_absolute_paths
 
-Runs = dict[str, list[Outcome]]  # by method, in the order of the seeds
+Runs = dict[str, list[Trained]]  # by method, in the order of the seeds
 
 
-def refresh_report(run: Path) -> Outcome:
+def refresh_report(folder: Path) -> None:
     """Write a run's page from its folder, with all that has been scored since it finished."""
-    outcome = Outcome(run)
-    write_report(outcome.folder.report, outcome.description.title, [outcome])
-    return outcome
+    run = Trained.read(folder)
+    write_report(run.folder.report, run.description.title, [run])
 
 
-def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequence[str] = ()) -> None:
+def write_report(path: Path, title: str, outcomes: list[Trained], warnings: Sequence[str] = ()) -> None:
     """Write the page of one run, or of the baseline, DBT and any other methods, all with the same seeds."""
     runs: Runs = {}
     for outcome in outcomes:
@@ -44,11 +42,12 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
     featured = runs.get(DBT, outcomes)
     shown = featured[0]
     confusions = {
-        split: Confusion.summed(shown.description.class_names, [run.confusions[split] for run in featured])
-        for split in shown.confusions
+        split: Confusion.summed(
+            shown.description.class_names, [report_data_of(run).confusions[split] for run in featured]
+        )
+        for split in report_data_of(shown).confusions
     }
-    is_recogniser = isinstance(shown.recipe, PeopleRecipe)
-    early_exit = exit_section(shown) if len(runs) == 1 and not is_recogniser else None
+    early_exit = exit_section(shown) if len(runs) == 1 and not shown.recipe.has_gallery else None
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dbt_tf.reporting", "."),
         autoescape=True,
@@ -56,13 +55,15 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
     )
     environment.filters["short"] = without_absolute_paths
     page = environment.get_template("report.html.jinja").render(
-        **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown, confusions)),
+        **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown)),
         title=title,
-        shown=shown,
+        recipe=shown.recipe,
+        data=report_data_of(shown),
+        probes=shown.probes,
         settings=_settings(shown),
         seeds=len(featured),
         warnings=[*warnings, *_warnings(outcomes)],
-        curves={} if shown.recipe.frozen or not shown.curves else _curves(runs, shown),
+        curves={} if shown.recipe.frozen or not report_data_of(shown).curves else _curves(runs, shown),
         gates=_gates(runs, shown),
         rejections=_score_table(
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
@@ -70,9 +71,10 @@ def write_report(path: Path, title: str, outcomes: list[Outcome], warnings: Sequ
         exit=early_exit,
         exit_chart=early_exit and _svg(early_exit.chart),
         confusions=confusions,
-        pictures={title: shown.pictures[title] for title in people.ORDER if title in shown.pictures},
-        samples={name: _png(grid(images, columns=8)) for name, images in shown.samples.items()},
-        time=duration(shown.seconds) if shown.curves else None,
+        samples={
+            name: _png(grid(images, columns=8)) for name, images in report_data_of(shown).samples.items()
+        },
+        time=duration(shown.results["training_seconds"]) if report_data_of(shown).curves else None,
     )
     write_bytes(path, encodable(page).encode())
 
@@ -86,31 +88,29 @@ def _of_comparison(comparison: Comparison) -> dict[str, object]:
     }
 
 
-def _of_run(run: Outcome, confusions: dict[str, Confusion]) -> dict[str, object]:
-    tables = [_score_table("When training ended", run)] if run.headlines else []
-    verdict = (
-        people.verdict_on_people(run) if isinstance(run.recipe, PeopleRecipe) else verdict_on(run, confusions)
-    )
+def _of_run(run: Trained) -> dict[str, object]:
+    tables = [_score_table("When training ended", run)] if headlines(run) else []
+    verdict = resolve_name(KINDS[run.recipe.kind].verdict)(run)
     return {"verdict": verdict, "tables": [*tables, *_later_scores(run)]}
 
 
-def _settings(run: Outcome) -> list[str]:
+def _settings(run: Trained) -> list[str]:
     """Return the recipe's settings. A linear head may be shipped at another split than the recipe's."""
     recipe, head = run.recipe, run.head
-    if head is None or head.split == recipe.split or isinstance(recipe, PeopleRecipe):
+    if head is None or head.split == recipe.split or recipe.has_gallery:
         return [*recipe.settings()]
     if recipe.frozen:
         return [*replace(recipe, split=head.split).settings()]
     return [*recipe.settings(), f"(split is for training; the shipped head is at {place_of(head.split)})"]
 
 
-def _score_table(caption: str, run: Outcome, prefix: str = "") -> Table:
-    names = [name for name in run.scores if name.startswith(prefix)] if prefix else run.headlines
+def _score_table(caption: str, run: Trained, prefix: str = "") -> Table:
+    names = [name for name in run.scores if name.startswith(prefix)] if prefix else headlines(run)
     rows = [[name, f"{run.scores[name].value:.1%}", _interval(run.scores[name])] for name in names]
     return Table(caption, ["Metric", "Score", "95% interval"], rows)
 
 
-def _later_scores(run: Outcome) -> list[Table]:
+def _later_scores(run: Trained) -> list[Table]:
     return [
         Table(
             evaluation.title or key.rpartition("-")[0],
@@ -120,17 +120,17 @@ def _later_scores(run: Outcome) -> list[Table]:
                 for name, value in evaluation.metrics.items()
             ],
         )
-        for key, evaluation in run.latest_evaluations.items()
+        for key, evaluation in run.evaluations.items()
         if not key.startswith(f"{OUTSIDE}-")
     ]
 
 
-def _warnings(outcomes: list[Outcome]) -> list[str]:
+def _warnings(outcomes: list[Trained]) -> list[str]:
     """Return each of the runs' warnings once. Those that differ only in their figures count as one."""
-    alike: dict[str, list[tuple[str, Outcome]]] = {}
+    alike: dict[str, list[tuple[str, Trained]]] = {}
     for run in outcomes:
-        later = (x.details.get("warnings", ()) for x in run.latest_evaluations.values())
-        for warning in [*run.warnings, *(text for texts in later for text in texts)]:
+        later = (x.details.get("warnings", ()) for x in run.evaluations.values())
+        for warning in [*run.results["warnings"], *(text for texts in later for text in texts)]:
             opening = "".join(letter for letter in warning.partition(":")[0] if not letter.isdigit())
             alike.setdefault(opening, []).append((warning, run))
     texts = []
@@ -140,9 +140,12 @@ def _warnings(outcomes: list[Outcome]) -> list[str]:
     return texts
 
 
-def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
+def _curves(runs: Runs, shown: Trained) -> dict[str, str]:
     logged = dict.fromkeys(
-        name for seeds in runs.values() for name in seeds[0].curves if name.startswith("train/")
+        name
+        for seeds in runs.values()
+        for name in report_data_of(seeds[0]).curves
+        if name.startswith("train/")
     )
     return {
         name: _svg(
@@ -151,30 +154,30 @@ def _curves(runs: Runs, shown: Outcome) -> dict[str, str]:
                 {
                     x: _mean_curve(seeds, name)
                     for x, seeds in runs.items()
-                    if all(name in y.curves for y in seeds)
+                    if all(name in report_data_of(y).curves for y in seeds)
                 },
             )
         )
-        for name in [*shown.headlines, *logged]
+        for name in [*headlines(shown), *logged]
     }
 
 
-def _mean_curve(seeds: list[Outcome], name: str) -> np.ndarray:
+def _mean_curve(seeds: list[Trained], name: str) -> np.ndarray:
     """Return the mean at the steps that every seed logged. A resumed run logs one more."""
-    curves = [{int(step): value for step, value in run.curves[name]} for run in seeds]
+    curves = [{int(step): value for step, value in report_data_of(run).curves[name]} for run in seeds]
     steps = sorted(set(curves[0]).intersection(*curves))
     return np.array([[step, np.mean([curve[step] for curve in curves])] for step in steps])
 
 
-def _gates(runs: Runs, shown: Outcome) -> list[dict[str, object]]:
-    sections, tests = [], {evaluation.title: evaluation for evaluation in shown.outside}
+def _gates(runs: Runs, shown: Trained) -> list[dict[str, object]]:
+    sections, tests = [], {evaluation.title: evaluation for evaluation in outside_tests(shown)}
     for title, entries in gates.separations(runs).items():
         details = tests[title].details if title in tests else {}
-        (gate,) = details.get("gate", [shown.gate])
+        (gate,) = details.get("gate", [shown.own_gate])
         lines = {
             gates.label(method, kind): (
                 (METHODS[method] if len(runs) > 1 else GATE_SCORES[kind]).colour,
-                kind == (runs[method][0].gate if len(runs) > 1 else gate),
+                kind == (runs[method][0].own_gate if len(runs) > 1 else gate),
                 *seeds[0],
             )
             for (method, kind), seeds in entries.items()
@@ -183,8 +186,8 @@ def _gates(runs: Runs, shown: Outcome) -> list[dict[str, object]]:
         if own := entries.get((shown.recipe.method, gate)):
             (real, others), name = own[0], f"the {GATE_SCORES[gate].title} score"
             scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
-            if title == gates.NOISE and "blurred_real" in shown.gate_scores:
-                scores["blurred real"] = shown.gate_scores["blurred_real"][gate]
+            if title == gates.NOISE and "blurred_real" in shown.probes:
+                scores["blurred real"] = shown.probes["blurred_real"][gate]
             pictures[name] = _svg(charts.histograms(scores, threshold(real, KEEP), name))
         table, nearest = gates.gate_table(title, entries), details.get("nearest", [])
         sections.append(

@@ -7,10 +7,10 @@ from typing import Any
 
 from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.reporting.gates import NOISE, gate_table, separations
-from dbt_tf.reporting.outcome import Outcome
+from dbt_tf.reporting.records import markdown
 from dbt_tf.reporting.report import write_report
-from dbt_tf.reporting.tables import markdown
 from dbt_tf.runs.comparison import ComparisonFolder
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.text import printable
 
@@ -44,7 +44,7 @@ def summarise_comparison(folder: ComparisonFolder) -> ComparisonSummary:
     seeds = [seed for seed in range(planned) if all(folder.run(x, seed).finished() for x in methods)]
     if not seeds:
         raise InputError(f"{folder.path}: no seed has finished yet. Run its command again to resume it")
-    runs = {method: [Outcome(folder.run(method, seed).path) for seed in seeds] for method in methods}
+    runs = {method: [Trained.read(folder.run(method, seed).path) for seed in seeds] for method in methods}
     if len(lengths := {run.recipe.steps for outcomes in runs.values() for run in outcomes}) > 1:
         raise InputError(
             f"{folder.path}: its runs are not paired, as they made {min(lengths):,} to {max(lengths):,} steps"
@@ -61,7 +61,7 @@ def summarise_comparison(folder: ComparisonFolder) -> ComparisonSummary:
         f"{printable(table.caption)}\n\n{markdown(table.header, table.rows)}"
         for table in comparison.tables() + gates
     ]
-    headline, sentences = comparison.verdict()
+    headline, sentences, _ = comparison.verdict()
     parts.append("± gives the 95% interval over seeds.")
     parts.append(textwrap.fill(" ".join([*unfinished, f"Verdict: {headline}.", *sentences]), 100))
     return ComparisonSummary(

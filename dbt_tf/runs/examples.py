@@ -4,9 +4,12 @@ The table holds while the user's files stand as they stood. So a later release m
 no run that has begun notices.
 """
 
+from __future__ import annotations
+
 import json
+import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +20,14 @@ from dbt_tf.data.formats.tables import ENDINGS
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.entries import files_at
 from dbt_tf.data.layouts.folder import files_in
+from dbt_tf.data.names import TFDS
 from dbt_tf.data.noise.sets import Noise
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs import migrate
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.files import is_hidden
 from dbt_tf.utils.fingerprints import digest, file_digest
-from dbt_tf.utils.storage import reading_arrays, write_arrays
+from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 
 FORMAT = 1
 
@@ -52,7 +57,10 @@ def stored_examples(
         list_anew: Opens the source, which is needed only if its rows are records, and so have no paths.
     """
     if not folder.examples.exists():
-        return migrate.examples_as_begun(folder, source, noise, choices)
+        earlier = folder.earlier()
+        if earlier is None or earlier.reading is None:
+            return None
+        return migrate.examples_as_begun(earlier.recipe, earlier.reading, source, noise, choices)
     with reading_arrays(folder.examples, FORMAT, "Delete it, and run the command again") as arrays:
         stored: dict[str, Any] = {name: arrays[name] for name in _COLUMNS if name in arrays}
         about = json.loads(arrays["about"].tobytes())
@@ -81,13 +89,20 @@ def check_data(
     folder: RunFolder, examples: Examples, noise: Noise | None, now: dict[str, str], counts: dict[str, int]
 ) -> None:
     """Refuse data that differs from that of the run in `folder`. `now` has the data's fingerprints."""
-    folder.check_data(now | migrate.fingerprints_as_begun(folder, examples, noise), counts)
+    folder.check_data(now | _fingerprints_as_begun(folder, examples, noise), counts)
 
 
 def is_training_data(folder: RunFolder, examples: Examples) -> bool:
     """Whether the run in `folder` trained on this table's training split."""
-    found = migrate.fingerprints_as_begun(folder, examples, None).get("data") or examples.train.fingerprint()
+    found = _fingerprints_as_begun(folder, examples, None).get("data") or examples.train.fingerprint()
     return found == folder.description().fingerprints["data"]
+
+
+def _fingerprints_as_begun(folder: RunFolder, examples: Examples, noise: Noise | None) -> dict[str, str]:
+    earlier = folder.earlier()
+    if earlier is None or earlier.reading is None or not earlier.fingerprints:  # the toy has none
+        return {}
+    return migrate.fingerprints_as_begun(earlier.recipe, earlier.reading, examples, noise)
 
 
 def _inventory(sources: Sequence[Path], choices: Choices) -> str:
@@ -108,3 +123,43 @@ def _state_of(file: Path) -> str:
         return file_digest(file) if file.name.lower().endswith(ENDINGS) else str(file.stat().st_size)
     except OSError:  # such as a dead link, which reading it will report
         return "unreadable"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run's data is, and how it is read. The fields are those of its `Job`."""
+
+    data: Path
+    noise: tuple[Path, ...]
+    choices: Choices
+
+
+def write_origin(folder: RunFolder, origin: Origin, recipe: Recipe, model: dict[str, Any]) -> None:
+    """Record where the run's inputs are, and the Keras config of the `model` in its checkpoints."""
+    choices = origin.choices
+    content = {
+        "data": _absolute(origin.data),
+        "noise": list(map(_absolute, origin.noise)),
+        "passed_over": list(map(_absolute, choices.passed_over)),
+        "choices": {
+            name: x.pattern if isinstance(x, re.Pattern) else x
+            for name, x in vars(choices).items()
+            if name != "passed_over"
+        },
+        "files": {key: str(path) for key, path in recipe.files.items() if path.is_absolute()},
+        "model": model,
+    }
+    write_json(folder.origin, FORMAT, content)
+
+
+def read_origin(folder: RunFolder) -> tuple[Origin, Recipe, dict[str, Any]]:
+    """Return what `write_origin` was given."""
+    found = read_json(folder.origin, FORMAT, data=str, noise=list, passed_over=list, choices=dict, model=dict)
+    choices = replace(Choices.of(**found["choices"]), passed_over=tuple(map(Path, found["passed_over"])))
+    recipe = folder.description().recipe
+    recipe = replace(recipe, **{key: x for key, x in found.get("files", {}).items() if key in recipe.files})
+    return Origin(Path(found["data"]), tuple(map(Path, found["noise"])), choices), recipe, found["model"]
+
+
+def _absolute(path: Path) -> str:
+    return str(path if str(path).startswith(TFDS) else path.absolute())

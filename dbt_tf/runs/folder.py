@@ -12,33 +12,22 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 import dbt_tf
-from dbt_tf.recipes.own import KerasRecipe, OwnImageRecipe, OwnSoundRecipe, PeopleRecipe
-from dbt_tf.recipes.recipe import SCHEDULE, ClassificationRecipe, FaceRecipe, Recipe, SpeakerRecipe, ToyRecipe
-from dbt_tf.utils.errors import InputError
+from dbt_tf.kinds import KINDS
+from dbt_tf.recipes.recipe import SCHEDULE, Recipe
+from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.files import DRAFT
 from dbt_tf.utils.interruption import uninterrupted
 from dbt_tf.utils.storage import claim_folder, read_json, write_json
 from dbt_tf.utils.text import without_absolute_paths
 
 if TYPE_CHECKING:
+    import keras
+
     from dbt_tf.evaluation.statistics import Score
 
 FORMAT = 2  # of recipe.json, and so of the folder as a whole
 RESULTS_FORMAT = 1
 HOW_TO_RESTORE = "The command that made the run writes it from the checkpoints, without training anew"
-KINDS: dict[str, type[Recipe]] = {
-    recipe.kind: recipe
-    for recipe in (
-        ClassificationRecipe,
-        FaceRecipe,
-        SpeakerRecipe,
-        ToyRecipe,
-        OwnImageRecipe,
-        OwnSoundRecipe,
-        PeopleRecipe,
-        KerasRecipe,
-    )
-}
 
 # These may change when a run resumes: they do not alter the weights at any step.
 _FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "gate_score")
@@ -53,6 +42,7 @@ class Description:
         counts: Of the `examples` that it trains on, its `classes`, and others by their names.
         class_names: Empty for a run that gives embeddings.
         fingerprints: Of the training `data`, and of the `noise` and the `backbone` file if there are any.
+        reading: For a folder in an older format, the rules by which `migrate` must read its data.
     """
 
     title: str
@@ -61,6 +51,7 @@ class Description:
     class_names: list[str]
     layout: str = ""
     fingerprints: dict[str, str] = field(default_factory=dict)
+    reading: int | None = None
 
 
 class Results(TypedDict):
@@ -93,6 +84,8 @@ def results_of(
 
 
 class RunFolder:
+    """A run on disk, finished or not. `Trained` is a finished one in memory."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.recipe = path / "recipe.json"
@@ -129,10 +122,11 @@ class RunFolder:
 
     def description(self) -> Description:
         found = read_json(self.recipe, FORMAT, recipe=dict, examples=int, fingerprints=dict)
+        reading = None
         if found["format"] < FORMAT:
-            from dbt_tf.runs import migrate
+            from dbt_tf.runs import migrate  # which imports every decoder
 
-            found = migrate.upgraded_description(found)
+            found, reading = migrate.upgraded_description(found)
         try:
             recipe = _stored_recipe(found.get("kind"), found["recipe"])
         except InputError as error:
@@ -144,6 +138,7 @@ class RunFolder:
             found.get("class_names", []),
             found.get("layout", ""),
             found["fingerprints"],
+            reading,
         )
 
     def write_description(self, description: Description) -> None:
@@ -170,6 +165,52 @@ class RunFolder:
         )
         del found["format"]
         return cast(Results, {"intervals": {}, "scored_on": "", "weights": ""} | found)
+
+    def require_finished(self) -> Results:
+        if not self.recipe.is_file():
+            below = sorted([*self.path.glob("*/recipe.json"), *self.path.glob("dbt/*/recipe.json")])
+            hint = f"Did you mean {below[0].parent}?" if below else "Expected the --out of a training command"
+            raise InputError(f"{self.path}: not a run's folder. {hint}")
+        self.description()
+        if (results := self.finished()) is None:
+            raise InputError(f"{self.path}: has not finished. Run its command again to resume it")
+        return results
+
+    def snapshot(self, best: bool = False) -> Path | None:
+        """Return the folder of the `best` weights, or of an unfinished run's. None stands for a finished run.
+
+        Raises:
+            InputError: If there is no such model.
+        """
+        if not best and (self.results.exists() or not self.origin.exists()):
+            self.require_finished()
+            return None
+        weights = self.best if best else self.checkpoints
+        if self.origin.exists() and any(weights.glob("step-*")):
+            return weights
+        if best:
+            raise InputError(
+                f"--best: {self.path} has none. A run keeps them as it trains, by its validation split"
+            )
+        raise InputError(f"{self.path}: has not finished, nor saved a checkpoint yet")
+
+    def stamp(self) -> tuple[int, int] | None:
+        """Return what tells this `results.json` from any that replaces it."""
+        try:
+            state = self.results.stat()
+        except OSError:
+            return None
+        return state.st_ino, state.st_mtime_ns
+
+    def load(self, file: Path | None = None) -> keras.Model:
+        """Return the inference model, or another of the folder's models."""
+        from dbt_tf.utils.keras_files import load_model
+
+        file = file or self.inference_model
+        try:
+            return load_model(file)
+        except Exception as error:  # a damaged archive can raise anything
+            raise InputError(f"{file}: missing or damaged ({one_line(error)}). {HOW_TO_RESTORE}") from error
 
     def metrics(self) -> dict[str, float]:
         results = self.finished()
@@ -252,7 +293,7 @@ def _shareable(recipe: Recipe) -> dict[str, Any]:
 def _stored_recipe(kind: object, settings: dict[str, Any]) -> Recipe:
     if not kind:
         raise InputError("damaged (its recipe lacks kind)")
-    recipe = KINDS.get(str(kind))
+    recipe = KINDS[kind].recipe if isinstance(kind, str) and kind in KINDS else None
     known = recipe().as_json().keys() if recipe else set()
     if recipe is None or settings.keys() - known:
         raise InputError("its recipe has settings that this version lacks. Upgrade dbt-tf to read it")

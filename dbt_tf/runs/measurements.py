@@ -1,26 +1,33 @@
 """What a run measures as it finishes, and keeps for its gate and its report. Imports no TensorFlow."""
 
+from __future__ import annotations
+
 import json
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import numpy as np
 
-from dbt_tf.evaluation.early_exit import Costs
-from dbt_tf.evaluation.gate import KEEP, threshold
-from dbt_tf.recipes.gate_scores import DETECTOR, SOFTMAX
-from dbt_tf.recipes.recipe import Recipe
+from dbt_tf.evaluation.gate import KEEP, Costs, threshold
 from dbt_tf.runs.folder import HOW_TO_RESTORE, RunFolder
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import warn
 from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 from dbt_tf.utils.text import without_absolute_paths
+
+if TYPE_CHECKING:
+    import numpy as np
+
 
 FORMAT = 1  # of each of these files
 
 _SAMPLES = "samples/"
 
-Scores = dict[str, np.ndarray]  # each input's value, by the name of a score in `GATE_SCORES`
+Named = dict[str, np.ndarray]  # arrays by their names, such as each input's value of each gate score
+
+OUTSIDE = "outside"  # the name of the gate's evaluation
 
 
 class GateScores(NamedTuple):
@@ -31,7 +38,7 @@ class GateScores(NamedTuple):
         validated: Whether the real inputs were not trained on. Otherwise they can set no threshold.
     """
 
-    by_kind: dict[str, Scores]
+    by_kind: dict[str, Named]
     validated: bool
 
 
@@ -82,13 +89,6 @@ class ReportData:
     pictures: dict[str, list[dict[str, str]]] = field(default_factory=dict)
 
 
-def own_gate(recipe: Recipe, head: Head | None) -> str:
-    """Return the score by which a run accepts or refuses. A head that has learnt a shortcut is never that."""
-    if recipe.gate == DETECTOR and head and head.leans_on:
-        return "mahalanobis" if recipe.embeds else SOFTMAX  # new people are of no class
-    return recipe.gate
-
-
 def place_of(split: int | str) -> str:
     return split if isinstance(split, str) else f"layer {split}"
 
@@ -111,11 +111,11 @@ def read_head(folder: RunFolder) -> Head | None:
     return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], *flaws)
 
 
-def write_gate(folder: RunFolder, scores: GateScores, gate: str) -> None:
+def write_gate(folder: RunFolder, scores: GateScores, gate: str, fixed_threshold: float | None) -> None:
     content = {
         "score": gate,
         "keep": KEEP,
-        "threshold": threshold(scores.by_kind["real"][gate], KEEP) if scores.validated else None,
+        "threshold": threshold(scores.by_kind["real"][gate], KEEP) if scores.validated else fixed_threshold,
         "validated": scores.validated,
         "probes": {
             kind: {name: x.tolist() for name, x in own.items()} for kind, own in scores.by_kind.items()
@@ -132,11 +132,11 @@ def read_gate(folder: RunFolder) -> GateScores | None:
     return GateScores(by_kind, found["validated"])
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray] | None:
+def read_arrays(path: Path, remedy: str = HOW_TO_RESTORE) -> dict[str, np.ndarray] | None:
     """Return all the arrays in one of a run's files, or None if it is not there."""
     if not path.exists():
         return None
-    with reading_arrays(path, FORMAT, HOW_TO_RESTORE) as arrays:
+    with reading_arrays(path, FORMAT, remedy) as arrays:
         return {key: arrays[key] for key in arrays if key != "format"}
 
 
@@ -153,3 +153,58 @@ def read_report_data(folder: RunFolder) -> ReportData | None:
     with reading_arrays(folder.report_data, FORMAT, HOW_TO_RESTORE) as arrays:
         samples = {key.removeprefix(_SAMPLES): arrays[key] for key in arrays if key.startswith(_SAMPLES)}
         return ReportData(**json.loads(str(arrays["content"])), samples=samples)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Scores on data that came after the run.
+
+    Args:
+        notes: Intervals and remarks, for the metrics of the same names.
+        details: Lists for the report, most with an entry for each input.
+        title: What was scored, where the metrics' names leave that open.
+    """
+
+    metrics: dict[str, float]
+    notes: dict[str, str] = field(default_factory=dict)
+    details: dict[str, list[Any]] = field(default_factory=dict)
+    title: str = ""
+
+
+def write_evaluation(path: Path, evaluation: Evaluation, mark: list[object]) -> None:
+    """Store an evaluation with the `mark` of the weights that it is of."""
+    warnings = list(map(without_absolute_paths, evaluation.details.get("warnings", ())))
+    details = evaluation.details | ({"warnings": warnings} if warnings else {})
+    shared = replace(evaluation, details=details, title=without_absolute_paths(evaluation.title))
+    write_if_possible(path, lambda: write_json(path, FORMAT, {"run": mark, **asdict(shared)}))
+
+
+def read_evaluation(path: Path, marks: list[list[object]]) -> Evaluation | None:
+    """Return a stored evaluation, unless it is of other weights than those with these `marks`."""
+    content = read_json(path, FORMAT, run=list, metrics=dict, notes=dict, details=dict)
+    if content["run"] not in marks:
+        return None
+    return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))
+
+
+def kept_features(folder: RunFolder, fingerprint: str, compute: Callable[[], Named]) -> Named:
+    """Return a backbone's outputs for some inputs: from the folder, or else computed and kept there."""
+    path = folder.features / f"{fingerprint}.npz"
+    if (kept := read_arrays(path, "Delete it, and run the command again")) is not None:
+        return kept
+    computed = compute()
+    keep_arrays(path, computed)
+    return computed
+
+
+def keep_arrays(path: Path, arrays: Named) -> None:
+    write_if_possible(path, lambda: write_arrays(path, FORMAT, arrays))
+
+
+def write_if_possible(path: Path, write: Callable[[], object]) -> None:
+    """Write a result that can be computed again. If the folder is read-only or full, say so and go on."""
+    try:
+        path.parent.mkdir(exist_ok=True)
+        write()
+    except OSError as error:
+        warn(f"{path}: cannot be written ({error.strerror}), so this result is not kept")

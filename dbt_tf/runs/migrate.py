@@ -38,15 +38,14 @@ from dbt_tf.data.noise.likeness import Pieces
 from dbt_tf.data.noise.sets import INDEX, Noise, hold_out
 from dbt_tf.data.reading import checked_and_split, read_examples
 from dbt_tf.data.screening import content_hash
-from dbt_tf.recipes.own import OwnRecipe
 from dbt_tf.recipes.recipe import ClassificationRecipe, ImageRecipe, Recipe
-from dbt_tf.runs.folder import FORMAT, RunFolder
 from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.storage import Damaged, read_json, reading_arrays
+from dbt_tf.utils.storage import Damaged, reading_arrays
 
 T = TypeVar("T", bound=Rows)
 
 _FIRST_READING = 1
+_OWN = ("own_image", "own_sound")
 # The first release named no kind of recipe. Each kind had one setting that no other had.
 _KIND_BY_SETTING = {
     "fraction": "classification",
@@ -66,45 +65,43 @@ _FIRST_RELEASE = (
 )
 
 
-def upgraded_description(found: dict[str, Any]) -> dict[str, Any]:
-    """Return the content of a `recipe.json` of format 1 in today's form."""
+def upgraded_description(found: dict[str, Any]) -> tuple[dict[str, Any], int]:
+    """Return the content of a `recipe.json` of format 1 in today's form, and the run's `reading`."""
     settings = dict(found["recipe"])
     kind = found.get("kind") or next((x for key, x in _KIND_BY_SETTING.items() if key in settings), None)
     if kind == "speaker" and "unreadable_files" in found:  # only `dbt-tf train` counted those
         kind = "own_sound"
     if settings.get("start") == "probe" and settings.get("steps") == 0:
         settings["frozen"] = True
-    return {key: x for key, x in found.items() if key != "reading"} | {"kind": kind, "recipe": settings}
+    upgraded = {key: x for key, x in found.items() if key != "reading"} | {"kind": kind, "recipe": settings}
+    return upgraded, found.get("reading", _FIRST_READING)
 
 
-def former_defaults(folder: RunFolder) -> list[str]:
+def former_defaults(recipe: Recipe, reading: int | None, table: Path) -> list[str]:
     """Return the settings in which a run has the default of the release that began it, and not today's."""
-    recipe = folder.description().recipe
     if recipe.backbone != "sphere64" or recipe.warmup_steps:
         return []
-    is_first = _reading_of(folder) == _FIRST_READING
-    if folder.examples.exists():  # it is of today's format, and only its table tells where it began
-        with reading_arrays(folder.examples, 1, "Delete it, and run the command again") as arrays:
+    is_first = reading == _FIRST_READING
+    if table.exists():  # it is of today's format, and only its table tells where it began
+        with reading_arrays(table, 1, "Delete it, and run the command again") as arrays:
             is_first = _FIRST_RELEASE.encode() in arrays["about"].tobytes()
     return ["warmup_steps"] if is_first else []
 
 
-def class_weights(folder: RunFolder, steps: int) -> list[np.ndarray]:
+def class_weights(checkpoints: Path, steps: int) -> list[np.ndarray]:
     """Return a face run's class weights, which format 1 kept only in its checkpoints. Empty if deleted."""
-    path = folder.checkpoints / f"step-{steps:010d}.npz"
+    path = checkpoints / f"step-{steps:010d}.npz"
     with suppress(FileNotFoundError, Damaged), reading_arrays(path, 1, "") as arrays:
         return [arrays[key] for key in ("classifier/0", "classifier/1") if key in arrays]
     return []
 
 
 def examples_as_begun(
-    folder: RunFolder, source: Path, noise: Sequence[Path], choices: Choices
-) -> Examples | None:
-    """Return the table that a run of format 1 began with, or None for a run of today's format."""
-    if (reading := _reading_of(folder)) is None:
-        return None
-    recipe, is_first = folder.description().recipe, reading == _FIRST_READING
-    if isinstance(recipe, OwnRecipe):
+    recipe: Recipe, reading: int, source: Path, noise: Sequence[Path], choices: Choices
+) -> Examples:
+    """Return the table that a run of format 1 began with."""
+    is_first = reading == _FIRST_READING
+    if recipe.kind in _OWN:
         examples = _own_examples(source, choices, recipe.validation_share, is_first)
     elif isinstance(recipe, ImageRecipe) and not (is_tfds(source) or (source / "train.rec").exists()):
         examples = checked_and_split(_class_folders(source, recipe, is_first), recipe)
@@ -117,13 +114,11 @@ def examples_as_begun(
     return replace(examples.noted(warnings=[_FIRST_RELEASE]), noise_files=files)
 
 
-def fingerprints_as_begun(folder: RunFolder, examples: Examples, noise: Noise | None) -> dict[str, str]:
+def fingerprints_as_begun(
+    recipe: Recipe, reading: int, examples: Examples, noise: Noise | None
+) -> dict[str, str]:
     """Return the fingerprints that a run of format 1 gave this data, where they may not be today's."""
-    if (reading := _reading_of(folder)) is None:
-        return {}
-    recipe, labels = folder.description().recipe, examples.train.labels.astype("<i4")
-    if not folder.description().fingerprints:  # the toy has none
-        return {}
+    labels = examples.train.labels.astype("<i4")
     rows = _training_rows(examples, recipe, reading == _FIRST_READING)
     if reading != _FIRST_READING:
         return {"data": digest(rows.fingerprint(), labels)}
@@ -146,14 +141,6 @@ def inputs_as_begun(inputs: T, record: Path, fingerprint: Callable[[T], str]) ->
         return inputs
     old = _as_first_read(inputs)
     return old if fingerprint(old) in text else inputs
-
-
-def _reading_of(folder: RunFolder) -> int | None:
-    """Return which rules a run of format 1 began under, or None if there is no such run."""
-    if folder.earlier() is None:
-        return None
-    found = read_json(folder.recipe, FORMAT)
-    return None if found["format"] == FORMAT else found.get("reading", _FIRST_READING)
 
 
 def _own_examples(source: Path, choices: Choices, share: float, is_first: bool) -> Examples:
@@ -218,16 +205,16 @@ def _class_folders(source: Path, recipe: ImageRecipe, is_first: bool) -> Example
 def _training_rows(examples: Examples, recipe: Recipe, is_first: bool) -> Rows:
     """Return the training rows in the nesting that format 1 gave them, on which their fingerprint depends."""
     rows, splits = examples.inputs, examples.splits
-    if isinstance(recipe, OwnRecipe) and is_first and isinstance(sounds := examples.train.rows, SoundFiles):
+    if recipe.kind in _OWN and is_first and isinstance(sounds := examples.train.rows, SoundFiles):
         lengths = [len(_first_samples(sounds.name(row))) for row in range(len(sounds))]
         return SoundFiles(sounds.root, sounds.paths, np.array(lengths))
-    if isinstance(recipe, OwnRecipe) or not isinstance(rows, Images):
+    if recipe.kind in _OWN or not isinstance(rows, Images):
         return examples.train.rows
     if isinstance(rows, Chain):  # a set of tensorflow-datasets, with a part for each split
         part, _ = rows.locate(int(np.argmax(splits == TRAIN)))
         splits = splits[rows.starts[part] : rows.starts[part + 1]]
         rows = rows.parts[part]
-    elif isinstance(rows, ImageFiles) and isinstance(recipe, ClassificationRecipe):
+    elif isinstance(rows, ImageFiles) and recipe.kind == ClassificationRecipe.kind:
         paths = [path.partition("/") for path in rows.select(np.flatnonzero(splits != TEST)).paths]
         rows, splits = ImageFiles(rows.root / paths[0][0], [x[2] for x in paths]), splits[splits != TEST]
     if recipe.validation_share:

@@ -1,33 +1,34 @@
-"""Builds the model and the batches that a recipe describes, for any method."""
+"""Builds the model, the batches and the training step that a recipe describes, for any method."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pkgutil import resolve_name
+from collections.abc import Callable, Iterator
+from typing import ParamSpec, TypeVar
 
 import keras
 import tensorflow as tf
 
-from dbt_tf.data.pipeline.mixing import attach_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.heads import CosineClassifier
+from dbt_tf.gating.heads import linear_head
 from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.modeling.copies import copy_weights
+from dbt_tf.modeling.mixing import attach_noise
 from dbt_tf.modeling.model import DBTModel
+from dbt_tf.modeling.steps import Logs
+from dbt_tf.modeling.tf_steps import logs_of
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.recipes.recipe import FaceRecipe
-from dbt_tf.training.head import linear_head
+from dbt_tf.training.gradients import Gradient, add_gradients, place_on_device
 from dbt_tf.training.optimizer import build_optimizer
-from dbt_tf.training.partial_fc import sampling, with_samples
-from dbt_tf.training.tasks.faces import FaceTask
-from dbt_tf.training.tasks.task import Architecture, Task
+from dbt_tf.training.tasks.task import Task, dtype_policy
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.keras_internals import batch_norms
+from dbt_tf.utils.keras_internals import NestedTensors, batch_norms
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
 def build_model(task: Task) -> DBTModel:
     """Return the compiled model. With one seed, every method starts from the same weights."""
     recipe = task.recipe
-    with _precision(recipe.precision):
+    with dtype_policy(recipe.precision):
         model = _assemble(task)
     for layer in batch_norms(model) if recipe.sync_batch_norm else ():
         layer.synchronized = True
@@ -41,21 +42,10 @@ def build_model(task: Task) -> DBTModel:
         auto_scale_loss=False,
     )
     optimizer.build(model.trainable_weights)
-    if isinstance(recipe, FaceRecipe) and recipe.head_learning_rate and model.detector is not None:
+    if recipe.head_learning_rate and model.detector is not None:
         factor = recipe.head_learning_rate / recipe.learning_rate
         optimizer.multiply_rate(model.detector.trainable_weights, factor)
     return model
-
-
-def start_class_weights(task: Task, model: DBTModel) -> None:
-    """Before a trained face network's first step, point each class's weights at its mean embedding."""
-    if not isinstance(task, FaceTask) or not task.recipe.starts_warm or task.recipe.frozen:
-        return
-    assert model.classifier is not None
-    means, kernel = task.class_means(model.backbone), model.classifier.get_weights()[0].copy()
-    by_class = kernel if isinstance(model.classifier, CosineClassifier) else kernel.T
-    by_class[: len(means)] = means  # a background class keeps its random start
-    model.classifier.kernel.assign(kernel)
 
 
 def plain_model(task: Task, model: DBTModel) -> DBTModel:
@@ -70,20 +60,15 @@ def plain_model(task: Task, model: DBTModel) -> DBTModel:
 
 def _assemble(task: Task) -> DBTModel:
     recipe, method = task.recipe, METHODS[task.recipe.method]
-    network = _seeded_network(task, task.classes)
+    network = task.seeded_network(task.classes)
     if method.background_class:
-        narrow, network = network, _seeded_network(task, task.classes + 1)
+        narrow, network = network, task.seeded_network(task.classes + 1)
         for source, target in zip(narrow, network, strict=True):
             copy_weights(source, target)
-    if recipe.frozen:
-        network.backbone.trainable = False  # so the optimiser keeps no state for it
     weight = recipe.classification_weight
     if recipe.class_loss_over == "all" and recipe.uses_noise and not method.background_class:
         weight *= recipe.batch_size / (recipe.batch_size + noise_rows(recipe.batch_size, recipe.noise_ratio))
-    model_type: type[DBTModel] = resolve_name(method.model)
-    if recipe.samples_classes:
-        model_type = sampling(model_type)
-    return model_type(
+    return task.model_type()(
         network.backbone,
         recipe.split,
         classifier=network.classifier,
@@ -131,33 +116,39 @@ def replica_batches(task: Task, steps: range, replicas: int, shard: Shard = WHOL
     if recipe.uses_noise:
         rows = noise_rows(recipe.batch_size, recipe.noise_ratio)
         batches = attach_noise(batches, task.noise_batches(steps, rows, shard))
-
-    def cut(batch: tuple) -> tf.data.Dataset:
-        return tf.data.Dataset.from_tensor_slices(
-            tf.nest.map_structure(
-                lambda x: tf.reshape(x, [pieces, x.shape[0] // pieces, *x.shape[1:]]), batch
-            )
-        )
-
-    if isinstance(recipe, FaceRecipe) and recipe.samples_classes:
-        batches = with_samples(batches, steps, task.classes, recipe).flat_map(
-            lambda batch, sample: cut(batch).map(lambda *piece: (piece, sample))
-        )
-    elif pieces > 1:
-        batches = batches.flat_map(lambda *batch: cut(batch))
-    return batches.prefetch(2 * pieces)
+    return task.in_pieces(batches, steps, pieces).prefetch(2 * pieces)
 
 
-@contextmanager
-def _precision(policy: str) -> Iterator[None]:
-    before = keras.config.dtype_policy()
-    keras.config.set_dtype_policy(policy)
-    try:
-        yield
-    finally:
-        keras.config.set_dtype_policy(before)
+def step_function(
+    model: DBTModel, strategy: tf.distribute.Strategy, passes: int
+) -> Callable[[Iterator[NestedTensors]], Logs]:
+    """Return a function that takes one step on an iterator's next `passes` batches, and gives the logs."""
 
+    def on_all_replicas(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+        return tf.function(lambda *args: strategy.run(function, args), autograph=False)
 
-def _seeded_network(task: Task, classes: int) -> Architecture:
-    keras.utils.set_random_seed(task.recipe.seed)
-    return task.network(classes)
+    if passes == 1:
+        train_step = on_all_replicas(model.train_step)
+        return lambda batches: train_step(next(batches))
+
+    @on_all_replicas
+    def gradients(batch: NestedTensors) -> list[Gradient]:
+        return model._gradients(batch, share=1 / passes)  # noqa: SLF001  (ours, but not for users)
+
+    @on_all_replicas
+    def add(total: list[Gradient], more: list[Gradient]) -> list[Gradient]:
+        return list(map(add_gradients, total, more))
+
+    @on_all_replicas
+    def apply(total: list[Gradient]) -> Logs:
+        model.optimizer.apply(list(map(place_on_device, total)), model.trainable_weights)
+        return logs_of(model)
+
+    def step(batches: Iterator[NestedTensors]) -> Logs:
+        # A call for each pass: within one graph, they could run side by side and save no memory.
+        total = gradients(next(batches))
+        for _ in range(passes - 1):
+            total = add(total, gradients(next(batches)))
+        return apply(total)
+
+    return step

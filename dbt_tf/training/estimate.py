@@ -1,21 +1,15 @@
-"""What a run will cost in time and in disk space."""
+"""How long a run will take."""
 
-import os
-import shutil
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime, timedelta
-from pathlib import Path
 
-from tqdm import tqdm
-
-from dbt_tf.deploy.network import MOST_GATE_ROWS
+from dbt_tf.gating.scores import MOST_GATE_ROWS
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.training import assembly
+from dbt_tf.training.assembly import step_function
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.step import step_function
 from dbt_tf.training.tasks.task import Task
-from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keras_internals import NestedTensors
 from dbt_tf.utils.progress import duration, say
 
@@ -55,26 +49,6 @@ class Pace(Iterator[NestedTensors]):
             )
 
 
-def require_room(out: Path, runs: Mapping[Path, int]) -> None:
-    """Refuse an `out` whose disk cannot hold these bytes for each run's folder, less what it has already."""
-    needed = sum(
-        max(0, size - sum(file.lstat().st_size for file in folder.rglob("[!.]*")))
-        for folder, size in runs.items()
-    )
-    existing = next(path for path in (out, *out.absolute().parents) if path.exists())
-    if not os.access(existing, os.W_OK):
-        raise InputError(f"--out {out}: this user may not write to {existing}")
-    if needed > (free := shutil.disk_usage(existing).free):
-        raise InputError(
-            f"--out {out}: needs {size_text(needed)} more for checkpoints and models, but its disk has "
-            f"{size_text(free)} free"
-        )
-
-
-def size_text(size: int) -> str:
-    return tqdm.format_sizeof(size, "B")
-
-
 def estimate_seconds(task: Task, model: DBTModel, devices: Devices) -> float:
     """Return how long the run will take, from a few steps. The model must then be thrown away."""
     recipe, counts = task.recipe, task.counts()
@@ -87,7 +61,7 @@ def estimate_seconds(task: Task, model: DBTModel, devices: Devices) -> float:
         times.append(time.monotonic() - began)
     scored = sum(len(split.labels) for split in task.scored.values())
     passes = scored * (recipe.steps // recipe.evaluate_every + recipe.fits_probe)
-    passes += sum(map(len, task.gate_inputs().values()))
+    passes += sum(map(len, task.probes.values()))
     passes += min(counts["examples"], MOST_GATE_ROWS) + 2 * counts["examples"] * recipe.fits_probe
     # The first step traces the graph, as scoring and saving will again.
     return 2 * times[0] + min(times[1:]) * (recipe.steps + _FORWARD_SHARE * passes / recipe.batch_size)

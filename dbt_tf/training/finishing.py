@@ -1,154 +1,100 @@
-"""Scores a trained model, and saves all that outlasts its run."""
+"""Gives a trained network its checked head, its scores, and all that its report shows."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
-import keras
 import numpy as np
 from scipy.special import softmax
 
-from dbt_tf.data.examples import Rows
 from dbt_tf.data.pipeline.pictures import example
-from dbt_tf.deploy.network import Arrays, Network
-from dbt_tf.deploy.sample import validation_sample
-from dbt_tf.evaluation.shortcuts import SHORTCUTS
+from dbt_tf.gating.calibration import calibrated
+from dbt_tf.gating.heads import trained_head
+from dbt_tf.gating.shortcuts import SHORTCUTS, idle_warnings, rejections, shortcuts
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.checkpoints import Progress
-from dbt_tf.runs.examples import write_examples
-from dbt_tf.runs.folder import Description, RunFolder, results_of
-from dbt_tf.runs.measurements import GateScores, Head, ReportData
+from dbt_tf.runs.folder import results_of
+from dbt_tf.runs.measurements import Named, ReportData
 from dbt_tf.runs.trained import Trained
-from dbt_tf.training import assembly
-from dbt_tf.training.head import trained_head
-from dbt_tf.training.health import collapse_warnings, overflow_warnings
-from dbt_tf.training.linear_probe import LinearProbe
-from dbt_tf.training.log import Log
-from dbt_tf.training.tasks.detector_check import idle_warnings, rejections, shortcuts
+from dbt_tf.training import assembly, linear_probe
+from dbt_tf.training.beginning import describe
+from dbt_tf.training.features import Features
+from dbt_tf.training.log import collapse_warnings, overflow_warnings
 from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.progress import say
 
 _MISTAKES = 12
 
 
-def describe(title: str, task: Task) -> Description:
-    data = task.data
-    return Description(title, task.recipe, task.counts(), data.class_names, data.layout, task.fingerprints)
+def measured_model(title: str, task: Task, trained: DBTModel, progress: Progress) -> Trained:
+    """Return a model from the training loop as it ships, with its gate fitted and its scores."""
+    recipe, trained = task.recipe, assembly.plain_model(task, trained)
+    backbone = assembly.shipped_backbone(task, trained)
+    class_weights = trained.classifier.get_weights() if trained.classifier else []
+    model = Trained(describe(title, task), backbone, class_weights=class_weights)
+    if recipe.detects and recipe.fits_probe:  # the head that trained has served, and may now move
+        head = linear_probe.fit_head(Features(task, backbone))
+        model = replace(model, detector=head.detector(backbone), head=head.record)
+    elif recipe.detects:
+        detector = trained.detector_model()
+        record = trained_head(backbone, detector, recipe.split, task.two_rows())
+        model = replace(model, detector=detector, head=record)
+    model = calibrated(model, task.data.train, task.probes, task.scored.get("validation"))
+    return task.completed(concluded(model, task, task.outputs(backbone), progress))
 
 
-def store_examples(task: Task, folder: RunFolder) -> None:
-    write_examples(folder, replace(task.data, noise_files=task.noise.files) if task.noise else task.data)
-
-
-def finish(
-    title: str, task: Task, model: DBTModel, folder: RunFolder, log: Log, probe: LinearProbe | None
-) -> None:
-    """Fit the gate, score the model, and write it."""
-    trained = measured_model(title, task, model, log.progress, probe)
-    log.add(trained.results["metrics"])
-    with trained.writing(folder) as draft:
-        store_examples(task, draft)
-
-
-def measured_model(
-    title: str, task: Task, model: DBTModel, progress: Progress, probe: LinearProbe | None = None
+def concluded(
+    model: Trained, task: Task, outputs: Named, progress: Progress, features: Features | None = None
 ) -> Trained:
-    """Return the model as it ships, with its gate fitted and its scores.
+    """Return a calibrated model with its head checked, its scores, and all that its report shows.
 
     Args:
-        probe: Given only if the backbone stayed frozen, so that the features that it holds can be reused.
+        outputs: The network's, for each split that is scored.
+        features: Those of its backbone, if they are at hand.
     """
-    recipe, model = task.recipe, assembly.plain_model(task, model)
-    if probe:
-        task.choose_groups(probe.accuracy_in)
-    inputs = {kind: rows for kind, rows in task.gate_inputs().items() if len(rows)}
-    measured = _measure(task, model, probe, inputs)
-    notes, warnings = task.notes(), list(measured.shortcuts.values())
-    if warnings and recipe.check_head:
-        notes.append(f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference.")
-        say(notes[-1])
-        measured = _with_new_head(measured, probe or LinearProbe(task, model, None), inputs)
-        warnings = [f"{text} {SHORTCUTS[kind].consequence}" for kind, text in measured.shortcuts.items()]
-    network, detector, head, by_kind, outputs = measured
-
-    scores = task.scores(outputs)
-    if head:
-        scores |= rejections(measured.detections)
-        warnings += idle_warnings(measured.detections)
+    recipe, scores, notes, warnings = task.recipe, task.scores(outputs), task.notes(), list[str]()
+    if model.head:
+        warnings = list(shortcuts(_detections(model)).values())
+        if warnings and recipe.check_head:
+            notes.append(f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference.")
+            say(notes[-1])
+            model = _with_new_head(model, features or Features(task, model.backbone))
+            warnings = [
+                f"{x} {SHORTCUTS[kind].consequence}" for kind, x in shortcuts(_detections(model)).items()
+            ]
+        scores |= rejections(_detections(model))
+        warnings += idle_warnings(_detections(model))
     warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size)
     _, overflows = progress.curves.get("train/overflows", [[0, 0]])[-1]
     warnings += task.warnings() + overflow_warnings(int(overflows), progress.step)
 
-    mistakes = _worst_mistakes(task, outputs)
-    return Trained(
-        describe(title, task),
-        results_of(scores, warnings, progress.step, progress.seconds, task.scored_on()),
-        assembly.shipped_backbone(task, model),
-        detector,
-        head and replace(head, made_noise=task.noise is not None and task.noise.made),
-        network.class_weights,
-        network.fitted,
-        GateScores(by_kind, validated="validation" in task.scored),
-        validation_sample(task.scored.get("validation"), network, task.data.train),
-        task.trained_on(),
-        ReportData(task.counts(), notes, task.confusions(outputs), mistakes, progress.curves, task.samples()),
+    confusions, mistakes = task.confusions(outputs), _worst_mistakes(task, outputs)
+    curves = progress.curves | {
+        name: [*progress.curves.get(name, []), [progress.step, x.value]] for name, x in scores.items()
+    }
+    return replace(
+        model,
+        head=model.head and replace(model.head, made_noise=task.noise is not None and task.noise.made),
+        trained_on=task.trained_on(),
+        results=results_of(scores, warnings, progress.step, progress.seconds, task.scored_on()),
+        report_data=ReportData(task.counts(), notes, confusions, mistakes, curves, task.samples()),
     )
 
 
-class _Measured(NamedTuple):
-    """A model with its gate fitted, the gate's scores `by_kind` of input, and the splits' `outputs`."""
-
-    network: Network
-    detector: keras.Model | None
-    head: Head | None
-    by_kind: dict[str, Arrays]
-    outputs: Arrays
-
-    @property
-    def detections(self) -> Arrays:
-        return {kind: scores[DETECTOR] for kind, scores in self.by_kind.items()}
-
-    @property
-    def shortcuts(self) -> dict[str, str]:
-        return shortcuts(self.detections) if self.head else {}
+def _detections(model: Trained) -> Named:
+    return {kind: scores[DETECTOR] for kind, scores in model.probes.items()}
 
 
-def _measure(task: Task, model: DBTModel, probe: LinearProbe | None, inputs: dict[str, Rows]) -> _Measured:
-    recipe, backbone = task.recipe, model.inference_model()
-    detector, head = None, None
-    if recipe.detects and recipe.fits_probe:
-        linear = (probe or LinearProbe(task, model, None)).fit_head()
-        detector, head = linear.detector(backbone), linear.record
-    elif recipe.detects:
-        detector = model.detector_model()
-        head = trained_head(task, backbone, detector)
-    class_weights = model.classifier.get_weights() if model.classifier else []
-    split = head.split if head else None
-    network = probe or Network(recipe, task.classes, backbone, detector, class_weights, split=split)
-    network.fit_scores(task.data.train)
-
-    by_kind, outputs = {}, {}
-    if probe and task.folds is not None:
-        by_kind["real"] = probe.out_of_fold()
-        outputs["validation"] = by_kind["real"].pop("logits")
-    by_kind |= {
-        kind: network.measure(x, *recipe.gate_names) for kind, x in inputs.items() if kind not in by_kind
-    }
-    if not task.data.class_names:
-        return _Measured(network, detector, head, by_kind, task.outputs(backbone))
-    unseen = {name: part for name, part in task.data.parts.items() if name in task.scored}
-    outputs |= {name: network.measure(part.rows, "logits")["logits"] for name, part in unseen.items()}
-    return _Measured(network, detector, head, by_kind, outputs)
-
-
-def _with_new_head(measured: _Measured, probe: LinearProbe, inputs: dict[str, Rows]) -> _Measured:
+def _with_new_head(model: Trained, features: Features) -> Trained:
     """Replace the head by one that cannot gain from a shortcut, and record the tests that it still fails."""
-    linear = probe.fit_head(without_shortcuts=True)
-    detections = {kind: probe.detections(kind, rows) for kind, rows in inputs.items()}
-    return measured._replace(
-        detector=linear.detector(probe.backbone),
-        head=replace(linear.record, leans_on=list(shortcuts(detections))),
-        by_kind={kind: scores | {DETECTOR: detections[kind]} for kind, scores in measured.by_kind.items()},
+    assert model.gate_scores is not None
+    head = linear_probe.fit_head(features, without_shortcuts=True)
+    found = {kind: linear_probe.detections(features, head, kind) for kind in model.probes}
+    by_kind = {kind: scores | {DETECTOR: found[kind]} for kind, scores in model.probes.items()}
+    return replace(
+        model,
+        detector=head.detector(model.backbone),
+        head=replace(head.record, leans_on=list(shortcuts(found))),
+        gate_scores=model.gate_scores._replace(by_kind=by_kind),
     )
 
 

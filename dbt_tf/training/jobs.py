@@ -5,26 +5,24 @@ Nothing here imports TensorFlow until the flags and the paths have been checked.
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from dbt_tf.data.layouts import Choices
 from dbt_tf.recipes.recipe import Recipe
-from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.snapshot import Origin
 from dbt_tf.training import cluster
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within, require_unlocked
-from dbt_tf.utils.progress import duration, say, warn
+from dbt_tf.utils.progress import say, warn
 
 if TYPE_CHECKING:
     from dbt_tf.data.examples import Examples
-    from dbt_tf.data.noise.sets import Noise
+    from dbt_tf.runs.trained import Trained
     from dbt_tf.training.devices import Devices
     from dbt_tf.training.tasks.task import Task
 
@@ -84,157 +82,136 @@ class Job:
                 raise InputError(f"--noise {noise}: is given twice, or lies within another --noise")
 
 
-class Trainer(ABC):
-    """Takes a job to its examples, its recipe, its task and its run. A subclass only chooses the recipe."""
+class Opener(Protocol):
+    """What chooses the recipes of jobs: one of the paper's experiments, or a user's own data."""
 
-    name: str
+    @property
+    def name(self) -> str:
+        """The title of its runs."""
 
-    @abstractmethod
     def check(self, job: Job) -> None:
-        """Refuse wrong settings or paths, without reading the data's content."""
-
-    @abstractmethod
-    def settings(self, job: Job, listed: Examples | None) -> Recipe:
-        """Return the settings by which the data is read. While `listed` is None, only their type is used."""
-
-    @abstractmethod
-    def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
-        """Return the preset that suits the examples, and the job's changes to it."""
-
-    @abstractmethod
-    def task_type(self, recipe: Recipe) -> type[Task]: ...
-
-    def examples(self, job: Job) -> Examples:
-        """Return the table that the job's run began with, or else a new one."""
-        from dbt_tf.data.reading import checked_and_split, list_examples
-        from dbt_tf.runs.examples import stored_examples, with_inventory
-
-        passed_over = (*job.choices.passed_over, *job.noise, *filter(None, [job.out]))
-        choices = replace(job.choices, passed_over=passed_over)
-
-        def list_anew() -> Examples:
-            return list_examples(job.data, self.settings(job, None), choices)
-
-        stored = (
-            stored_examples(job.folder, job.data, job.noise, choices, list_anew) if job.has_begun else None
-        )
-        listed = with_inventory(stored or list_anew(), job.noise, choices)
-        return checked_and_split(listed, self.settings(job, listed))
-
-    def recipe(self, job: Job, examples: Examples) -> Recipe:
-        """Return the job's recipe. It is checked against any run that has begun, whose schedule it keeps."""
-        preset, changes = self.preset(job, examples)
-        count = len(examples.train.labels)
-        if not job.has_begun:
-            return preset.resolve(changes, count)
-        earlier = job.folder.description().recipe
-        recipe = preset.resolve(changes, count, earlier)
-        job.folder.check_recipe(recipe)
-        if recipe.decay_at and recipe.steps > _MOST_LENGTHENING * earlier.steps:
-            raise InputError(
-                f"steps={recipe.steps}: {job.out} was made for {earlier.steps:,} steps. Its learning rate "
-                f"falls from step {recipe.decay_at[0]:,} on, so it would learn little. Choose a new --out"
-            )
-        return recipe
-
-    def noise(self, job: Job, recipe: Recipe, examples: Examples) -> Noise:
-        return self.task_type(recipe).read_noise(recipe, examples, job.noise)
+        """Refuse wrong settings or paths."""
 
     def open(self, job: Job) -> Task:
         """Read the data, resolve the recipe for it, and return both as a task."""
-        examples = self.examples(job)
-        recipe = self.recipe(job, examples)
-        start_tensorflow()
-        noise = self.noise(job, recipe, examples) if recipe.uses_noise else None
-        return self.task_type(recipe)(recipe, examples, noise)
 
-    def dry_run(self, job: Job, runs_to_time: int = 0) -> dict[str, object]:
-        """Make every check that needs no training, and return the recipe with the counts.
 
-        Args:
-            runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
-        """
-        task, size = self.rehearse(job, runs_to_time)
-        from dbt_tf.training.estimate import require_room, size_text
+def listed_examples(job: Job, kind: str) -> Examples:
+    """Return the table that the job's run began with, or else a new one, as this kind of run lists it."""
+    from dbt_tf.data.reading import reader_of
+    from dbt_tf.runs.examples import stored_examples, with_inventory
 
-        size *= runs_to_time or 1
-        say(f"checkpoints and models will take up to {size_text(size)} of disk")
-        if job.out is not None:
-            require_room(job.out, {job.out: size})
-        return task.recipe.in_use() | task.counts()
+    passed_over = (*job.choices.passed_over, *job.noise, *filter(None, [job.out]))
+    choices = replace(job.choices, passed_over=passed_over)
+    list_anew = partial(reader_of(kind).listed, job.data, choices)
+    stored = stored_examples(job.folder, job.data, job.noise, choices, list_anew) if job.has_begun else None
+    return with_inventory(stored or list_anew(), job.noise, choices)
 
-    def rehearse(self, job: Job, runs_to_time: int = 0) -> tuple[Task, int]:
-        """Open all the data, build the model and draw a batch. Return the task, and its run's most bytes."""
-        cluster.place()  # refuses a wrong TF_CONFIG
-        task = self.open(job)
-        from dbt_tf.data.pipeline.python_calls import reader_errors
-        from dbt_tf.runs.checkpoints import most_bytes
-        from dbt_tf.training import assembly, loop
-        from dbt_tf.training.devices import Devices
-        from dbt_tf.training.estimate import estimate_seconds
 
-        devices = Devices.local()
-        with devices.failures(), reader_errors():
-            model = loop.prepare(task, job.out, devices)
-            next(iter(assembly.replica_batches(task, range(1), replicas=1)))
-            if runs_to_time:
-                seconds = estimate_seconds(task, model, devices)
-                say(
-                    f"{runs_to_time} run(s) of about {duration(seconds)} each: expect about "
-                    f"{duration(runs_to_time * seconds)} in all, on {devices}"
-                )
-        return task, most_bytes(model)
+def resolved(job: Job, preset: Recipe, changes: Changes, examples: Examples) -> Recipe:
+    """Return the job's recipe. It is checked against any run that has begun, whose schedule it keeps."""
+    count = len(examples.train.labels)
+    if not job.has_begun:
+        return preset.resolve(changes, count)
+    earlier = job.folder.description().recipe
+    recipe = preset.resolve(changes, count, earlier)
+    job.folder.check_recipe(recipe)
+    if recipe.decay_at and recipe.steps > _MOST_LENGTHENING * earlier.steps:
+        raise InputError(
+            f"steps={recipe.steps}: {job.out} was made for {earlier.steps:,} steps. Its learning rate "
+            f"falls from step {recipe.decay_at[0]:,} on, so it would learn little. Choose a new --out"
+        )
+    return recipe
 
-    def run(self, job: Job) -> Run:
-        """Train, and write the report. Of several hosts, the chief writes, and all get the finished run."""
-        place, devices = cluster.place(), None
-        if place.number == 0:
-            require_unlocked(job.folder.path)
-        if place.hosts > 1:
-            start_tensorflow()
-            from dbt_tf.training.devices import Devices
 
-            devices = Devices.joined(place)
-        return self._train(job, self.open(job), devices)
+def dry_run(opener: Opener, job: Job, runs_to_time: int = 0) -> dict[str, object]:
+    """Make every check that needs no training, and return the recipe with the counts.
 
-    def finish(self, job: Job) -> None:
-        """Train as `run` does, unless the run has made all its steps and was scored on this data."""
-        cluster.require_one_host()
+    Args:
+        runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
+    """
+    task, size = rehearse(opener, job, runs_to_time)
+    from dbt_tf.training.beginning import require_room, size_text
+
+    size *= runs_to_time or 1
+    say(f"checkpoints and models will take up to {size_text(size)} of disk")
+    if job.out is not None:
+        require_room(job.out, {job.out: size})
+    return task.recipe.in_use() | task.counts()
+
+
+def rehearse(opener: Opener, job: Job, runs_to_time: int = 0) -> tuple[Task, int]:
+    """Open all the data and build the model. Return the task, and the most bytes that its run takes."""
+    cluster.place()  # refuses a wrong TF_CONFIG
+    task = opener.open(job)
+    from dbt_tf.training import frozen, loop
+
+    if task.recipe.frozen:
+        return task, frozen.rehearse(task, job.out)
+    return task, loop.rehearse(task, job.out, runs_to_time)
+
+
+def run(opener: Opener, job: Job) -> Trained:
+    """Train, and write the report. Of several hosts, the chief writes, and all get the finished run."""
+    place, devices = cluster.place(), None
+    if place.number == 0:
         require_unlocked(job.folder.path)
-        task = self.open(job)
-        import keras
+    if place.hosts > 1:
+        start_tensorflow()
+        from dbt_tf.training.devices import Devices
 
-        from dbt_tf.training.loop import check_folder
+        devices = Devices.joined(place)
+    task = opener.open(job)
+    if task.recipe.fits_probe and place.hosts > 1:
+        raise InputError("TF_CONFIG: names several hosts, but a probe is fitted on one")
+    return _train(opener.name, job, task, devices)
 
-        check_folder(task, job.folder)
-        done = job.folder.finished()
-        is_whole = done and done["steps"] == task.recipe.steps and done["scored_on"] == task.scored_on()
-        if not (is_whole and job.folder.report.exists()):
-            self._train(job, task)
-            keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
 
-    def finish_all(self, jobs: Sequence[Job]) -> None:
-        """Finish the jobs seed by seed, so that an interrupted series has whole pairs."""
-        for job in jobs:
-            self.check(job)
-        for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
-            say(f"run {number} of {len(jobs)}: {job.out}")
-            self.finish(job)
+def finish(opener: Opener, job: Job) -> None:
+    """Train as `run` does, unless the run has made all its steps and was scored on this data."""
+    cluster.require_one_host()
+    require_unlocked(job.folder.path)
+    task = opener.open(job)
+    import keras
 
-    def _train(self, job: Job, task: Task, devices: Devices | None = None) -> Run:
-        from dbt_tf.reporting.report import refresh_report
-        from dbt_tf.training import loop
-        from dbt_tf.training.devices import gpus
+    from dbt_tf.training.beginning import check_folder
 
-        if job.preset.startswith(("paper", "large")) and not gpus():
-            warn(
-                f"no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try --preset "
-                "small. If there is a GPU, dbt-tf doctor looks for the cause"
-            )
-        run = loop.run(self.name, task, job.folder.path, devices, Origin(job.data, job.noise, job.choices))
-        if cluster.is_chief():
-            for warning in run.results["warnings"]:
-                warn(warning)
-            if not job.folder.report.exists():  # finishing removes it, so only a run left as it was has one
-                refresh_report(run.path)
-        return run
+    check_folder(task, job.folder)
+    done = job.folder.finished()
+    is_whole = done and done["steps"] == task.recipe.steps and done["scored_on"] == task.scored_on()
+    if not (is_whole and job.folder.report.exists()):
+        _train(opener.name, job, task)
+        keras.utils.clear_session()  # or each of many runs would leave its graphs in memory
+
+
+def finish_all(opener: Opener, jobs: Sequence[Job]) -> None:
+    """Finish the jobs seed by seed, so that an interrupted series has whole pairs."""
+    for job in jobs:
+        opener.check(job)
+    for number, job in enumerate(sorted(jobs, key=lambda job: job.seed), start=1):
+        say(f"run {number} of {len(jobs)}: {job.out}")
+        finish(opener, job)
+
+
+def _train(title: str, job: Job, task: Task, devices: Devices | None = None) -> Trained:
+    from dbt_tf.reporting.report import refresh_report
+    from dbt_tf.runs.examples import Origin
+    from dbt_tf.training import frozen, loop
+    from dbt_tf.training.devices import Devices, gpus
+
+    if job.preset.startswith(("paper", "large")) and not gpus():
+        warn(
+            f"no GPU was found, and --preset {job.preset} is meant for one. On a CPU, try --preset "
+            "small. If there is a GPU, dbt-tf doctor looks for the cause"
+        )
+    out, devices = job.folder.path, devices or Devices.local()
+    if task.recipe.frozen:
+        trained = frozen.run(title, task, out, devices)
+    else:
+        trained = loop.run(title, task, out, devices, Origin(job.data, job.noise, job.choices))
+    if cluster.is_chief():
+        for warning in trained.results["warnings"]:
+            warn(warning)
+        if not job.folder.report.exists():  # finishing removes it, so only a run left as it was has one
+            refresh_report(out)
+    return trained

@@ -3,6 +3,7 @@
 import shutil
 import time
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from dbt_tf.data.pipeline.python_calls import reader_errors
@@ -10,23 +11,22 @@ from dbt_tf.evaluation.statistics import Score
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.runs import checkpoints
 from dbt_tf.runs.checkpoints import Progress
-from dbt_tf.runs.examples import check_data
-from dbt_tf.runs.finished import Run
+from dbt_tf.runs.examples import Origin, write_origin
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.snapshot import Origin, write_origin
-from dbt_tf.training import assembly
+from dbt_tf.runs.trained import Trained
+from dbt_tf.training import assembly, linear_probe
+from dbt_tf.training.assembly import step_function
+from dbt_tf.training.beginning import begin, check_folder, require_room, store_examples
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.estimate import Pace, require_room
-from dbt_tf.training.finishing import describe, finish, store_examples
-from dbt_tf.training.health import collapse_warnings, require_finite
-from dbt_tf.training.linear_probe import LinearProbe
-from dbt_tf.training.log import Log
-from dbt_tf.training.step import step_function
+from dbt_tf.training.estimate import Pace, estimate_seconds
+from dbt_tf.training.features import Features
+from dbt_tf.training.finishing import measured_model
+from dbt_tf.training.log import Log, collapse_warnings, require_finite
 from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked
 from dbt_tf.utils.interruption import Interrupted, StopRequest, on_signals, uninterrupted
-from dbt_tf.utils.progress import progress_bar, say, warn
+from dbt_tf.utils.progress import duration, progress_bar, say, warn
 
 
 def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
@@ -35,16 +35,33 @@ def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
     devices.require_same("data", task.fingerprints, "Give each the same --data and --noise")
     if out is not None:
         check_folder(task, RunFolder(out))
-    if task.recipe.fits_probe and devices.shard.hosts > 1:
-        raise InputError("TF_CONFIG: names several hosts, but a probe is fitted on one")
     assembly.check_divisible(task, devices.replicas)
     with devices.strategy.scope():
         return assembly.build_model(task)
 
 
+def rehearse(task: Task, out: Path | None, runs_to_time: int = 0) -> int:
+    """Build the model and draw a batch, and return the most bytes that the run takes.
+
+    Args:
+        runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
+    """
+    devices = Devices.local()
+    with devices.failures(), reader_errors():
+        model = prepare(task, out, devices)
+        next(iter(assembly.replica_batches(task, range(1), replicas=1)))
+        if runs_to_time:
+            seconds = estimate_seconds(task, model, devices)
+            say(
+                f"{runs_to_time} run(s) of about {duration(seconds)} each: expect about "
+                f"{duration(runs_to_time * seconds)} in all, on {devices}"
+            )
+    return checkpoints.most_bytes(model)
+
+
 def run(
     title: str, task: Task, out: Path, devices: Devices | None = None, origin: Origin | None = None
-) -> Run:
+) -> Trained:
     """Train from the newest checkpoint in `out`, or from the start, then score and save the model.
 
     A model that had finished there stays until the new one is whole. Of several hosts, only the chief writes.
@@ -60,29 +77,24 @@ def run(
             "checkpoints", (progress.step, progress.seconds), "They must share one --out folder"
         )
         if _is_final(task, folder, progress):
-            return Run(out)
+            return Trained.read(out)
         if devices.is_chief and progress.step < task.recipe.steps:
             require_room(out, {out: checkpoints.most_bytes(model)})
         log = _begin(title, task, devices, folder, progress)
-        if devices.is_chief and origin and not task.recipe.frozen:
+        if devices.is_chief and origin:
             write_origin(folder, origin, task.recipe, DBTModel.get_config(model))
         if not progress.step:
-            assembly.start_class_weights(task, model)
-        probe = LinearProbe(task, model, folder) if task.recipe.fits_probe else None
-        if probe and not progress.curves:
-            _fit_probe(task, probe, model, folder, log)
+            task.before_first_step(model)
+        if task.recipe.fits_probe and not progress.curves:
+            _fit_probe(task, model, folder, log)
         _train(task, model, devices, folder, log)
         if devices.is_chief:
-            finish(title, task, model, folder, log, probe if task.recipe.frozen else None)
+            trained = measured_model(title, task, model, progress)
+            log.add(trained.results["metrics"])
+            trained.written(folder, partial(store_examples, task))
             _keep_if_best(task, model, folder, progress)
         devices.from_each_host(0)  # a host that left early would look dead to the chief
-    return Run(out)
-
-
-def check_folder(task: Task, folder: RunFolder) -> None:
-    """Refuse a folder that holds a run of other settings or data."""
-    folder.check_recipe(task.recipe)
-    check_data(folder, task.data, task.noise, task.fingerprints, task.counts())
+    return Trained.read(out)
 
 
 def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
@@ -108,33 +120,32 @@ def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
 
 
 def _begin(title: str, task: Task, devices: Devices, folder: RunFolder, progress: Progress) -> Log:
-    """Record and announce the run, and return its log. A finished run keeps its description for now."""
-    recipe = task.recipe
     if devices.is_chief:
         checkpoints.tidy(folder.checkpoints, progress.step)
         if not progress.curves:  # an earlier start that saved no checkpoint may have had other settings
             shutil.rmtree(folder.best, ignore_errors=True)
             folder.origin.unlink(missing_ok=True)
-        if not folder.finished():
-            with uninterrupted():
-                folder.write_description(describe(title, task))
-                store_examples(task, folder)
-    say(f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {devices}")
-    say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))
+    begin(title, task, folder, devices)
     if progress.step:
         say(f"resuming after step {progress.step:,}")
     return Log(folder.tensorboard if devices.is_chief else None, progress)
 
 
-def _fit_probe(task: Task, probe: LinearProbe, model: DBTModel, folder: RunFolder, log: Log) -> None:
-    began = time.monotonic()
-    log.add({f"train/{name}": value for name, value in probe.fit().items()})
+def _fit_probe(task: Task, model: DBTModel, folder: RunFolder, log: Log) -> None:
+    """Fit the linear heads before the first step, so that their first gradients do the backbone no harm."""
+    began, features = time.monotonic(), Features(task, model.backbone, folder)
+    values = {"train/accuracy": linear_probe.fit_classifier(features)}
+    if model.detector is not None:
+        values["train/detection_accuracy"] = linear_probe.start_detector(
+            features, model.detector.head.layers[-1]
+        )
+    log.add(values)
     log.progress.seconds += time.monotonic() - began
-    if not task.recipe.frozen:
-        say("with the backbone still frozen:")
-        logits = {name: probe.measure(split.rows, "logits")["logits"] for name, split in task.scored.items()}
-        _log_scores(task.scores(logits), log)
-        _keep_if_best(task, model, folder, log.progress)
+
+    say("with the backbone still frozen:")
+    outputs = {name: features.activations(x.rows, name).arrays["outputs"] for name, x in task.scored.items()}
+    _log_scores(task.scores(outputs), log)
+    _keep_if_best(task, model, folder, log.progress)
     checkpoints.save(folder.checkpoints, model, log.progress)
 
 
@@ -195,7 +206,7 @@ def _evaluate(task: Task, model: DBTModel, folder: RunFolder, log: Log) -> None:
 
 def _keep_if_best(task: Task, model: DBTModel, folder: RunFolder, progress: Progress) -> None:
     """Save the weights, unless an earlier step had a higher validation accuracy. No test set has a say."""
-    if task.recipe.frozen or task.data.validation is None:
+    if task.data.validation is None:
         return
     curve = progress.curves.get("validation/top1_accuracy") or progress.curves["validation/accuracy"]
     accuracies = [value for _, value in curve]

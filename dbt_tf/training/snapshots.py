@@ -1,56 +1,48 @@
 """Makes a model of a run's saved weights, as finishing would. It takes no lock, and writes nothing."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from dbt_tf.data.examples import Examples
-from dbt_tf.data.noise.sets import Noise
+from dbt_tf.data.reading import checked_and_split
 from dbt_tf.modeling.model import DBTModel
-from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
-from dbt_tf.recipes.recipe import ClassificationRecipe, FaceRecipe, Recipe, SpeakerRecipe, ToyRecipe
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs import checkpoints
 from dbt_tf.runs.checkpoints import Progress
+from dbt_tf.runs.examples import read_origin
 from dbt_tf.runs.folder import Description, RunFolder, results_of
-from dbt_tf.runs.snapshot import Snapshot, read_origin
 from dbt_tf.runs.trained import Trained
+from dbt_tf.training.beginning import check_folder
 from dbt_tf.training.finishing import measured_model
-from dbt_tf.training.jobs import Changes, Job, Trainer
-from dbt_tf.training.loop import check_folder
-from dbt_tf.training.tasks.bits import BitsTask
-from dbt_tf.training.tasks.faces import FaceTask
-from dbt_tf.training.tasks.images import ImageTask
-from dbt_tf.training.tasks.own import OwnImages, OwnSounds
-from dbt_tf.training.tasks.sounds import SoundTask
-from dbt_tf.training.tasks.task import Task
+from dbt_tf.training.jobs import Job, listed_examples
+from dbt_tf.training.tasks.task import open_task
 from dbt_tf.utils.environment import random_state_kept
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.progress import say, warn
 
-_TASKS: dict[type[Recipe], type[Task]] = {
-    ClassificationRecipe: ImageTask,
-    FaceRecipe: FaceTask,
-    SpeakerRecipe: SoundTask,
-    ToyRecipe: BitsTask,
-    OwnImageRecipe: OwnImages,
-    OwnSoundRecipe: OwnSounds,
-}
-
 
 @random_state_kept()
-def read_snapshot(snapshot: Snapshot) -> Trained:
-    """Return the model with its gate and its validation scores, or if its data is gone, without those."""
-    folder = RunFolder(snapshot.path)
+def read_snapshot(weights: Path) -> Trained:
+    """Return the model with its gate and its validation scores, or if its data is gone, without those.
+
+    Args:
+        weights: What `RunFolder.snapshot` gave.
+    """
+    folder = RunFolder(weights.parent)
     description, (origin, recipe, config) = folder.description(), read_origin(folder)
     model = _empty_model(folder, config, recipe)
-    progress = checkpoints.restore(snapshot.weights, model)
+    progress = checkpoints.restore(weights, model)
     remarks = [f"These are the weights after step {progress.step:,} of {recipe.steps:,}."]
-    if snapshot.best:
+    if weights == folder.best:
         remarks.append("They were chosen by their validation score, which is therefore too kind.")
-    say(f"{snapshot}: {' '.join(remarks)}")
+    say(f"{snapshot_title(weights)}: {' '.join(remarks)}")
     job = Job(origin.data, origin.noise, folder.path, choices=origin.choices)
     try:
-        task = _StoredTrainer(recipe).open(job)
+        examples = checked_and_split(listed_examples(job, recipe.kind), recipe)
+        if recipe.uses_noise:
+            job.check_noise()
+        task = open_task(recipe, examples, job.noise)
         check_folder(task, folder)
     except (InputError, OSError) as error:
         remarks.append(
@@ -63,6 +55,12 @@ def read_snapshot(snapshot: Snapshot) -> Trained:
         task.hide_test_set()
         trained = measured_model(description.title, task, model, progress)
     return replace(trained, results=trained.results | {"warnings": remarks + trained.results["warnings"]})
+
+
+def snapshot_title(weights: Path) -> str:
+    return (
+        f"{weights.parent} ({'best weights' if weights == RunFolder(weights.parent).best else 'unfinished'})"
+    )
 
 
 def _empty_model(folder: RunFolder, config: dict[str, Any], recipe: Recipe) -> DBTModel:
@@ -78,39 +76,8 @@ def _without_data(description: Description, model: DBTModel, progress: Progress)
     has_head = recipe.detects and not (recipe.fits_probe or recipe.check_head)  # those take the data
     return Trained(
         description,
-        results_of({}, [], progress.step, progress.seconds, scored_on=""),
         model.inference_model(),
         detector=model.detector_model() if has_head else None,
-        head=None,
         class_weights=model.classifier.get_weights() if model.classifier else [],
-        fitted={},
-        gate_scores=None,
-        validation_sample=None,
-        trained_on={},
-        report_data=None,
+        results=results_of({}, [], progress.step, progress.seconds, scored_on=""),
     )
-
-
-@dataclass
-class _StoredTrainer(Trainer):
-    """Opens the data of a run that has begun, by its `stored` recipe."""
-
-    stored: Recipe
-
-    def check(self, job: Job) -> None:
-        """The run has passed its checks."""
-
-    def settings(self, job: Job, listed: Examples | None) -> Recipe:
-        return self.stored
-
-    def preset(self, job: Job, examples: Examples) -> tuple[Recipe, Changes]:
-        return self.stored, {}
-
-    def task_type(self, recipe: Recipe) -> type[Task]:
-        return _TASKS[type(recipe)]
-
-    def noise(self, job: Job, recipe: Recipe, examples: Examples) -> Noise:
-        if isinstance(recipe, OwnRecipe) and not job.noise:
-            job = replace(job, noise=tuple(examples.root / name for name in examples.background))
-        job.check_noise()
-        return super().noise(job, recipe, examples)

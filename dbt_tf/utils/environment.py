@@ -1,4 +1,4 @@
-"""Starts TensorFlow quietly, and checks for optional packages."""
+"""Starts TensorFlow quietly, mutes other libraries, and checks for optional packages."""
 
 import ctypes
 import functools
@@ -7,10 +7,12 @@ import platform
 import random
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from dbt_tf.utils.errors import InputError, shortened
 from dbt_tf.utils.progress import stderr_held_back
@@ -118,3 +120,20 @@ def out_of_memory(error: Exception) -> str | None:
 def require_extra(extra: str, *packages: str) -> None:
     if missing := [package for package in packages if find_spec(package) is None]:
         raise InputError(f"{missing[0]} is not installed. In dbt-tf's clone, run: pip install '.[{extra}]'")
+
+
+@contextmanager
+def muted(library: str, category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore the warnings of a library, including those that it attributes to its caller here.
+
+    `warnings.catch_warnings` restores the filters that it found, which may hold those of another thread that
+    has since left its own block. This adds one filter, and removes only that.
+    """
+    filters: Any = warnings.filters
+    ours = ("ignore", None, category, re.compile(rf"({library}|dbt_tf)(\.|$)"), 0)
+    filters.insert(0, ours)
+    try:
+        yield
+    finally:
+        if ours in filters:  # the program may have reset them
+            filters.remove(ours)

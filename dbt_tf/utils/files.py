@@ -1,5 +1,7 @@
 """Checks of files and folders, and writes that leave the old file or the new one, never half of either."""
 
+from __future__ import annotations
+
 import csv
 import mmap
 import os
@@ -8,9 +10,13 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from dbt_tf.utils.errors import InputError
+
+if TYPE_CHECKING:
+    pass
+
 
 DRAFT = ".draft-"
 SIGNATURE = b"by dbt-tf"  # is in each export and picture that we write
@@ -19,6 +25,8 @@ SAVED_MODEL_SIGNATURE = "assets.extra/dbt-tf.txt"  # the file that holds it, in 
 _LOCK = ".lock"
 # Besides names with a dot, what macOS, Windows and network drives leave among files, thumbnails included.
 _HIDDEN = re.compile(r"(^|/)(\.|(__MACOSX|@eaDir|@__thumb|[#@]recycle|\$RECYCLE\.BIN)/)", re.IGNORECASE)
+
+HUB = "hf://"
 
 
 class RowWriter(Protocol):
@@ -152,3 +160,8 @@ def find_files(root: Path, wanted: Callable[[str], bool]) -> tuple[list[str], li
 def require_folder(path: Path) -> None:
     if not path.is_dir():
         raise InputError(f"{path}: {'not a folder' if path.exists() else 'no such folder'}")
+
+
+def is_hub(backbone: str) -> bool:
+    """Whether a backbone is `hf://OWNER/NAME`, or a folder of the same files. An empty name is neither."""
+    return backbone.lower().startswith(HUB) or (backbone != "" and Path(backbone, "config.json").is_file())

@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, user_errors
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
 from experiments.benchmarks.measuring import Options, Row, measure

@@ -8,9 +8,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
+from dbt_tf.faces.task import FaceTask
 from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.training import assembly
-from dbt_tf.training.tasks.faces import FaceTask
 from experiments.benchmarks import samples
 from experiments.benchmarks.measuring import Options, Row, interleaved
 from experiments.face_ms1mv2 import PAPER

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_curve
 
-from dbt_tf.evaluation.features import centres, media_weights, unit
-from dbt_tf.evaluation.roc import pair_scores, tar_at_far
+from dbt_tf.evaluation.embeddings import centres, media_weights, unit
+from dbt_tf.paper.ijb import pair_scores, tar_at_far
 from experiments.benchmarks.measuring import Options, Row, peak_gigabytes, seconds
 
 CROPS = 469_375

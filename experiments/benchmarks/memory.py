@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.recipes.recipe import ImageRecipe, SpeakerRecipe
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from experiments import cifar, face_casia, face_inception, face_ms1mv2, face_sphere64, imagenet, speaker
 

@@ -15,7 +15,7 @@ from data_prep.mining.sources import Sources
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import encode
 from dbt_tf.data.noise.sets import read_index
-from dbt_tf.deploy.faces.finder import FaceFinder
+from dbt_tf.faces.finding import FaceFinder
 from dbt_tf.training.devices import gpus
 from dbt_tf.utils.errors import InputError
 from experiments.benchmarks.measuring import Options, Row, seconds

@@ -56,7 +56,7 @@ def _script(sface: Path, photos: list[Path]) -> None:
     import onnxruntime
     from PIL import Image
 
-    from dbt_tf.data.faces.alignment import warp
+    from dbt_tf.faces.alignment import warp
     from dbt_tf.utils.environment import start_tensorflow
 
     start_tensorflow()
@@ -80,9 +80,9 @@ def _search(size: int) -> tuple[float, float]:
     start_tensorflow()
     import tensorflow as tf
 
-    from dbt_tf.deploy.faces.naming import Namer
-    from dbt_tf.evaluation.features import unit
-    from dbt_tf.evaluation.strangers import SFACE_TAIL, naming_threshold
+    from dbt_tf.evaluation.embeddings import unit
+    from dbt_tf.faces.matching import SFACE_TAIL, naming_threshold
+    from dbt_tf.gating.network import Namer
 
     embeddings = unit(np.random.default_rng(0).standard_normal((size, 128), np.float32))
     people = np.arange(size, dtype=np.int32)

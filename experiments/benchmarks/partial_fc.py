@@ -11,7 +11,7 @@ import time
 
 from dbt_tf.cli.startup import Parser, at_least, user_errors
 from dbt_tf.recipes.recipe import FaceRecipe
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.progress import say
 from experiments.benchmarks.measuring import isolated, peak_gigabytes
@@ -39,10 +39,10 @@ def _measure(classes: int, share: float) -> list[str]:
     start_tensorflow()
     import tensorflow as tf
 
+    from dbt_tf.faces.task import FaceTask
     from dbt_tf.training import assembly
+    from dbt_tf.training.assembly import step_function
     from dbt_tf.training.devices import Devices, gpus
-    from dbt_tf.training.step import step_function
-    from dbt_tf.training.tasks.faces import FaceTask
     from experiments.benchmarks.made_up_faces import made_up_data
 
     recipe = FaceRecipe(

@@ -10,10 +10,10 @@ import psutil
 import tensorflow as tf
 
 from dbt_tf.evaluation.statistics import Score
+from dbt_tf.faces.task import FaceTask
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.task import Task
 from experiments import cifar, face_ms1mv2

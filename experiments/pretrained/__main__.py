@@ -9,7 +9,7 @@ The same command resumes. On two cores, cifar takes half an hour, and the others
 from pathlib import Path
 
 from dbt_tf.cli.startup import Parser, existing, user_errors
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 

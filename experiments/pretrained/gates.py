@@ -18,7 +18,7 @@ import numpy as np
 from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.recipes import defaults
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.environment import start_tensorflow
 
 _EVENTS = ("clock", "dog", "helicopter", "rain", "rooster")
@@ -74,7 +74,7 @@ class Bench:
 
     def __init__(self, samples: Path, out: Path) -> None:
         from dbt_tf.backbones import hub
-        from dbt_tf.deploy.runners import runner
+        from dbt_tf.gating.feeds import runner
         from experiments.pretrained.trials import Trials
 
         preset = defaults.preset_for(defaults.PRETRAINED, is_sound=True)
@@ -93,7 +93,7 @@ class Bench:
         return {name: float(np.mean([fold[name] for fold in each])) for name in names}
 
     def _read(self, name: str) -> Sounds:
-        from dbt_tf.deploy.inputs import open_inputs
+        from dbt_tf.data.inputs import open_inputs
 
         if name.endswith("half of speech"):
             speech = self._sounds("speech")
@@ -122,9 +122,9 @@ def _label_and_fold(source: str, path: Path, row: int) -> tuple[str, str]:
 
 
 def _folds_aurocs(known: Sounds, outside: np.ndarray, names: Sequence[str]) -> Iterator[dict[str, float]]:
-    from dbt_tf.deploy.gate_scores import fit_scores
     from dbt_tf.evaluation.statistics import auroc
-    from dbt_tf.training.regression import classifier_weights
+    from dbt_tf.gating.heads import classifier_weights
+    from dbt_tf.gating.scores import fit_scores
 
     _, labels = np.unique(known.labels, return_inverse=True)
     for fold in np.unique(known.folds):

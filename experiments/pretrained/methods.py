@@ -25,7 +25,7 @@ from dbt_tf.cli.main import main as dbt_tf
 from dbt_tf.cli.startup import Parser, existing, user_errors
 from dbt_tf.evaluation.statistics import plus_minus
 from dbt_tf.recipes.methods import BASELINE
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.files import write_bytes
 from experiments.study.plan import REPLICATE
@@ -73,8 +73,8 @@ def _again(flags: list[str], out: Path) -> None:
 
 
 def _small_noise(samples: Path, out: Path) -> Path:
+    from dbt_tf.data.noise.likeness import smoothly_shrunk
     from dbt_tf.data.noise.sets import open_noise
-    from dbt_tf.training.tasks.detector_check import smoothly_shrunk
 
     mined, small = REPLICATE.noise, out / "noise"
     sources = [str(samples / name) for name in mined.sources]

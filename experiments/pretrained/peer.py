@@ -5,8 +5,8 @@ from pathlib import Path
 
 from dbt_tf.data.reading import read_examples
 from dbt_tf.data.screening import Screened
-from dbt_tf.deploy.network import Network
 from dbt_tf.evaluation.statistics import auroc
+from dbt_tf.gating.network import Network
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.progress import say
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import keras
 import numpy as np
 import soundfile
+from dbt_tf.runs.finished import Run
 from scipy.signal import resample_poly
 
 import dbt_tf
-from dbt_tf.deploy.inputs import open_inputs
-from dbt_tf.deploy.scoring.gate import score_outside
-from dbt_tf.deploy.thresholds import Calibration
+from dbt_tf.data.inputs import open_inputs
+from dbt_tf.deploy.scoring import score_outside
+from dbt_tf.gating.thresholds import Calibration
 from dbt_tf.recipes.gate_scores import GATE_SCORES
-from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.files import require_folder, writing_csv

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import keras
 import numpy as np
+from dbt_tf.runs.finished import Run
 
 from dbt_tf.cli.main import main as dbt_tf
 from dbt_tf.data.formats.audio import FULL_SCALE, Sounds
 from dbt_tf.data.formats.images import Images
+from dbt_tf.data.inputs import open_inputs
 from dbt_tf.deploy.exporting.formats import FORMATS
-from dbt_tf.deploy.inputs import open_inputs
-from dbt_tf.evaluation.early_exit import BACKGROUND
-from dbt_tf.runs.finished import Run
+from dbt_tf.evaluation.gate import BACKGROUND
 from dbt_tf.runs.measurements import place_of
 from dbt_tf.runs.trained import Trained
 from experiments.pretrained.trials import SplitOf, Trials, fifth

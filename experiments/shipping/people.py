@@ -6,26 +6,25 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
+from dbt_tf.runs.finished import Run
 from PIL import Image
 
 import dbt_tf
 from data_prep import background
 from data_prep.aligning.reference import read_landmarks
 from dbt_tf.data.examples import Labelled
-from dbt_tf.data.faces.albums import UNKNOWN
-from dbt_tf.data.faces.alignment import Warped
-from dbt_tf.data.faces.pairs import read_bin
-from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Images
-from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.data.formats.pairs import read_bin
+from dbt_tf.data.inputs import open_inputs
 from dbt_tf.deploy.model import GatedModel
-from dbt_tf.deploy.options import FALSE_MATCH_RATE
-from dbt_tf.deploy.rows import Row
-from dbt_tf.evaluation.features import unit
+from dbt_tf.deploy.prediction import Row
+from dbt_tf.evaluation.embeddings import fold_accuracies, pair_distances, unit
 from dbt_tf.evaluation.statistics import share
-from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
-from dbt_tf.runs.finished import Run
+from dbt_tf.faces.alignment import Warped
+from dbt_tf.faces.gallery import UNKNOWN
+from dbt_tf.faces.people import open_people
+from dbt_tf.options import FALSE_MATCH_RATE
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError
 from experiments import face_ms1mv2

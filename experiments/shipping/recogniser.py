@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from dbt_tf.runs.finished import Run
 
 import dbt_tf
-from dbt_tf.data.faces.albums import UNKNOWN
 from dbt_tf.data.formats.images import ImageFiles, Images, Pixels, resize
-from dbt_tf.deploy.faces.found import faces_in
 from dbt_tf.deploy.model import GatedModel
-from dbt_tf.deploy.network import Network
-from dbt_tf.deploy.rows import Row
-from dbt_tf.evaluation.features import unit
-from dbt_tf.evaluation.identification import search
+from dbt_tf.deploy.prediction import Row
+from dbt_tf.evaluation.embeddings import unit
 from dbt_tf.evaluation.statistics import share
+from dbt_tf.faces.finding import faces_in
+from dbt_tf.faces.gallery import UNKNOWN
+from dbt_tf.faces.matching import search
+from dbt_tf.gating.network import Network
 from dbt_tf.recipes.gate_scores import DETECTOR
-from dbt_tf.runs.finished import Run
 from dbt_tf.runs.trained import Trained
 from experiments.pretrained.trials import Trials
 from experiments.shipping.exits import Figures

@@ -21,8 +21,7 @@ from scipy.signal import lfilter
 import dbt_tf
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SoundFiles, resampled
 from dbt_tf.data.formats.images import ImageFiles, resize
-from dbt_tf.deploy.rows import Row
-from dbt_tf.runs.finished import Run
+from dbt_tf.deploy.prediction import Row
 from experiments.benchmarks.measuring import interleaved
 from experiments.pretrained.trials import Trials
 from experiments.shipping.exits import Figures, counted

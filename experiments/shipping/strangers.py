@@ -5,14 +5,14 @@ The people of `faces_small`'s pack give SFace's tail. Those of its `lfw.bin`, wh
 
 import numpy as np
 
-from dbt_tf.backbones.face_network import face_network
-from dbt_tf.data.faces.alignment import SIDE
-from dbt_tf.data.faces.pairs import Pairs, read_bin
-from dbt_tf.data.faces.people import open_people
-from dbt_tf.deploy.options import FALSE_MATCH_RATE
-from dbt_tf.deploy.runners import ImageRunner
-from dbt_tf.evaluation.features import unit
-from dbt_tf.evaluation.strangers import SFACE_TAIL, Tail, naming_threshold
+from dbt_tf.data.formats.pairs import Pairs, read_bin
+from dbt_tf.evaluation.embeddings import unit
+from dbt_tf.faces.alignment import SIDE
+from dbt_tf.faces.matching import SFACE_TAIL, Tail, naming_threshold
+from dbt_tf.faces.networks import face_network
+from dbt_tf.faces.people import open_people
+from dbt_tf.gating.runners import ImageRunner
+from dbt_tf.options import FALSE_MATCH_RATE
 from experiments.pretrained.trials import Trials
 from experiments.shipping.exits import Figures
 from experiments.shipping.recogniser import SFACE

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from dbt_tf.runs.finished import Run
 from numpy.typing import NDArray
 
+from dbt_tf.data.inputs import open_inputs
+from dbt_tf.data.noise.likeness import sample_indices, smoothly_shrunk
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.data.screening import Screened
-from dbt_tf.deploy.inputs import open_inputs
-from dbt_tf.deploy.runners import runner
-from dbt_tf.deploy.scoring.gate import score_outside
-from dbt_tf.deploy.thresholds import Calibration
-from dbt_tf.evaluation.early_exit import stopped
+from dbt_tf.deploy.scoring import score_outside
+from dbt_tf.evaluation.gate import stopped
+from dbt_tf.gating.feeds import runner
+from dbt_tf.gating.thresholds import Calibration
 from dbt_tf.recipes.recipe import ImageRecipe, Recipe
-from dbt_tf.runs.finished import Run
 from dbt_tf.runs.trained import Trained
-from dbt_tf.training.tasks.detector_check import sample_indices, smoothly_shrunk
 from experiments.study.design import Problem, Stage
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from dbt_tf.evaluation.statistics import plus_minus
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from experiments.study.design import Arm, Block, Stage
 from experiments.study.effects import Effect, Metric, effects, paired_effect
 from experiments.study.ledger import Ledger

@@ -7,12 +7,13 @@ import functools
 from dataclasses import dataclass
 from pathlib import Path
 
+from dbt_tf.runs.finished import Run
+
 from dbt_tf.cli.experiment import Experiment
+from dbt_tf.faces.task import FaceTask
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import Recipe
-from dbt_tf.runs.finished import Run
 from dbt_tf.training.jobs import Job
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.task import Architecture, Task
 from dbt_tf.utils.fingerprints import digest

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.runs.finished import Evaluation, FaceRun
-from dbt_tf.training.jobs import Job
+from dbt_tf.runs.measurements import Evaluation
+from dbt_tf.runs.trained import Trained
+from dbt_tf.training.jobs import Job, finish, rehearse
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say
@@ -17,7 +18,7 @@ from dbt_tf.utils.storage import read_json, write_json
 from experiments.tables.cells import Cell, Run, Table
 
 if TYPE_CHECKING:
-    from dbt_tf.deploy.scoring.protocols import Protocol
+    from dbt_tf.faces.protocols import FaceProtocol
 
 FORMAT = 1
 
@@ -76,14 +77,14 @@ class Plan:
             )
             yield shlex.join(["python", "-m", f"experiments.{cells[0].run.experiment.name}", *job.flags()])
 
-    def rehearse(self) -> dict[str, "Protocol"]:
+    def rehearse(self) -> dict[str, "FaceProtocol"]:
         """Check all the given data, each run's model and the disk, and return the protocols, opened."""
         if not (possible := self._possible()):
             return {}
         start_tensorflow()
         import keras
 
-        from dbt_tf.training.estimate import require_room, size_text
+        from dbt_tf.training.beginning import require_room, size_text
 
         names = dict.fromkeys(cell.protocol for cells in possible.values() for cell in cells if cell.protocol)
         protocols = {name: self._open_protocol(name) for name in names}
@@ -91,7 +92,7 @@ class Plan:
         for job, (cell, *_) in possible.items():
             if cell.run.name not in sizes:
                 say(f"checking {cell.run.name}")
-                _, sizes[cell.run.name] = cell.run.experiment.rehearse(job)
+                _, sizes[cell.run.name] = rehearse(cell.run.experiment, job)
                 keras.utils.clear_session()
         left = {
             job.folder.path: sizes[cell.run.name]
@@ -111,16 +112,16 @@ class Plan:
             write_json(self._protocols_file, FORMAT, {"fingerprints": self._fingerprints() | given})
         for number, (job, cells) in enumerate(possible.items(), start=1):
             say(f"run {number} of {len(possible)}: {job.out}")
-            cells[0].run.experiment.finish(job)
+            finish(cells[0].run.experiment, job)
             for name in dict.fromkeys(cell.protocol for cell in cells if cell.protocol):
-                protocols[name].score(FaceRun(job.folder.path))
+                protocols[name].score(Trained.read(job.folder.path))
 
     def evaluation(self, cell: Cell, seed: int) -> Evaluation | None:
         """Return a run's scores on the data that a table was last given. Its folder may hold others too."""
         folder, fingerprint = self.job(cell.run, seed).folder, self._fingerprints().get(cell.protocol)
         if not (fingerprint and folder.finished()):
             return None
-        return FaceRun(folder.path).stored(cell.protocol, fingerprint)
+        return Trained.read(folder.path).stored(cell.protocol, fingerprint)
 
     @property
     def _protocols_file(self) -> Path:
@@ -141,9 +142,9 @@ class Plan:
             if (ready := [cell for cell in cells if self._chosen(cell) and not self.missing_flags(cell)])
         }
 
-    def _open_protocol(self, name: str) -> "Protocol":
+    def _open_protocol(self, name: str) -> "FaceProtocol":
         from dbt_tf.data.folders import ImageFolder
-        from dbt_tf.deploy.scoring import distractors, protocols
+        from dbt_tf.paper import distractors, protocols
 
         if name == "ytf":
             return protocols.YTF(self.data["ytf"])

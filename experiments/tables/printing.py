@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbt_tf.evaluation.statistics import plus_minus
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.reporting.records import markdown
 from experiments.tables.cells import HARD_SUBSET, Cell
 from experiments.tables.plan import Plan
 
@@ -41,7 +41,7 @@ def _value(plan: Plan, cell: Cell, seed: int) -> float | None:
         return None
     if cell.metric != HARD_SUBSET:
         return evaluation.metrics[cell.metric]
-    from dbt_tf.deploy.scoring.distractors import hits_on_hard_subset
+    from dbt_tf.paper.distractors import hits_on_hard_subset
 
     if (baseline := plan.evaluation(plan.table.cells[0], seed)) is None:
         return None

@@ -12,7 +12,7 @@ from made_up import TINY, crop, save, write_ijb, write_noise, write_ytf
 from PIL import Image
 from scipy import stats
 
-from dbt_tf.data.faces.pairs import bin_bytes, read_bin
+from dbt_tf.data.formats.pairs import bin_bytes, read_bin
 from experiments import angles, distractors, face_ms1mv2, ijb, receptive_fields, reproduce, ytf
 from experiments.tables.paper import TABLES
 

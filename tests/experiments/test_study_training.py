@@ -3,8 +3,8 @@ from dataclasses import replace
 import made_up
 import numpy as np
 import pytest
-
 from dbt_tf.runs.finished import Run
+
 from dbt_tf.utils.errors import InputError
 from experiments.study import plan
 from experiments.study.design import Arm, Block, Stage

@@ -9,12 +9,12 @@ import onnx
 import pytest
 from made_up import EACH, TINY, save
 from onnx_faces import SFACE, like_mxnet, run_onnx
+from tasks import task_of
 
 import dbt_tf
 from dbt_tf.data.formats.recordio import Pack
-from dbt_tf.data.reading import list_people
+from dbt_tf.faces.people import list_people
 from dbt_tf.training import assembly
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 from experiments.face_ms1mv2 import EXPERIMENT, PAPER, SMALL
 
@@ -52,9 +52,9 @@ def test_only_a_trained_backbone_changes_a_presets_defaults():
     "changes", [{}, {"class_loss": "crossentropy"}, {"method": "dbt+background-class"}], ids=str
 )
 def test_the_class_matrix_starts_from_the_class_means(faces, noise, network, changes):
-    task = FaceTask.open(replace(TINY, backbone=str(network), **changes), faces, noise)
+    task = task_of(replace(TINY, backbone=str(network), **changes), faces, noise)
     model, rows = assembly.build_model(task), task.data.train.rows
-    assembly.start_class_weights(task, model)
+    task.before_first_step(model)
     embeddings = unit(run_onnx(network, rows.load(range(len(rows)), 16)))
     kernel = model.classifier.get_weights()[0]
     found = kernel.T if "class_loss" in changes else kernel[:14]
@@ -62,8 +62,8 @@ def test_the_class_matrix_starts_from_the_class_means(faces, noise, network, cha
 
 
 def test_a_mean_takes_few_images_of_a_large_class(faces, noise, network, monkeypatch):
-    monkeypatch.setattr("dbt_tf.training.tasks.faces._IMAGES_PER_MEAN", 1)
-    task = FaceTask.open(replace(TINY, backbone=str(network)), faces, noise)
+    monkeypatch.setattr("dbt_tf.faces.task._IMAGES_PER_MEAN", 1)
+    task = task_of(replace(TINY, backbone=str(network)), faces, noise)
     pixels = task.data.train.rows.load(range(14 * EACH), 16).reshape(14, EACH, -1)
     cosines = np.einsum("cd,cid->ci", task.class_means(keras.layers.Flatten()), unit(pixels))
     np.testing.assert_allclose(cosines.max(axis=1), 1, atol=1e-5)
@@ -71,7 +71,7 @@ def test_a_mean_takes_few_images_of_a_large_class(faces, noise, network, monkeyp
 
 def test_the_head_learns_at_its_own_rate_and_batch_norms_stay(faces, noise, network):
     recipe = TINY.changed({"backbone": str(network), "image_size": 16})
-    model = assembly.build_model(FaceTask.open(recipe, faces, noise))
+    model = assembly.build_model(task_of(recipe, faces, noise))
     assert not any("batchnormalization" in weight.path for weight in model.trainable_weights)
     weights = [model.backbone.trainable_weights[0], model.detector.trainable_weights[0]]
     before = [weight.numpy() for weight in weights]

@@ -22,8 +22,8 @@ from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.names import IMAGE, SOUND
 from dbt_tf.data.reading import read_examples
 from dbt_tf.training import assembly
+from dbt_tf.training.assembly import step_function
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.step import step_function
 from experiments import cifar, face_casia, face_inception, face_ms1mv2, face_sphere64, imagenet, speaker
 
 CLASSES, EACH, BATCH, MOST_STEPS, LOOK_EVERY = 8, 8, 8, 2000, 16

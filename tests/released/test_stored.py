@@ -15,11 +15,11 @@ from PIL import Image
 
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.noise.sets import open_noise
+from dbt_tf.faces.gallery import Gallery
 from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import ClassificationRecipe, ToyRecipe
-from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.runs.gallery import Gallery
+from dbt_tf.runs.trained import Trained
 
 ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
 FIRST, SECOND = (Path(__file__).parent / f"{commit}.tar.xz" for commit in ("a781db4", "b5f60da"))
@@ -175,7 +175,7 @@ def test_each_folder_has_its_kind_of_recipe(record):
     kinds = [type(RunFolder(Path(name)).description().recipe) for name in folders]
     assert kinds == [OwnImageRecipe, ClassificationRecipe, OwnSoundRecipe, ToyRecipe]
     assert (
-        Run(Path(folders[-1])).recipe.as_json().items()
+        Trained.read(Path(folders[-1])).recipe.as_json().items()
         >= read(f"{folders[-1]}/recipe.json")["recipe"].items()
     )
 
@@ -189,7 +189,7 @@ def test_a_comparison_gives_its_verdict(record):
 @pytest.mark.slow
 def test_a_comparisons_new_seeds_get_the_recipe_of_its_old_ones(record):
     run(record["commands"]["comparison"].replace("--seeds 2", "--seeds 3"))
-    old, new = (Run(Path(f"comparison/dbt/seed-{seed}")) for seed in (0, 2))
+    old, new = (Trained.read(Path(f"comparison/dbt/seed-{seed}")) for seed in (0, 2))
     assert new.recipe == replace(old.recipe, seed=2)
     assert new.recipe.flip
     assert new.description.counts["examples"] == old.description.counts["examples"]

@@ -18,16 +18,16 @@ from made_up import (
     write_ytf,
 )
 
-from dbt_tf.data.faces.ijb import IJB
-from dbt_tf.data.faces.pair_lists import read_pair_list
-from dbt_tf.data.faces.pairs import read_bin
-from dbt_tf.data.faces.people import open_people
-from dbt_tf.data.faces.ytf import open_videos
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import ImageFiles
+from dbt_tf.data.formats.pairs import read_bin
 from dbt_tf.data.layouts import list_data
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.data.screening import screen_images, screen_sounds
+from dbt_tf.faces.pairs import read_pair_list
+from dbt_tf.faces.people import open_people
+from dbt_tf.paper.ijb import IJB
+from dbt_tf.paper.ytf import open_videos
 from dbt_tf.runs.folder import FORMAT, RunFolder
 from dbt_tf.utils.errors import InputError
 

@@ -14,7 +14,7 @@ from dbt_tf import api
 from dbt_tf.cli import flags
 from dbt_tf.recipes.methods import COMPARED, METHODS
 from dbt_tf.training.comparing import Series, default_folder
-from dbt_tf.training.own_data import OwnTrainer, preset_to_compare
+from dbt_tf.training.own_data import OwnData, preset_to_compare
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +30,7 @@ def main(args: argparse.Namespace) -> None:
     if args.dry_run:
         args.out = args.out or default_folder(args.data)
         job = flags.job_of(args)
-        trainer = OwnTrainer(job, preset_to_compare(job, args.preset), args.outside)
-        print(json.dumps(Series(trainer, args.methods, args.seeds).dry_run(), indent=2))
+        own = OwnData(job, preset_to_compare(job, args.preset), args.outside)
+        print(json.dumps(Series(own, args.methods, args.seeds).dry_run(), indent=2))
     else:
         print(api.compare(**flags.keywords(args, "dry_run")))

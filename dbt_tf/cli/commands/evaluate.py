@@ -13,13 +13,12 @@ from functools import partial
 from pathlib import Path
 
 from dbt_tf.cli.flags import add_gate_flags, add_layout_flags, keywords
-from dbt_tf.deploy.options import Tests, open_model
-from dbt_tf.runs.snapshot import Snapshot
-from dbt_tf.utils.environment import start_tensorflow
+from dbt_tf.options import Tests
+from dbt_tf.recipes.recipe import pixel_scaling
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.utils.environment import require_extra, start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.text import printable
-
-_CENTRES = {"signed": "grey", "unit": "unit", "bytes": "none"}
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -51,8 +50,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--probes", help="other images of those people, laid out alike")
 
     files = parser.add_argument_group("for .keras and .onnx files")
-    about = "the range that it takes: signed is -1 to 1, unit 0 to 1, bytes 0 to 255"
-    files.add_argument("--pixels", type=str.lower, choices=_CENTRES, help=about)
+    about = "the range that it takes: signed (-1..1), unit (0..1), bytes (0..255), or any other, as in 0..2"
+    files.add_argument("--pixels", type=str.lower, metavar="RANGE", help=about)
     files.add_argument("--bgr", action="store_true", help="it takes blue first, as OpenCV gives it")
 
 
@@ -64,20 +63,50 @@ def main(args: argparse.Namespace) -> None:
 def print_scores(
     paths: Sequence[Path], tests: Tests, pixels: str | None = None, bgr: bool = False, best: bool = False
 ) -> None:
-    snapshots = {} if tests.held_out else {path: Snapshot.of(path, best) for path in paths}
-    models = [snapshots.get(path) or open_model(path, tests) for path in paths]
-    if (pixels or bgr) and not any(isinstance(model, Path) for model in models):
-        raise InputError("--pixels and --bgr are for .keras and .onnx files. A run knows its own")
-    start_tensorflow()
-    from dbt_tf.deploy.scoring.evaluate import evaluate_models, evaluate_trained
-    from dbt_tf.training.snapshots import read_snapshot
+    from dbt_tf.runs.trained import Trained
 
-    others = [model for model in models if not isinstance(model, Snapshot)]
-    of_others = evaluate_models(others, tests, _CENTRES[pixels] if pixels else None, bgr)
-    for model in models:
-        if isinstance(model, Snapshot):
-            scores = evaluate_trained(read_snapshot(model), tests)
+    files = [path for path in paths if path.suffix.lower() in (".keras", ".onnx")]
+    for file in files:
+        _check_file(file, tests)
+    if (pixels or bgr) and not files:
+        raise InputError("--pixels and --bgr are for .keras and .onnx files. A run knows its own")
+    if pixels:
+        pixel_scaling(pixels)
+    folders = [path for path in paths if path not in files]
+    snapshots = {path: x for path in folders if not tests.held_out and (x := RunFolder(path).snapshot(best))}
+    runs = {path: Trained.read(path) for path in folders if path not in snapshots}
+    for run in runs.values() if tests.on_faces else ():
+        run.require_protocols()
+    start_tensorflow()
+    from dbt_tf.deploy.scoring import evaluate_trained
+    from dbt_tf.faces.networks import open_embedder
+    from dbt_tf.paper.protocols import open_protocols
+    from dbt_tf.reporting.scores import Scores
+    from dbt_tf.training.snapshots import read_snapshot, snapshot_title
+
+    embedders = {path: open_embedder(path, pixels, bgr) for path in files}
+    protocols = open_protocols(tests, list(runs.values()))
+    for path in paths:
+        if path in files:
+            title, scores = str(path), Scores([protocol.evaluate(embedders[path]) for protocol in protocols])
+        elif path in snapshots:
+            title, scores = (
+                snapshot_title(snapshots[path]),
+                evaluate_trained(read_snapshot(snapshots[path]), tests),
+            )
         else:
-            scores = next(of_others)
-        print(printable(str(model)))
+            title, scores = runs[path].title, evaluate_trained(runs[path].with_networks(), tests, protocols)
+        print(printable(title))
         print(textwrap.indent(str(scores), "  "))
+
+
+def _check_file(path: Path, tests: Tests) -> None:
+    """Refuse what someone's face network in a file cannot be scored on."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    if tests.labelled or tests.outside or tests.held_out:
+        raise InputError(
+            f"{path}: --labelled, --outside and --held-out need a run's folder, not a model's file"
+        )
+    if path.suffix.lower() == ".onnx":
+        require_extra("onnx", "onnxruntime")

@@ -13,9 +13,8 @@ from pathlib import Path
 from dbt_tf import api
 from dbt_tf.cli.flags import add_face_flags, add_gate_flags, keywords
 from dbt_tf.deploy.exporting import SUFFIXES
-from dbt_tf.deploy.options import require_existing
-from dbt_tf.runs.finished import Run
-from dbt_tf.runs.snapshot import Snapshot
+from dbt_tf.runs.folder import RunFolder
+from dbt_tf.utils.keywords import require_existing
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +32,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if not Snapshot.of(args.run, args.best):
-        Run(args.run)  # refuses a wrong folder before any other argument
+    RunFolder(args.run).snapshot(args.best)  # refuses a wrong folder before any other argument
     require_existing("--calibration", args.calibration)
     print(api.load(args.run, best=args.best).export(**keywords(args, "run", "best")))

@@ -18,11 +18,11 @@ from pathlib import Path
 
 from dbt_tf import api
 from dbt_tf.cli.flags import add_face_flags, add_gate_flags, keywords
-from dbt_tf.deploy.options import FRAME_RATE, is_export, require_existing
+from dbt_tf.options import FRAME_RATE, is_export
 from dbt_tf.reporting.records import WRITERS, Records
-from dbt_tf.runs.finished import Run
-from dbt_tf.runs.snapshot import Snapshot
+from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError, UnreadableFiles
+from dbt_tf.utils.keywords import require_existing
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -40,8 +40,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    if not (is_export(args.run) or Snapshot.of(args.run, args.best)):
-        Run(args.run)  # refuses a wrong folder before any other argument
+    if not is_export(args.run):
+        RunFolder(args.run).snapshot(args.best)  # refuses a wrong folder before any other argument
     if missing := [path for path in args.files if not path.exists()]:
         raise InputError(f"{missing[0]}: no such file or folder")
     require_existing("--calibration", args.calibration)

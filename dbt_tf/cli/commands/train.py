@@ -12,10 +12,11 @@ import json
 
 from dbt_tf import api
 from dbt_tf.cli import flags
+from dbt_tf.faces import preset
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.training import cluster, people
-from dbt_tf.training.own_data import OwnTrainer, preset_to_train
+from dbt_tf.training import cluster, jobs
+from dbt_tf.training.own_data import OwnData, preset_to_train
 from dbt_tf.utils.errors import InputError
 
 
@@ -39,7 +40,7 @@ def main(args: argparse.Namespace) -> None:
 
 def _dry_run(args: argparse.Namespace) -> dict[str, object]:
     job = flags.job_of(args)
-    if people.is_for_people(job, args.preset):
-        return people.dry_run(job, args.method, args.seed, args.outside)
-    trainer = OwnTrainer(job, preset_to_train(job, args.preset, args.method), args.outside)
-    return trainer.dry_run(trainer.single_job(args.method, args.seed))
+    if preset.is_for_people(job, args.preset):
+        return preset.dry_run(job, args.method, args.seed, args.outside)
+    own = OwnData(job, preset_to_train(job, args.preset, args.method), args.outside)
+    return jobs.dry_run(own, own.single_job(args.method, args.seed))

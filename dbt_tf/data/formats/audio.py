@@ -10,6 +10,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from dbt_tf.utils.progress import with_progress
 
 RATE = 16_000
 FULL_SCALE = 32_768
+SAMPLES_AT_ONCE = 30 * RATE  # in a batch of clips
 
 
 class Sounds(ABC):
@@ -151,3 +153,8 @@ def long_sounds(sounds: Sounds, seconds: int) -> list[str]:
     """Return a note, if any sound is too long to score whole."""
     count = int((sounds.lengths > seconds * RATE).sum())
     return [f"{count:,} sound(s) are scored on their first {seconds} s."] if count else []
+
+
+def is_one_batch(rows: object) -> TypeGuard[Clips]:
+    """Return whether these are a few sounds of one length, as windows are."""
+    return isinstance(rows, Clips) and not np.ptp(rows.lengths) and rows.lengths.sum() <= SAMPLES_AT_ONCE

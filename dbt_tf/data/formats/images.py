@@ -15,8 +15,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from dbt_tf.data.formats.image_decoders import Unreadable
-from dbt_tf.data.formats.image_files import header_problem, read_image
+from dbt_tf.data.formats.image_files import Unreadable, header_problem, read_image
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, files_digest
 

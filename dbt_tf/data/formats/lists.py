@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dbt_tf.utils.environment import muted
 from dbt_tf.utils.errors import InputError, shortened
 from dbt_tf.utils.files import require_size
-from dbt_tf.utils.muting import muted
 from dbt_tf.utils.progress import say
 
 MAX_BYTES = 1 << 30

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from dbt_tf.data.formats.images import EXTENT, Images
+from dbt_tf.utils.environment import muted
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.files import replacing, require_size
 from dbt_tf.utils.fingerprints import digest, file_digest
-from dbt_tf.utils.muting import muted
 from dbt_tf.utils.progress import say
 
 MAX_RECORD_BYTES = 64 << 20

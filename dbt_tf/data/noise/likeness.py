@@ -1,14 +1,21 @@
-"""Measures and matches bandwidth and length, which can tell sets of sounds apart whatever they hold."""
+"""Makes real inputs like the noise in all but content, and the reverse.
+
+Blur, bandwidth and length can tell two sets apart, whatever they hold. `gating.shortcuts` tests for that.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 from scipy.signal import welch
 
 from dbt_tf.data.formats.audio import RATE, Sounds, resampled
+from dbt_tf.data.formats.images import Images, Subset, encode, resize
+from dbt_tf.data.noise.sets import Noise
 from dbt_tf.utils.fingerprints import digest
 
 _SOUNDS_MEASURED = 64
@@ -17,6 +24,10 @@ _LOW_RATES = (8000, 11_025)
 _CLIFF_DB = 20
 _MAX_LENGTH_RATIO = 1.5
 _MIN_PIECE_SAMPLES = RATE // 10
+
+_MOST_EXAMPLES = 1000
+_MEASURED = 9
+_LARGEST_SIDE = 2048
 
 
 class Traits(NamedTuple):
@@ -119,3 +130,61 @@ def _drops(samples: np.ndarray) -> list[float]:
         return float(np.median(level[abs(hertz / middle - 1) < 0.08]))
 
     return [around(0.42 * rate) - around(0.64 * rate) for rate in _LOW_RATES]
+
+
+def sample_indices(pool: Sized) -> np.ndarray:
+    """Return up to 1,000 random indices, the same ones each time."""
+    return np.random.default_rng(0).permutation(len(pool))[:_MOST_EXAMPLES]
+
+
+def resampled_like(noise: Noise, real: Images, size: int) -> Images:
+    """Return the real images, each resized and compressed as some patch of mined noise was."""
+    assert noise.source_sides is not None
+    chosen = np.random.default_rng(0).integers(len(noise.train), size=len(real))
+    stored = np.array([min(noise.train.decode(index).shape[:2]) for index in chosen])
+    source = np.where(noise.source_sides[chosen] > 0, noise.source_sides[chosen], stored)
+    # The sharp part of the noise would dilute the test, so copy only the patches that were enlarged.
+    enlarged = source < np.maximum(stored, size)
+    sides = np.stack([source, stored], axis=1)[enlarged if enlarged.any() else slice(None)]
+    return _Resampled(real, np.arange(len(real)), sides)
+
+
+def sharpness_tests(real: Images, noise: Noise, size: int) -> dict[str, Images]:
+    """Return noise before and after shrinking it to the real images' side, unless a run shrinks both.
+
+    The held-out noise will not do: it is a set's end, and may all come from one soft source.
+    """
+    side, some = _typical_side(real), noise.train.select(sample_indices(noise.train))
+    if side > size or side >= _typical_side(some):
+        return {}
+    return {"training_noise": some, "shrunk_training_noise": smoothly_shrunk(some, side)}
+
+
+def smoothly_shrunk(images: Images, side: int) -> Images:
+    """Return the images shrunk by a bicubic filter. A run averages areas, which leaves more aliasing."""
+    return _Shrunk(images, np.arange(len(images)), side)
+
+
+def _typical_side(images: Images) -> int:
+    return int(np.median([min(images.decode(x).shape[:2]) for x in sample_indices(images)[:_MEASURED]]))
+
+
+@dataclass(frozen=True)
+class _Shrunk(Subset):
+    side: int
+
+    def read(self, index: int) -> bytes:
+        image = Image.fromarray(self.whole.decode(self.indices[index]))
+        return encode(np.asarray(image.resize((self.side, self.side), Image.Resampling.BICUBIC)), ".png")
+
+
+@dataclass(frozen=True)
+class _Resampled(Subset):
+    """Images that went the way of a noise patch: shrunk to its source side, resized and stored as JPEG."""
+
+    sides: np.ndarray
+
+    def read(self, index: int) -> bytes:
+        source, stored = np.minimum(self.sides[index % len(self.sides)], _LARGEST_SIDE).tolist()
+        pixels = self.whole.decode(self.indices[index])
+        return encode(resize(resize(pixels, source, source), stored, stored))

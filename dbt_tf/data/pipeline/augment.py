@@ -1,7 +1,9 @@
-"""Augments images as a pure function of a batch and a seed. Noise and labelled rows are treated alike."""
+"""Crops and augments images, as a pure function of a batch and a seed. Noise is treated alike."""
 
+import math
 from dataclasses import dataclass
 
+import numpy as np
 import tensorflow as tf
 
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
@@ -14,6 +16,11 @@ _COLOUR_AXES = (
     (0.7192 * 0.0188, -0.0045 * 0.0188, -0.6948 * 0.0188),
     (0.4009 * 0.0045, -0.8140 * 0.0045, 0.4203 * 0.0045),
 )
+
+_MIN_AREA = 0.08
+_MAX_ASPECT = 4 / 3
+_TRIES = 10
+CENTRE_SHARE = 224 / 256
 
 
 @dataclass(frozen=True)
@@ -101,3 +108,22 @@ def _flipped(images: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     # TensorFlow reverses rows of pixels four times faster in three dimensions than in four.
     mirrored = tf.reshape(tf.reverse(tf.reshape(chosen, [-1, *images.shape[2:]]), [1]), tf.shape(chosen))
     return tf.ensure_shape(tf.dynamic_stitch([tf.range(len(images)), rows], [images, mirrored]), images.shape)
+
+
+def random_crop(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return a random area, as for training on ImageNet (Szegedy et al. 2015)."""
+    full_height, full_width = pixels.shape[:2]
+    for _ in range(_TRIES):
+        area = full_height * full_width * rng.uniform(_MIN_AREA, 1)
+        aspect = _MAX_ASPECT ** rng.uniform(-1, 1)
+        height, width = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
+        if 0 < height <= full_height and 0 < width <= full_width:
+            top, left = rng.integers([full_height - height + 1, full_width - width + 1])
+            return pixels[top : top + height, left : left + width]
+    return centre_crop(pixels)  # a very long image
+
+
+def centre_crop(pixels: np.ndarray) -> np.ndarray:
+    side = round(min(pixels.shape[:2]) * CENTRE_SHARE)
+    top, left = ((length - side) // 2 for length in pixels.shape[:2])
+    return pixels[top : top + side, left : left + side]

@@ -10,7 +10,7 @@ from dbt_tf.data.formats.audio import FULL_SCALE, RATE
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.noise.sets import MOST_SCREENED, open_noise
 from dbt_tf.data.noise.silence import list_sound_noise
-from dbt_tf.data.pipeline.parallel import parallel_map
+from dbt_tf.data.pipeline.streams import parallel_map
 from dbt_tf.data.screening import HASHED_SECONDS, screen_images, screen_sounds
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say

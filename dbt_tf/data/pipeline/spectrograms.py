@@ -11,10 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import rfft
 
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
-from dbt_tf.data.pipeline.parallel import parallel_map
 from dbt_tf.data.pipeline.python_calls import call_reader
-from dbt_tf.data.pipeline.streams import Stream
-from dbt_tf.recipes.own import OwnSoundRecipe
+from dbt_tf.data.pipeline.streams import Stream, parallel_map
 from dbt_tf.recipes.recipe import SpeakerRecipe
 
 WINDOW, HOP = 400, 160  # 25 ms and 10 ms
@@ -99,8 +97,7 @@ FrontEnd = Spectrogram | Waveform
 
 def front_end(recipe: SpeakerRecipe) -> FrontEnd:
     if recipe.spectrum == "waveform":
-        ignores_padding = isinstance(recipe, OwnSoundRecipe) and recipe.ignore_silence
-        return Waveform(WINDOW if ignores_padding else recipe.frames * HOP, recipe.longest_seconds)
+        return Waveform(WINDOW if recipe.ignore_silence else recipe.frames * HOP, recipe.longest_seconds)
     return Spectrogram(recipe.spectrum, recipe.magnitude, recipe.standardize, recipe.longest_seconds)
 
 

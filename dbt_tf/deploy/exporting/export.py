@@ -8,12 +8,11 @@ from pathlib import Path
 
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.exporting import PACKAGES, SUFFIXES
-from dbt_tf.deploy.exporting.checked import write_checked
+from dbt_tf.deploy.exporting.formats import write_checked
 from dbt_tf.deploy.exporting.int8 import Change, write_int8
 from dbt_tf.deploy.exporting.portable import portable
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import Network
-from dbt_tf.recipes.recipe import FaceRecipe, ToyRecipe
+from dbt_tf.gating.network import Network
 from dbt_tf.runs.measurements import missing, place_of
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.environment import require_extra
@@ -72,15 +71,15 @@ def destination(trained: Trained, out: Path | None, kind: str | None, name: str)
     if implied not in (None, kind):
         raise InputError(f"--out {out}: its ending does not suit the format {kind}")
     require_extra(kind, *PACKAGES[kind])
-    run = trained.current_run
+    run = trained.home
     if out is None:
         if run is None:
             raise InputError("export: give a path, as this model has no folder of its own")
-        out = run.folder.exported / (name + SUFFIXES[kind])
+        out = run.exported / (name + SUFFIXES[kind])
     if kind != "savedmodel" and out.is_dir():
         example = out / f"model{SUFFIXES[kind]}"
         raise InputError(f"--out {out}: is a folder. Expected a file's name, such as {example}")
-    in_own_folder = run is not None and is_within(out, run.folder.exported)
+    in_own_folder = run is not None and is_within(out, run.exported)
     if kind == "savedmodel":
         _require_replaceable_folder(out, in_own_folder)
     elif not in_own_folder:
@@ -91,9 +90,9 @@ def destination(trained: Trained, out: Path | None, kind: str | None, name: str)
 def export_model(
     trained: Trained, network: Network, card: Card, kind: str, out: Path, int8: bool
 ) -> Exported:
-    if isinstance(trained.recipe, ToyRecipe):
+    if card.intake.kind is None:
         raise InputError(f"{trained}: takes neither images nor sound")
-    serving, sample = Serving(portable(network), card.class_names, card=card), trained.validation_sample
+    serving, sample = Serving(portable(network), card=card), trained.validation_sample
     if int8 and kind == "savedmodel":
         raise InputError("--int8: SavedModel has no quantiser. Give an --out that ends in .onnx or .tflite")
     if int8 and sample is None:
@@ -117,7 +116,7 @@ def export_model(
     if namer := network.namer:
         lines.append(f"named: similarity > {namer.threshold:.5g}. Its input must be an aligned crop")
         lines.append(f"It holds the names and the embeddings of {namer}. Those are biometric data")
-    if isinstance(trained.recipe, FaceRecipe) and network.gate == "knn":
+    if card.crop_sides and network.gate == "knn":
         lines.append("Its gate holds embeddings of the people that it trained on. Those are biometric data")
     if change:
         lines.append(str(change))

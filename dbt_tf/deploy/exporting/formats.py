@@ -1,7 +1,9 @@
-"""Writes a `Serving` as SavedModel, TFLite or ONNX, and runs the result in that format's own runtime."""
+"""Writes a `Serving` as SavedModel, TFLite or ONNX, and checks the result in that format's own runtime."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,13 +11,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.inputs import open_arrays
 from dbt_tf.deploy.card import KEY
 from dbt_tf.deploy.exporting.serving import Serving
+from dbt_tf.gating.feeds import raw_rows
+from dbt_tf.runs.measurements import Named
+from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.files import SAVED_MODEL_SIGNATURE, SIGNATURE
+from dbt_tf.utils.progress import stderr_held_back
 
 Runtime = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 _EXPORTED = b"Exported " + SIGNATURE
+
+_TOLERANCE = 0.02
+_REAL_TRIALS = 3
 
 
 class Format(NamedTuple):
@@ -77,3 +87,47 @@ FORMATS = {
     "tflite": Format(_write_tflite, _open_tflite),
     "onnx": Format(_write_onnx, _open_onnx),
 }
+
+
+class Unexportable(InputError):
+    def __init__(self, kind: str, cause: str) -> None:
+        super().__init__(f"--format {kind}: cannot hold this network. Try another format ({cause})")
+        self.cause = cause
+
+
+def write_checked(serving: Serving, kind: str, path: Path, sample: Named) -> list[str]:
+    """Write the file, try it on a made-up input and some of the `sample`, and return its outputs' names."""
+    runtime, network = write(serving, kind, path), serving.network
+    for row in (*network.feed.made_up(), *islice(raw_rows(sample), _REAL_TRIALS)):
+        batch = np.repeat(row[None], 2, axis=0)  # see `utils.lone_rows`
+        with _converting(kind):
+            found = runtime(batch)
+        _compare(found, network.answers(open_arrays(batch, network.feed.intake)), kind)
+    return sorted(found)
+
+
+def write(serving: Serving, kind: str, path: Path) -> Runtime:
+    """Write the file, and open it in its format's own runtime."""
+    with _converting(kind):
+        FORMATS[kind].write(serving, path)
+        return FORMATS[kind].open(path, serving.signature.name)
+
+
+@contextmanager
+def _converting(kind: str) -> Iterator[None]:
+    try:
+        with stderr_held_back(shown_on_error=False):  # the converters log past any log level
+            yield
+    except OSError:
+        raise
+    except Exception as error:  # a converter raises anything for a layer that it lacks
+        raise Unexportable(kind, one_line(error)) from error
+
+
+def _compare(found: Named, expected: Named, kind: str) -> None:
+    if "stopped_at" in expected and bool(found["stopped_at"][0]) != bool(expected["stopped_at"][0]):
+        expected = {"head_score": expected["head_score"]}  # the input lies on the threshold, if that agrees
+    for name, values in expected.items():
+        if values.dtype.kind == "f" and not np.allclose(found[name], values, _TOLERANCE, _TOLERANCE):
+            gap = np.abs(found[name] - values).max()
+            raise Unexportable(kind, f"its {name} is off by {gap:.3g}, so nothing was written")

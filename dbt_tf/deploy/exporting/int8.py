@@ -7,15 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dbt_tf.data.faces.pairs import draw_indices
-from dbt_tf.deploy.exporting.checked import write
-from dbt_tf.deploy.exporting.formats import FORMATS, Runtime
+from dbt_tf.deploy.exporting.formats import FORMATS, Runtime, write
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import Arrays
-from dbt_tf.deploy.sample import Sample, raw_rows
-from dbt_tf.evaluation.verification import FOLDS, fold_accuracies, pair_distances
-from dbt_tf.recipes.own import OwnRecipe, PeopleRecipe
-from dbt_tf.reporting.tables import markdown
+from dbt_tf.evaluation.embeddings import FOLDS, draw_indices, fold_accuracies, pair_distances
+from dbt_tf.gating.feeds import raw_rows
+from dbt_tf.reporting.records import markdown
+from dbt_tf.runs.measurements import Named
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn, with_progress
 from dbt_tf.utils.text import encodable
@@ -29,7 +26,7 @@ class Measured(NamedTuple):
     size: int
     seconds: float
     accuracy: float
-    answers: Arrays
+    answers: Named
 
 
 class Change(NamedTuple):
@@ -57,18 +54,18 @@ class Change(NamedTuple):
         return markdown(header, rows)
 
 
-def write_int8(serving: Serving, kind: str, path: Path, sample: Sample) -> Change:
+def write_int8(serving: Serving, kind: str, path: Path, sample: Named) -> Change:
     """Replace the float32 file at `path` by one in int8, and return what that changed."""
     before = _measured(FORMATS[kind].open(path, serving.signature.name), path, sample)
     after = _measured(write(replace(serving, int8=True), kind, path), path, sample)
     if before.accuracy - after.accuracy > _TOLERATED_LOSS:
         warn(f"int8 loses {100 * (before.accuracy - after.accuracy):.1f} points of accuracy")
     recipe = serving.network.recipe
-    has_seen_all = isinstance(recipe, PeopleRecipe) or (isinstance(recipe, OwnRecipe) and recipe.folds)
+    has_seen_all = recipe.has_gallery or recipe.folds
     return Change(before, after, "training" if has_seen_all else "validation")
 
 
-def _measured(runtime: Runtime, path: Path, sample: Sample) -> Measured:
+def _measured(runtime: Runtime, path: Path, sample: Named) -> Measured:
     rows, seconds, labels = [], [], sample["labels"]
     for row in with_progress(raw_rows(sample), len(labels), "scoring the validation sample"):
         began = time.perf_counter()

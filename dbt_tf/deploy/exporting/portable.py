@@ -10,9 +10,9 @@ import keras
 import tensorflow as tf
 
 from dbt_tf.deploy.exporting import PACKAGES
-from dbt_tf.deploy.exporting.checked import Unexportable, write_checked
+from dbt_tf.deploy.exporting.formats import Unexportable, write_checked
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import Network
+from dbt_tf.gating.network import Network
 from dbt_tf.utils.progress import say
 
 _OTHER_FLOATS = ("float16", "bfloat16", "float64", "mixed_float16", "mixed_bfloat16")
@@ -46,7 +46,7 @@ def lacking_formats(network: Network) -> dict[str, str]:
     graph = tf.function(network.activations, autograph=False).get_concrete_function(spec).graph
     if {operation.type for operation in graph.get_operations()} <= set(_USUAL_OPERATIONS.split()):
         return {}
-    serving = Serving(network, [str(number) for number in range(network.classes)])
+    serving = Serving(replace(network, class_names=[str(number) for number in range(network.classes)]))
     lacking = {}
     with tempfile.TemporaryDirectory() as folder:
         for kind, packages in PACKAGES.items():

@@ -12,7 +12,7 @@ import tf2onnx
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from dbt_tf.deploy.exporting.serving import Serving
-from dbt_tf.deploy.network import Tensors
+from dbt_tf.gating.network import Tensors
 
 _OPSET = 17
 _MOST_BYTES = 2**31 - 1  # of any protocol buffer

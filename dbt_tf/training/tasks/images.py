@@ -11,13 +11,12 @@ import tensorflow as tf
 from dbt_tf import backbones
 from dbt_tf.data.examples import Examples, Rows
 from dbt_tf.data.formats.images import Images
+from dbt_tf.data.noise.likeness import resampled_like, sharpness_tests
 from dbt_tf.data.noise.sets import Noise, open_noise
-from dbt_tf.data.pipeline.augment import Augmentation
-from dbt_tf.data.pipeline.framing import centre_crop
+from dbt_tf.data.pipeline.augment import Augmentation, centre_crop
 from dbt_tf.data.pipeline.streams import Stream, training_batches
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import PIXEL_SCALING, ImageRecipe
-from dbt_tf.training.tasks.detector_check import resampled_like, sharpness_tests
 from dbt_tf.training.tasks.task import Architecture, Task
 
 _PIXELS_FOR_STATISTICS = 10_000_000

@@ -9,22 +9,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.backbones.sources import find_source
-from dbt_tf.backbones.sources.source import Shape
+from dbt_tf.backbones.blocks import Shape
 from dbt_tf.data import splits
-from dbt_tf.data.examples import UNUSED, Examples, Labelled, Rows, select
+from dbt_tf.data.examples import TEST, UNUSED, Examples, Labelled, Rows, select
 from dbt_tf.data.formats.audio import long_sounds
-from dbt_tf.data.groups import found_groupings, with_found_groups
 from dbt_tf.data.layouts.entries import some
-from dbt_tf.data.noise.derived import HOW, derive_noise
-from dbt_tf.data.noise.gaps import find_gaps, noise_from
+from dbt_tf.data.noise.derived import HOW, derive_noise, find_gaps, noise_from
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.splits import found_groupings, with_found_groups
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.evaluation.statistics import Score, mean_of
 from dbt_tf.recipes.own import OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe
+from dbt_tf.training.sources import find_source
 from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.training.tasks.sounds import SoundTask
 from dbt_tf.training.tasks.task import Architecture, Task
@@ -76,7 +75,10 @@ class _AnyBackbone(Task):
         return super().fingerprints | ({"backbone": found} if found else {})
 
     def counts(self) -> dict[str, int]:
-        counts = super().counts()
+        data, counts = self.data, super().counts()
+        counts |= {"test_examples": data.count(TEST), "unreadable_files": data.unreadable}
+        if copies := data.count(UNUSED) - data.unreadable:
+            counts["copies_left_out"] = copies
         return counts | {"validation_examples": counts["examples"]} if self.groupings else counts
 
     def gate_inputs(self) -> dict[str, Rows]:
@@ -130,7 +132,7 @@ class OwnImages(_AnyBackbone, ImageTask):
 
     @staticmethod
     def read_noise(recipe: OwnImageRecipe, data: Examples, folders: Sequence[Path]) -> Noise:  # type: ignore[override]
-        if folders:
+        if folders := folders or data.background_folders:
             noise = open_noise(*folders, files=data.noise_files)
             return screen_noise(noise, recipe.cached_size, folders[0], _hashes_to_refuse(data), recipe.white)
         validation = data.validation.rows if data.validation else None
@@ -148,6 +150,7 @@ class OwnSounds(_AnyBackbone, SoundTask):
 
     @staticmethod
     def read_noise(recipe: SpeakerRecipe, data: Examples, folders: Sequence[Path]) -> Noise:
+        folders = folders or data.background_folders
         if not folders and (gaps := find_gaps(data)):
             return noise_from(gaps, data.train.rows)
         noise = sound_noise(

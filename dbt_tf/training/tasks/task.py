@@ -2,26 +2,30 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Self
+from pkgutil import resolve_name
+from typing import Any, Generic, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from dbt_tf.data.examples import TEST, TRAIN, UNUSED, Examples, R, Rows
+from dbt_tf.data.examples import TRAIN, Examples, R, Rows
+from dbt_tf.data.noise.likeness import sample_indices
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 from dbt_tf.data.pipeline.streams import Stream
-from dbt_tf.data.reading import read_examples
 from dbt_tf.data.screening import marks_of
-from dbt_tf.deploy.runners import runner
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.evaluation.statistics import Score
-from dbt_tf.recipes.own import OwnRecipe
+from dbt_tf.gating.feeds import runner
+from dbt_tf.kinds import KINDS
+from dbt_tf.modeling.model import DBTModel
+from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import Recipe
-from dbt_tf.training.tasks.detector_check import sample_indices
+from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.fingerprints import digest
 
 _PICTURES = 16
@@ -47,12 +51,6 @@ class Task(ABC, Generic[R]):
         self.scored = {name: split for name, split in data.parts.items() if name != "train"}
         self.feed = functools.cache(functools.partial(runner, recipe))
 
-    @classmethod
-    def open(cls, recipe: Recipe, path: Path, *noise: Path) -> Self:
-        """Return the task of a resolved recipe, with its data and its noise read."""
-        data = read_examples(path, recipe)
-        return cls(recipe, data, cls.read_noise(recipe, data, noise) if recipe.uses_noise else None)
-
     @staticmethod
     @abstractmethod
     def read_noise(recipe: Any, data: Examples, folders: Sequence[Path]) -> Noise:
@@ -65,6 +63,21 @@ class Task(ABC, Generic[R]):
     @abstractmethod
     def batches(self, pool: R, labels: np.ndarray | None, stream: Stream) -> tf.data.Dataset:
         """Return batches of rows from `pool`, which depend on the seed and the step alone."""
+
+    def seeded_network(self, classes: int) -> Architecture:
+        keras.utils.set_random_seed(self.recipe.seed)
+        return self.network(classes)
+
+    def model_type(self) -> type[DBTModel]:
+        return resolve_name(METHODS[self.recipe.method].model)
+
+    def before_first_step(self, model: DBTModel) -> None:
+        """Set any first weights that depend on the data."""
+        return
+
+    def completed(self, model: Trained) -> Trained:
+        """Return the finished model with anything more that this kind of run keeps."""
+        return model
 
     def classification_loss(self) -> keras.Loss:
         """Return the loss on the labelled rows, the paper's L_MC."""
@@ -81,6 +94,14 @@ class Task(ABC, Generic[R]):
     def noise_batches(self, steps: range, rows: int, shard: Shard = WHOLE) -> tf.data.Dataset:
         assert self.noise is not None
         return self.batches(self.noise.train, None, Stream(steps, rows, self.recipe.seed, shard))
+
+    def in_pieces(self, batches: tf.data.Dataset, steps: range, pieces: int) -> tf.data.Dataset:
+        """Return each step's batch in equal pieces, as the model's `train_step` takes them."""
+        return batches.flat_map(lambda *batch: cut(batch, pieces)) if pieces > 1 else batches
+
+    def two_rows(self) -> np.ndarray:
+        """Return the smallest batch on which to count the network's work. See `utils.lone_rows`."""
+        return np.zeros((2, *self.labelled_batches(range(1)).element_spec[0].shape[1:]), np.float32)
 
     def choose_groups(self, accuracy: Callable[[np.ndarray], float]) -> None:
         """Settle `folds`, if the files' names hold several kinds of group. `accuracy` scores any folds."""
@@ -112,6 +133,10 @@ class Task(ABC, Generic[R]):
         """Return a fingerprint of the data that `evaluate` reads. It may change without training anew."""
         return digest(*(split.fingerprint() for split in self.scored.values()))
 
+    @functools.cached_property
+    def probes(self) -> dict[str, Rows]:
+        return {kind: rows for kind, rows in self.gate_inputs().items() if len(rows)}
+
     def gate_inputs(self) -> dict[str, Rows]:
         """Return what sets and tests the gate: `real` inputs, from any validation split, and `noise`."""
         real: Rows = (self.data.validation or self.data.train).rows
@@ -142,7 +167,7 @@ class Task(ABC, Generic[R]):
         return found
 
     def counts(self) -> dict[str, int]:
-        counts = {
+        return {
             "examples": self.data.count(TRAIN),
             "classes": self.classes,
             "validation_examples": len(self.scored["validation"].labels)
@@ -150,11 +175,6 @@ class Task(ABC, Generic[R]):
             else 0,
             "noise_examples": len(self.noise.train) if self.noise else 0,
         }
-        if isinstance(self.recipe, OwnRecipe):
-            counts |= {"test_examples": self.data.count(TEST), "unreadable_files": self.data.unreadable}
-            if copies := self.data.count(UNUSED) - self.data.unreadable:
-                counts["copies_left_out"] = copies
-        return counts
 
     def notes(self) -> list[str]:
         return [*self.data.notes, *(self.noise.notes if self.noise else ())]
@@ -173,3 +193,30 @@ class Task(ABC, Generic[R]):
 
     def picture(self, row: np.ndarray) -> np.ndarray:
         return row.astype(np.uint8)
+
+
+def task_type(recipe: Recipe) -> type[Task]:
+    return resolve_name(KINDS[recipe.kind].task)
+
+
+def open_task(recipe: Recipe, data: Examples, noise: Sequence[Path]) -> Task:
+    """Return the task of a resolved recipe, with its noise read."""
+    make = task_type(recipe)
+    return make(recipe, data, make.read_noise(recipe, data, noise) if recipe.uses_noise else None)
+
+
+def cut(batch: tuple, pieces: int) -> tf.data.Dataset:
+    def stacked(rows: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(rows, [pieces, rows.shape[0] // pieces, *rows.shape[1:]])
+
+    return tf.data.Dataset.from_tensor_slices(tf.nest.map_structure(stacked, batch))
+
+
+@contextmanager
+def dtype_policy(policy: str) -> Iterator[None]:
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(before)

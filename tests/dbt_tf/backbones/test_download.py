@@ -5,7 +5,7 @@ from local_hub import SLOW, local_hub
 from tiny_hub import write_dinov2
 
 from dbt_tf.backbones.hub import open_checkpoint
-from dbt_tf.backbones.hub.download import download
+from dbt_tf.backbones.hub.checkpoint import download
 from dbt_tf.utils.errors import InputError
 
 REPO = "some/model"

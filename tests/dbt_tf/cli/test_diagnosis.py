@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from dbt_tf.cli.diagnosis import Host, causes
+from dbt_tf.cli.commands.doctor import Host, causes
 from dbt_tf.cli.main import main
 
 V100 = ["Tesla V100-SXM2-32GB", "550.54.15", "7.0"]

@@ -8,13 +8,11 @@ import pytest
 from made_up import face, save, texture, voice
 
 import dbt_tf
-from dbt_tf.deploy.network import Network
-from dbt_tf.deploy.options import GateOptions
-from dbt_tf.deploy.thresholds import gated
-from dbt_tf.evaluation.early_exit import Costs, head_keep, time_share
-from dbt_tf.modeling.cost import multiplications
-from dbt_tf.modeling.graph import flatten
-from dbt_tf.runs.finished import Run
+from dbt_tf.evaluation.gate import Costs, head_keep, time_share
+from dbt_tf.gating.network import Network
+from dbt_tf.gating.thresholds import gated
+from dbt_tf.modeling.graph import flatten, multiplications
+from dbt_tf.options import GateOptions
 from dbt_tf.runs.trained import Trained
 
 
@@ -46,7 +44,7 @@ def test_background_stops_at_the_head_and_the_rest_get_their_usual_answers(
 
 def test_the_early_layers_run_once_and_give_the_detectors_own_answer(photo_run, monkeypatch):
     network, batch = (
-        Network.of(Trained.read(Run(photo_run)), ["detector"]),
+        Network.of(Trained.read(photo_run).with_networks(), ["detector"]),
         np.float32([face(0, 0), texture(0)]),
     )
     expected, called, call = network.detector(batch)[:, 0], [], keras.layers.Conv2D.call
@@ -62,7 +60,7 @@ def test_the_head_keeps_its_share_and_both_stages_keep_what_was_asked(frozen_pho
     scores = {"detector": rng.normal(size=4000), "mahalanobis": rng.normal(size=4000)}
     gate = {"format": 1, "validated": True, "probes": {"real": {x: y.tolist() for x, y in scores.items()}}}
     (run / "gate.json").write_text(json.dumps(gate))
-    network = gated(Trained.read(Run(run)), GateOptions(keep, early_exit=True))
+    network = gated(Trained.read(run).with_networks(), GateOptions(keep, early_exit=True))
     passed = scores["detector"] >= network.exit_below
     assert passed.mean() == pytest.approx(0.995 if keep == 0.99 else 0.99, abs=0.001)
     assert np.mean(passed & (scores["mahalanobis"] >= network.threshold)) == pytest.approx(keep, abs=0.001)
@@ -71,7 +69,7 @@ def test_the_head_keeps_its_share_and_both_stages_keep_what_was_asked(frozen_pho
 def test_few_validation_files_are_joined_by_scores_out_of_fold(frozen_photo_run):
     real = json.loads((frozen_photo_run / "head.json").read_text())["unseen"]["real"]
     assert len(real) == 30 + 21
-    network = gated(Trained.read(Run(frozen_photo_run)), GateOptions(early_exit=True))
+    network = gated(Trained.read(frozen_photo_run).with_networks(), GateOptions(early_exit=True))
     assert network.exit_below == min(real)
     assert "is expected to lose 1.9% of real inputs" in (frozen_photo_run / "report.html").read_text("utf-8")
 

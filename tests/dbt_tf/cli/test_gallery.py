@@ -16,9 +16,9 @@ from PIL import Image
 
 import dbt_tf
 from dbt_tf.deploy.exporting.formats import FORMATS
-from dbt_tf.deploy.faces.finder import Face, FaceFinder
+from dbt_tf.faces.finding import Face, FaceFinder
+from dbt_tf.faces.gallery import Gallery
 from dbt_tf.reporting.charts import timeline
-from dbt_tf.runs.gallery import Gallery
 from experiments.shipping.recordings import write_video
 
 NOBODY = np.zeros((112, 112, 3))

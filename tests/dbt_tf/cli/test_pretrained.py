@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from dbt_tf import backbones
 from dbt_tf.data.folders import ImageFolder
-from dbt_tf.deploy.runners import ImageRunner
+from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.recipes.gate_scores import GATE_SCORES
 
 
@@ -56,7 +56,7 @@ def test_each_file_passes_once_even_if_the_run_is_interrupted(dbt, photos, dinov
         return batches(self, rows)
 
     monkeypatch.setattr(ImageRunner, "batches", counted)
-    monkeypatch.setattr("dbt_tf.training.linear_probe._ROWS_IN_A_FILE", 10)
+    monkeypatch.setattr("dbt_tf.training.features._ROWS_IN_A_FILE", 10)
     command = f"train {photos} --backbone {dinov2} --out {tmp_path}"
     dbt(command, fails=130)
     dbt(command)
@@ -165,7 +165,7 @@ def test_what_would_be_ignored_is_refused(dbt, photos, speakers, dinov2, whisper
 
 
 def test_the_stored_features_are_capped_and_every_class_has_its_turn(dbt, dinov2, tmp_path, monkeypatch):
-    monkeypatch.setattr("dbt_tf.deploy.network.MOST_GATE_VALUES", 7 * 32)
+    monkeypatch.setattr("dbt_tf.gating.scores.MOST_GATE_VALUES", 7 * 32)
     data = write_classes(tmp_path / "data", [("train", 20), ("val", 1)])
     for path in data.glob("train/class[12]/*[1-9].png"):
         path.unlink()

@@ -7,13 +7,14 @@ import cv2
 import numpy as np
 import pytest
 from made_up import texture
+from tasks import task_of
 
 import dbt_tf
 from dbt_tf.data.formats.images import ImageFiles
+from dbt_tf.data.inputs import open_inputs
 from dbt_tf.data.noise import sets
-from dbt_tf.deploy.inputs import open_inputs
+from dbt_tf.gating.feeds import feed_of
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.training.tasks.own import OwnImages
 
 LEVELS = {"dark": 200, "dim": 1000, "bright": 4000}  # of a 12-bit camera
 FLAGS = {"preset": "small", "method": "baseline", "settings": {"steps": 150, "batch_size": 8, "jitter": 0}}
@@ -57,7 +58,7 @@ def test_a_hot_pixel_changes_neither_white_nor_a_label(root):
 def test_the_training_files_and_the_noise_are_read_with_it(root, monkeypatch, most_screened):
     monkeypatch.setattr(sets, "MOST_SCREENED", most_screened)
     recipe = recipe_of(root / "run").changed({"method": "dbt"})
-    task = OwnImages.open(recipe, root / "data", root / "noise")
+    task = task_of(recipe, root / "data", root / "noise")
     train = task.data.train
     for rows in (train.rows.select(np.flatnonzero(train.labels == 0)), task.noise.train, task.noise.held_out):
         for size in (recipe.image_size, 8):  # from memory, and from the files
@@ -73,6 +74,6 @@ def test_a_run_that_stored_no_white_still_judges_each_file(root, tmp_path):
     (run / "recipe.json").write_text(json.dumps(stored))
     dbt_tf.train(root / "data", out=run, **FLAGS)
     assert recipe_of(run).white == 0
-    pixels = open_inputs(root / "hot/bright/0.png", recipe_of(run)).rows.decode(0)
+    pixels = open_inputs(root / "hot/bright/0.png", feed_of(recipe_of(run)).intake).rows.decode(0)
     np.testing.assert_array_equal(pixels, ImageFiles(root, ["hot/bright/0.png"]).decode(0))
     assert np.median(pixels) < 16

@@ -5,10 +5,10 @@ import pytest
 from made_up import encoded, save, texture, write_classes, write_noise
 from PIL import Image
 
-from dbt_tf.data.faces.people import open_people
 from dbt_tf.data.folders import ImageFolder
-from dbt_tf.data.formats import image_decoders
-from dbt_tf.data.reading import list_people, read_examples
+from dbt_tf.data.formats import image_files
+from dbt_tf.data.reading import read_examples
+from dbt_tf.faces.people import list_people, open_people
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.utils.errors import InputError
 
@@ -46,7 +46,7 @@ def test_a_few_unreadable_files_are_named_and_many_stop_the_run(tmp_path, capsys
 
 
 def test_too_many_pixels_are_refused_from_the_header(tmp_path, monkeypatch):
-    monkeypatch.setattr(image_decoders, "MAX_PIXELS", 100)
+    monkeypatch.setattr(image_files, "MAX_PIXELS", 100)
     with pytest.raises(InputError, match=r"more than \S+ pixels"):
         ImageFolder(write_noise(tmp_path, 1))
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dbt_tf.data.groups import found_groupings
 from dbt_tf.data.layouts import list_data
 from dbt_tf.data.layouts.entries import Entry, Reading, examples_of
+from dbt_tf.data.splits import found_groupings
 
 NAMES = ["ann", "bo", "cy"]
 

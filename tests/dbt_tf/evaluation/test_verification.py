@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import accuracy_score
 from sklearn.model_selection import KFold
 
-from dbt_tf.data.faces.pairs import read_bin
-from dbt_tf.evaluation.verification import fold_accuracies, pair_distances
+from dbt_tf.data.formats.pairs import read_bin
+from dbt_tf.evaluation.embeddings import fold_accuracies, pair_distances
 
 
 def test_distances_are_squared_and_ignore_length():

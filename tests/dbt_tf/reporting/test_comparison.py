@@ -1,10 +1,12 @@
-from types import SimpleNamespace
-
 import pytest
 from scipy import stats
 
 from dbt_tf.evaluation.statistics import Score
+from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.reporting.comparison import Comparison
+from dbt_tf.runs.folder import Description, results_of
+from dbt_tf.runs.measurements import ReportData
+from dbt_tf.runs.trained import Trained
 
 METRIC, TEST = "validation/top1_accuracy", "test/top1_accuracy"
 BASELINE = [60, 70, 80]
@@ -14,11 +16,12 @@ def compared(dbt, baseline=BASELINE, **others):
     """On test data, DBT always wins by far."""
 
     def run(method, seed, points):
-        return SimpleNamespace(
-            recipe=SimpleNamespace(seed=seed),
-            headlines=[METRIC, TEST],
-            scores={METRIC: Score(points / 100), TEST: Score(0.9 + seed / 100 if method == "dbt" else 0.1)},
-            seconds=15 if method == "dbt" else 10,
+        values = {METRIC: points / 100, TEST: 0.9 + seed / 100 if method == "dbt" else 0.1}
+        scores = {name: Score(value, (0, 1)) for name, value in values.items()}
+        return Trained(
+            Description("photos", ClassificationRecipe(method=method, seed=seed), {}, []),
+            results=results_of(scores, [], steps=1, seconds=15 if method == "dbt" else 10, scored_on=""),
+            report_data=ReportData({}),
         )
 
     scores = {"baseline": baseline, "dbt": dbt, **{x.replace("_", "-"): y for x, y in others.items()}}

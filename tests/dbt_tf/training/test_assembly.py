@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from made_up import TINY
+from tasks import task_of
 
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.training import assembly
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 
 
 @pytest.fixture(scope="module")
 def task(faces, noise):
-    return lambda **changes: FaceTask.open(replace(TINY, **changes), faces, noise)
+    return lambda **changes: task_of(replace(TINY, **changes), faces, noise)
 
 
 def start_of(task):

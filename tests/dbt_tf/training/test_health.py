@@ -1,6 +1,6 @@
 import pytest
 
-from dbt_tf.training.health import collapse_warnings
+from dbt_tf.training.log import collapse_warnings
 
 
 @pytest.mark.parametrize(

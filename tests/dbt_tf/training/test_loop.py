@@ -2,7 +2,6 @@ import itertools
 import json
 import shutil
 import signal
-import sys
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,15 +10,14 @@ import keras
 import numpy as np
 import pytest
 from made_up import TINY, face, write_noise
+from tasks import task_of
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import dbt_tf
-from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.reporting.report import refresh_report
 from dbt_tf.runs import checkpoints
 from dbt_tf.training import loop
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.interruption import Interrupted
 from experiments import face_ms1mv2
@@ -28,7 +26,7 @@ from experiments import face_ms1mv2
 @pytest.fixture(scope="module")
 def run(faces, noise):
     def run(out, devices=None, noise=noise, **changes):
-        return loop.run("<b>faces</b>", FaceTask.open(replace(TINY, **changes), faces, noise), out, devices)
+        return loop.run("<b>faces</b>", task_of(replace(TINY, **changes), faces, noise), out, devices)
 
     return run
 
@@ -65,7 +63,7 @@ def last_checkpoint(out):
 
 def test_the_shipped_model_gives_the_reported_scores(finished, faces, noise):
     metrics = json.loads((finished / "results.json").read_text())["metrics"]
-    scores = FaceTask.open(TINY, faces, noise).evaluate(keras.saving.load_model(finished / "inference.keras"))
+    scores = task_of(TINY, faces, noise).evaluate(keras.saving.load_model(finished / "inference.keras"))
     assert scores.keys() == {f"{s}/accuracy{end}" for s in ("lfw", "validation") for end in ("", "_std")}
     assert {name: metrics[name] for name in scores} == {name: score.value for name, score in scores.items()}
     assert metrics["lfw/accuracy"] > 0.8
@@ -200,10 +198,7 @@ def test_the_device_is_read_only_to_log_score_or_save(run, tmp_path, monkeypatch
     steps = itertools.count(1)
     logs = ({"loss": Loss(step), "accuracy": 1.0} for step in steps)
     monkeypatch.setattr(loop, "step_function", lambda *_: lambda _: next(logs))
-    monkeypatch.setattr(loop, "_evaluate", lambda *_: None)
-    monkeypatch.setattr(loop, "finish", lambda *_: sys.exit())
-    with pytest.raises(SystemExit):
-        run(tmp_path, steps=23, log_every=10, evaluate_every=14, checkpoint_every=16)
+    run(tmp_path, steps=23, log_every=10, evaluate_every=14, checkpoint_every=16)
     assert read == [1, 10, 14, 16, 20, 23]
 
 
@@ -219,7 +214,7 @@ def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, 
     options = {"method": "dbt+background-class", "devices": Devices(two_devices), "backbone": "sphere_small"}
     run(tmp_path, steps=2, **options)
     early = keras.saving.load_model(tmp_path / "inference.keras")
-    outcome = Outcome(run(tmp_path, **options).path)
+    outcome = run(tmp_path, **options)
     late = keras.saving.load_model(tmp_path / "inference.keras")
     assert last_checkpoint(tmp_path)["iterations"] == 4
     assert [step for step, _ in outcome.curves["train/loss"]] == [1, 2, 3, 4]

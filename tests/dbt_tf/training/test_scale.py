@@ -9,16 +9,14 @@ import pytest
 import tensorflow as tf
 from keras import layers
 from made_up import TINY, write_speakers
+from tasks import task_of
 
 from dbt_tf.cli.startup import user_errors
 from dbt_tf.data.pipeline.shards import Shard
 from dbt_tf.recipes.recipe import SpeakerRecipe
-from dbt_tf.reporting.outcome import Outcome
 from dbt_tf.training import assembly, loop
+from dbt_tf.training.assembly import step_function
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.step import step_function
-from dbt_tf.training.tasks.faces import FaceTask
-from dbt_tf.training.tasks.sounds import SoundTask
 from dbt_tf.utils.errors import InputError
 
 NO_BATCH_NORM = {"backbone": "sphere_small", "split": 2}
@@ -26,7 +24,7 @@ NO_BATCH_NORM = {"backbone": "sphere_small", "split": 2}
 
 @pytest.fixture(scope="module")
 def task(faces, noise):
-    return lambda **changes: FaceTask.open(
+    return lambda **changes: task_of(
         replace(TINY, dropout=0.0, validation_share=0.0, **changes), faces, noise
     )
 
@@ -88,7 +86,7 @@ def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_pat
     options = {"precision": "mixed_float16", "method": "dbt+background-class", "class_sample": 0.5}
     options |= NO_BATCH_NORM
     loop.run("half", task(**options, steps=2), tmp_path)
-    outcome = Outcome(loop.run("half", task(**options), tmp_path).path)
+    outcome = loop.run("half", task(**options), tmp_path)
     scale, overflows = (dict(outcome.curves[f"train/{name}"]) for name in ("loss_scale", "overflows"))
     assert (scale[4], overflows[4]) == (2**26, 4)
     for name in ("inference.keras", "detector.keras"):
@@ -113,7 +111,7 @@ def test_a_sample_of_all_classes_makes_the_plain_steps(task):
 
 def test_two_hosts_read_the_halves_of_one_batch_and_no_more(task, tmp_path, monkeypatch):
     images = task(shift=2, jitter=0.3, blur=0.5, lighting=0.1)
-    sounds = SoundTask.open(SpeakerRecipe(batch_size=4, frames=65), write_speakers(tmp_path))
+    sounds = task_of(SpeakerRecipe(batch_size=4, frames=65), write_speakers(tmp_path))
     for each in (images, sounds):
         whole = list(assembly.replica_batches(each, range(5, 6), 2).as_numpy_iterator())
         halves = [

@@ -15,8 +15,8 @@ from tiny_hub import write_dinov2
 import dbt_tf
 from dbt_tf.cli.main import main
 from dbt_tf.evaluation.statistics import Score
+from dbt_tf.faces.task import FaceTask
 from dbt_tf.runs import checkpoints
-from dbt_tf.training.tasks.faces import FaceTask
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked
 from experiments import cifar, face_ms1mv2

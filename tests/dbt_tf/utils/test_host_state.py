@@ -7,8 +7,7 @@ import warnings
 import numpy as np
 import pytest
 
-from dbt_tf.utils.environment import start_tensorflow
-from dbt_tf.utils.muting import muted
+from dbt_tf.utils.environment import muted, start_tensorflow
 from dbt_tf.utils.progress import stderr_held_back
 
 

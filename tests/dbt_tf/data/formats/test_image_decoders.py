@@ -11,7 +11,7 @@ import tifffile
 from made_up import texture
 from PIL import Image
 
-from dbt_tf.data.formats import image_decoders
+from dbt_tf.data.formats import image_files
 from dbt_tf.data.formats.image_files import Unreadable, header_problem, read_image
 
 GREY = np.array([[0, 85], [170, 255]], np.uint8).repeat(16, 0).repeat(32, 1)[..., None]
@@ -177,7 +177,7 @@ def test_ordinary_files_have_opencvs_values(kind):
 
 @pytest.mark.parametrize("kind", sorted(MODES.keys() - {"JPEG"}))  # OpenCV has its own limit
 def test_too_many_pixels_are_not_decoded(monkeypatch, kind):
-    monkeypatch.setattr(image_decoders, "MAX_PIXELS", GREY.size - 1)
+    monkeypatch.setattr(image_files, "MAX_PIXELS", GREY.size - 1)
     with pytest.raises(Unreadable, match=r"more than \S+ pixels"):
         read_image(saved(picture(RGB), kind))
 

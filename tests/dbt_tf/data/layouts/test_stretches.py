@@ -8,7 +8,7 @@ from made_up import tree
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TRAIN, VALIDATION
 from dbt_tf.data.layouts import Choices, list_data
-from dbt_tf.data.noise.gaps import find_gaps, noise_from
+from dbt_tf.data.noise.derived import find_gaps, noise_from
 from dbt_tf.data.reading import read_examples
 from dbt_tf.recipes.own import OwnSoundRecipe
 from dbt_tf.runs.examples import stored_examples, with_inventory, write_examples

@@ -10,7 +10,7 @@ from PIL import Image
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Chain, Images
 from dbt_tf.data.formats.recordio import Pack
-from dbt_tf.data.pipeline import decoding
+from dbt_tf.data.pipeline import streams
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.utils.errors import InputError
 
@@ -27,9 +27,7 @@ def pack(path, images):
 
 def decoded(images, indices, size=16):
     with reader_errors():
-        batches = tf.data.Dataset.from_tensors(np.array(indices, np.int64)).map(
-            decoding.decoder(images, size)
-        )
+        batches = tf.data.Dataset.from_tensors(np.array(indices, np.int64)).map(streams.decoder(images, size))
         return batches.get_single_element().numpy()
 
 
@@ -101,7 +99,7 @@ def test_images_that_fit_in_memory_are_decoded_once(noise, monkeypatch, room, re
     expected, read = images.load([3, 9], 8), images.read
     monkeypatch.setattr("dbt_tf.data.formats.images.MAX_CACHED_BYTES", room)
     monkeypatch.setattr(images, "read", lambda index: seen.append(index) or read(index))
-    decode = decoding.decoder(images, 8)
+    decode = streams.decoder(images, 8)
     decode(np.array([9, 3, 5]))
     np.testing.assert_array_equal(decode(np.array([3, 9])), expected)
     assert len(seen) == reads

@@ -8,11 +8,11 @@ import tensorflow_datasets as tfds
 from listings import own_images
 from made_up import face, texture, write_classes
 from sklearn.metrics import top_k_accuracy_score
+from tasks import task_of
 
-from dbt_tf.data.pipeline.framing import centre_crop, random_crop
+from dbt_tf.data.pipeline.augment import centre_crop, random_crop
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.recipes.recipe import ClassificationRecipe
-from dbt_tf.training.tasks.images import ImageTask
 from dbt_tf.utils.errors import InputError
 
 RECIPE = ClassificationRecipe(method="baseline", backbone="resnet8", image_size=16, batch_size=6)
@@ -51,7 +51,7 @@ def rows(labelled):
 
 
 def test_a_prepared_set_gives_the_folders_images(classes, prepared):
-    ours, theirs = ImageTask.open(RECIPE, classes), ImageTask.open(RECIPE, prepared)
+    ours, theirs = task_of(RECIPE, classes), task_of(RECIPE, prepared)
     assert rows(theirs.data.train) == rows(ours.data.train)
     assert rows(theirs.scored["test"]) == rows(ours.scored["test"])
 
@@ -65,16 +65,16 @@ def test_a_prepared_set_serves_as_a_users_own_data(classes, prepared):
 
 def test_a_broken_prepared_set_is_named(prepared, tmp_path):
     with pytest.raises(InputError, match=r"has no validation split\. To test on its test split"):
-        ImageTask.open(replace(RECIPE, test_split="validation"), prepared)
+        task_of(replace(RECIPE, test_split="validation"), prepared)
     shard = next(shutil.copytree(prepared, tmp_path / "copy").glob("*train.tfrecord*"))
     shard.write_bytes(shard.read_bytes()[:-9])
     with pytest.raises(InputError, match=f"{shard.name}: damaged"):
-        ImageTask.open(RECIPE, tmp_path / "copy")
+        task_of(RECIPE, tmp_path / "copy")
 
 
 def test_fractions_are_balanced_seeded_and_nested_and_spare_the_validation_split(classes):
     def split(**changes):
-        task = ImageTask.open(replace(RECIPE, validation_share=0.5, **changes), classes)
+        task = task_of(replace(RECIPE, validation_share=0.5, **changes), classes)
         return (
             set(rows(task.data.train)),
             set(rows(task.scored["validation"])),
@@ -92,7 +92,7 @@ def test_fractions_are_balanced_seeded_and_nested_and_spare_the_validation_split
 
 @pytest.mark.parametrize("centre", ["channels", "pixels"])
 def test_the_shipped_model_scales_pixels_by_the_training_data(classes, centre):
-    task = ImageTask.open(replace(RECIPE, centre=centre), classes)
+    task = task_of(replace(RECIPE, centre=centre), classes)
     x = task.data.train.rows.load(range(30), 16).astype("float32")
     expected = x - x.mean(0) if centre == "pixels" else (x - x.mean((0, 1, 2))) / x.std((0, 1, 2))
     np.testing.assert_allclose(task.network(3).backbone.get_layer("pixel_scaling")(x), expected, atol=1e-3)
@@ -101,7 +101,7 @@ def test_the_shipped_model_scales_pixels_by_the_training_data(classes, centre):
 def test_a_class_without_test_images_is_named(classes, tmp_path):
     shutil.rmtree(shutil.copytree(classes, tmp_path / "copy") / "test" / "class1")
     with pytest.raises(InputError, match="the class 'class1' has no test image"):
-        ImageTask.open(RECIPE, tmp_path / "copy")
+        task_of(RECIPE, tmp_path / "copy")
 
 
 def test_top_k_is_scikit_learns_without_the_background_class():

@@ -1,1 +1,0 @@
-"""Faces: packs of people, and the data of each protocol."""

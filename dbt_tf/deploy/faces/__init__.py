@@ -1,1 +1,0 @@
-"""Faces in ordinary photos."""

@@ -1,1 +1,0 @@
-"""What is measured on a finished run: accuracy, its gate, and the protocols for faces."""

@@ -1,0 +1,1 @@
+"""Says when: the events of recordings and videos, and their scores."""

@@ -1,0 +1,143 @@
+"""Cuts a recording into windows like a run's training sounds, and says which of their answers count.
+
+The gate was set on whole clips, and a recording shows it much else: quiet, which it may take for rain, and
+parts of sounds, which get other labels. It also asks thousands of times. So a window that the gate accepts
+counts only if it is not quiet, a neighbour agrees, and no window that overlaps it has a better rival answer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
+from typing import cast
+
+import numpy as np
+
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips, Sounds
+from dbt_tf.deploy.card import Card, card_of
+from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
+from dbt_tf.events.pieces import Piece, UpToDamage
+from dbt_tf.recipes.recipe import SpeakerRecipe
+from dbt_tf.runs.trained import Trained
+from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import progress_bar
+
+_HOPS = 4  # in the length of a window
+_LEAST_LENGTH = RATE // 10
+_FRAME = RATE // 40
+_SILENT_DB = -90  # about the least step of 16 bits
+_STEADY_DB, _STEADY_TREBLE_DB = 15, 9  # the level of rumble wavers more than that of hiss
+_BELOW_TRAINING_DB = 10
+_USUAL_QUIET_DB = -45.0  # for a run that kept none of its sounds
+
+
+@dataclass(frozen=True)
+class Windows:
+    """How a run hears recordings. Lengths are in samples.
+
+    Args:
+        longest_clip: A longer sound is a recording.
+        quiet_db: A steady window below this level is quiet. Full scale is 0.
+    """
+
+    length: int
+    longest_clip: int
+    quiet_db: float
+
+    @classmethod
+    def of(cls, recipe: SpeakerRecipe, lengths: np.ndarray | None, sample: Sequence[np.ndarray]) -> Windows:
+        """Return the windows for a run, from the `lengths` of its training sounds and a `sample` of them."""
+        most = recipe.longest_seconds * RATE
+        known = np.array([len(sound) for sound in sample]) if lengths is None else lengths
+        peaks = [_levels(sound).max() for sound in sample if len(sound) >= _FRAME]
+        quiet_db = float(np.percentile(peaks, 5)) - _BELOW_TRAINING_DB if peaks else _USUAL_QUIET_DB
+        if not len(known):  # it has only the length of its crops, which have 100 frames in a second
+            return cls(min(recipe.frames * RATE // 100, most), most, quiet_db)
+        return cls(int(np.clip(np.median(known), _LEAST_LENGTH, most)), 2 * int(known.max()) + RATE, quiet_db)
+
+    def pieces(self, sounds: Sounds, index: int, model: Answerer) -> Iterator[Piece]:
+        """Yield a piece for each window of a sound. One that does not count has no answer."""
+        return _confirmed(self._answered(sounds, index, model))
+
+    def _answered(self, sounds: Sounds, index: int, model: Answerer) -> Iterator[Piece]:
+        blank: Row = {}
+        for batch in self._batches(sounds, index):
+            blank = blank or refused(next(rows_of(Clips([batch[0][1]]), model)))
+            heard = {start: window for start, window in batch if not self._is_quiet(window / FULL_SCALE)}
+            rows = dict(zip(heard, rows_of(Clips(list(heard.values())), model), strict=True)) if heard else {}
+            for start, window in batch:
+                yield Piece(start / RATE, (start + len(window)) / RATE, rows.get(start, blank))
+
+    def _batches(self, sounds: Sounds, index: int) -> Iterator[list[tuple[int, np.ndarray]]]:
+        """Yield some windows at a time, each after its first sample. The last one ends with the sound."""
+        hop, total = self.length // _HOPS, int(sounds.lengths[index])
+        first, count = 0, max(1, SAMPLES_AT_ONCE // self.length)
+        with progress_bar(sounds.name(index), total // RATE, unit="s") as bar:
+            while True:
+                wanted = (count - 1) * hop + self.length
+                start = max(0, min(first, total - self.length))
+                try:
+                    samples = sounds.read(index, start, wanted)
+                    if len(samples) < min(wanted, total - start - RATE // 4):  # a header may count padding
+                        raise InputError(f"{sounds.name(index)}: ends before its header says")
+                except InputError:
+                    if count == 1:
+                        raise
+                    count //= 2  # to come as close to the damage as can be
+                    continue
+                last = max(0, len(samples) - self.length)
+                offsets = [*range(0, last, hop), last]
+                yield [(start + offset, samples[offset : offset + self.length]) for offset in offsets]
+                if len(samples) < wanted or start + wanted >= total:
+                    return
+                first += count * hop
+                bar.update(first // RATE - bar.n)
+
+    def _is_quiet(self, window: np.ndarray) -> bool:
+        """Return whether a window is both faint and steady."""
+        if len(window) <= 2 * _FRAME:
+            return True
+        levels = _levels(window)
+        if levels.max() >= max(self.quiet_db, _SILENT_DB + 1):
+            return False
+        return _rise(levels) < _STEADY_DB and _rise(_levels(np.diff(window))) < _STEADY_TREBLE_DB
+
+
+def _levels(samples: np.ndarray) -> np.ndarray:
+    """Return the level of each frame, in decibels."""
+    frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
+    return np.maximum(10 * np.log10(frames.var(axis=1, dtype=float) + 1e-20), _SILENT_DB)
+
+
+def _rise(levels: np.ndarray) -> float:
+    """Return how far the loudest frame is above the floor. The floor may step once, as when a fan starts."""
+    step = int(np.abs(np.diff(levels)).argmax())
+    sides = (side for side in (levels[:step], levels[step + 2 :]) if len(side))
+    return max((side.max() - np.percentile(side, 10) for side in sides), default=0)
+
+
+def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
+    """Yield the windows, without their answers if no neighbour agrees or an overlapping rival is stronger."""
+    reach, readable = _HOPS - 1, UpToDamage(windows)
+    padding = [Piece(-math.inf, -math.inf, {})] * reach
+    near = deque(padding, 2 * reach + 1)
+    for latest in chain(readable, padding):
+        near.append(latest)
+        if len(near) == near.maxlen:
+            before, window, after = near[reach - 1], near[reach], near[reach + 1]
+            is_seconded = any(x.is_accepted and x.answer == window.answer for x in (before, after))
+            is_beaten = any(x.answer != window.answer and x.strength > window.strength for x in near)
+            yield window if is_seconded and not is_beaten else window._replace(row=refused(window.row))
+    readable.check()
+
+
+def card_with_windows(trained: Trained) -> Card:
+    """Return the card of a model of sounds, which says how it hears a recording."""
+    from dbt_tf.gating.feeds import raw_rows  # an export is read without TensorFlow
+
+    sample = list(raw_rows(trained.validation_sample or {}))
+    windows = Windows.of(cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths"), sample)
+    return replace(card_of(trained), windows=asdict(windows))

@@ -1,0 +1,1 @@
+"""Finding, aligning and naming faces, and training and scoring a face network."""
