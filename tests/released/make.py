@@ -6,6 +6,7 @@ RELEASE is a checkout of a released commit. An archive is made once, and never a
 script is as it ran for the newest archive, and imports that release's names.
 """
 
+import contextlib
 import importlib
 import json
 import os
@@ -20,8 +21,10 @@ import keras
 import made_up
 import networks
 import numpy as np
+import soundfile
 import tiny_hub
 from commands import run
+from safetensors.numpy import load_file, save_file
 
 import dbt_tf
 from experiments.study import ledger, plan
@@ -38,6 +41,9 @@ MADE = {
     "toy": "experiments.toy --out toy --seeds 1 --set steps=5",
     "pretrained": "dbt_tf train photos --backbone dinov2 --noise noise --out pretrained --set image_size=42",
     "face_run": f"{FACES} --data pack --out face_run {SMALL_FACES} steps=4",
+    "recogniser": "dbt_tf train album --preset faces --backbone embedder.keras --noise walls "
+    "--out recogniser",
+    "listener": "dbt_tf train calls --backbone whisper --noise whine --out listener",
 }
 CUT_SHORT = {
     "cut_images": "experiments.cifar --data photos --noise noise --out cut_images --preset small-resnext "
@@ -45,13 +51,15 @@ CUT_SHORT = {
     "cut_sounds": "dbt_tf train voices --noise silence --out cut_sounds --backbone ear.keras "
     "--set split=1 batch_size=4 head_width=4 frames=65",
     "cut_groups": rf"dbt_tf train photos/train --group (\d)\.png --out cut_groups {TINY}",
-    "cut_fraction": "experiments.cifar --data photos --noise scenes --out cut_fraction "
-    "--preset small-resnext --set image_size=16 batch_size=4 learning_rate=0.01 fraction=1/2",
     "cut_pack": f"{FACES} --data pack --out cut_pack {SMALL_FACES}",
     "cut_people": f"{FACES} --data people --out cut_people {SMALL_FACES}",
     "cut_speakers": "experiments.speaker --data voices --out cut_speakers --preset small "
     "--set batch_size=4 frames=65",
 }
+# Its best weights are those of step 2, and its checkpoint is that of step 3.
+UNFINISHED = (
+    f"dbt_tf train photos --noise noise --out unfinished {TINY} steps=6 evaluate_every=2 checkpoint_every=3"
+)
 ASKED = [
     "dbt_tf predict finished photos/test scenes --format json",
     "dbt_tf predict pretrained photos/test scenes --format json",
@@ -59,6 +67,24 @@ ASKED = [
     "dbt_tf predict face_run portraits --format json --gallery portraits/0 --gate-score softmax",
     "dbt_tf report comparison",
 ]
+EXPORTS = {
+    "recogniser.onnx": "recogniser",
+    "listener.onnx": "listener",
+    "early-exit.onnx": "pretrained --early-exit",
+}
+EVALUATED = {
+    "recogniser": "dbt_tf evaluate recogniser --labelled visitors --angles album",
+    "listener": "dbt_tf evaluate listener --labelled new_calls --outside whistles",
+}
+# What `predict` is given, for each model whose rows are kept.
+PREDICTED = {
+    "recogniser": ["visitors walls/0.png", "visitors --gallery guests"],
+    "recogniser.onnx": ["visitors walls/0.png"],
+    "listener": ["new_calls whine/60.flac", "new_calls whine/60.flac --early-exit", "night.flac"],
+    "listener.onnx": ["new_calls whine/60.flac", "night.flac"],
+    "early-exit.onnx": ["photos/test scenes"],
+    "unfinished": ["photos/test scenes", "photos/test scenes --best"],
+}
 
 
 def write_inputs():
@@ -73,10 +99,75 @@ def write_inputs():
     for person, shot in np.ndindex(13, 2):
         made_up.save(Path(f"people/{person}/{shot}.png"), made_up.face(person, shot))
     made_up.write_faces(Path("pack"))
-    tiny_hub.write_dinov2(Path("dinov2"))
+    coarsen(tiny_hub.write_dinov2(Path("dinov2")))
+    coarsen(tiny_hub.write_whisper(Path("whisper")))
     for name, shape in {"tiny": (16, 16, 3), "ear": (257, None, 1)}.items():
         stack = [keras.layers.Conv2D(4, 3), keras.layers.BatchNormalization(), keras.layers.Conv2D(4, 3)]
         keras.Sequential([keras.Input(shape), *stack]).save(f"{name}.keras")
+
+
+def write_people():
+    """Aligned crops, in which nothing searches for faces. Visitor 8 is a stranger, but among the guests."""
+
+    def shot_of(person, shot):
+        """Shots that differ too little would count as copies."""
+        light = made_up.texture([4, person, shot], 8, 8).repeat(14, 0).repeat(14, 1)
+        return 0.7 * made_up.crop(person, shot) + 0.3 * light
+
+    for person, shot in np.ndindex(6, 2):
+        made_up.save(Path(f"album/person{person}/{shot}.png"), shot_of(person, shot))
+    for person in (0, 1, 8):
+        made_up.save(Path(f"visitors/person{person}/0.png"), shot_of(person, 2))
+    for person in (1, 8):
+        made_up.save(Path(f"guests/guest{person}/0.png"), shot_of(person, 3))
+    for number in range(12):
+        made_up.save(Path(f"walls/{number}.png"), np.full((112, 112, 3), 4 * number))
+    stack = [
+        keras.layers.Rescaling(1 / 127.5, -1),
+        keras.layers.AveragePooling2D(14),
+        keras.layers.Conv2D(8, 3, padding="same", activation="tanh"),
+        keras.layers.Conv2D(4, 2, strides=2),
+        keras.layers.Flatten(),
+    ]
+    keras.Sequential([keras.Input((112, 112, 3)), *stack]).save("embedder.keras")
+
+
+def tone(hundreds, seconds=1.2, level=0.3):
+    """Of so many hundred hertz. It repeats in every frame, so that the report's spectrograms are small."""
+    return level * np.sin(2 * np.pi * 100 * hundreds * np.arange(round(16_000 * seconds)) / 16_000)
+
+
+def write_tones():
+    """Low and high calls, with a faint whine as their noise, and a recording that has one call of each."""
+    sounds = {f"calls/low/{x}.flac": tone(x) for x in range(3, 13)}
+    sounds |= {f"calls/high/{x}.flac": tone(x) for x in range(25, 35)}
+    sounds |= {f"whine/{x}.flac": tone(x, level=0.001) for x in range(60, 66)}
+    sounds |= {"new_calls/low/0.flac": tone(7.5), "new_calls/high/0.flac": tone(29.5)}
+    sounds |= {f"whistles/{x}.flac": tone(x) for x in (50, 70)}
+    pause = tone(62, seconds=3, level=0.001)
+    sounds["night.flac"] = np.concatenate([pause, tone(29.5, seconds=4), pause, tone(7.5, seconds=4), pause])
+    for name, samples in sounds.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(name, samples, 16_000)
+
+
+def coarsen(model):
+    """Random weights of a few values compress well."""
+    file = model / "model.safetensors"
+    save_file({name: np.round(64 * x) / 64 for name, x in load_file(file).items()}, file)
+
+
+def interrupt(command):
+    """Presses Ctrl-C just after the first checkpoint."""
+    checkpoints = importlib.import_module("dbt_tf.runs.checkpoints")
+    save = checkpoints.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with mock.patch.object(checkpoints, "save", save_and_stop), contextlib.suppress(SystemExit):
+        run(command)
 
 
 def cut_short(name, command):
@@ -86,7 +177,7 @@ def cut_short(name, command):
     with np.load(last) as arrays:
         norms = {key: float(np.linalg.norm(arrays[key])) for key in arrays if key != "progress"}
     for path in list(Path(name).rglob("*.*")):
-        if path not in (first, Path(name, "recipe.json")):
+        if path != first and path.name not in ("recipe.json", "examples.npz", "origin.json"):
             path.unlink()
     return norms
 
@@ -112,6 +203,25 @@ def save_models():
     return answers
 
 
+def save_gated():
+    """Returns its rows for real inputs and for noise, without and with the early exit."""
+    x, y = networks.rows([0, 1, 2, 3, -1] * 40)
+    real = np.flatnonzero(y != -1)
+    model = networks.dbt(head_width=4)
+    model.compile(keras.optimizers.Adam(0.01), networks.cross_entropy())
+    model.fit(x, y, epochs=5, verbose=0)
+    train, validation = ((x[half], y[half]) for half in np.split(real, 2))
+    dbt_tf.gate(model, train=train, validation=validation, class_names=list("abcd")).save("gated")
+    np.save("arrays.npy", x[:10])
+    return [dbt_tf.load("gated").predict(x[:10], early_exit=early) for early in (False, True)]
+
+
+def make_origins_relative():
+    """Absolute paths would name this machine's folders, and lead nowhere on any other."""
+    for origin in Path().rglob("origin.json"):
+        origin.write_text(origin.read_text().replace(str(Path.cwd()), "."))
+
+
 def kept(member):
     """Without the owner, the logs that name the host, and the large pictures that no code reads."""
     if member.name.endswith(("tensorboard", ".html", "contact_sheet.png", "figure-7.png")):
@@ -122,24 +232,40 @@ def kept(member):
 def main(archive):
     keras.utils.set_random_seed(0)
     write_inputs()
-    finder = importlib.import_module("dbt_tf.inference.faces.finder")
+    write_people()
+    write_tones()
+    finder = importlib.import_module("dbt_tf.deploy.faces.finder")
     face = finder.Face(np.array([0, 0, 112, 112]), np.array(made_up.TEMPLATE))
-    with mock.patch.object(finder.FaceFinder, "sure", lambda _, photos: [[face]] * len(photos)):
+    with mock.patch.object(finder.FaceFinder, "sure", lambda _, photos, *__: [[face]] * len(photos)):
         for command in MADE.values():
             run(command)
+    run(UNFINISHED)
+    unbroken = json.loads(run("dbt_tf predict unfinished photos/test --format json"))
+    shutil.rmtree("unfinished")
+    interrupt(UNFINISHED)
+    for file, flags in EXPORTS.items():
+        run(f"dbt_tf export {flags} --out {file}")
     cut = {name: f"{command} steps=4 checkpoint_every=2" for name, command in CUT_SHORT.items()}
     for trial, accuracy in zip(
         plan.REPLICATE.named("*/speakers/*/seed-[01]"), (0.5, 0.6, 0.7, 0.9), strict=True
     ):
         ledger.append(Path("scores.jsonl"), trial, {"test/accuracy": accuracy}, training_seconds=1.0)
     record = {
-        "commands": MADE | cut,
+        "commands": MADE | cut | {"unfinished": UNFINISHED},
         "printed": {command: run(command) for command in ASKED},
         "weights": {name: cut_short(name, command) for name, command in cut.items()},
         "models": save_models(),
+        "evaluated": {name: (command, run(command)) for name, command in EVALUATED.items()},
+        "rows": {
+            model: {x: json.loads(run(f"dbt_tf predict {model} {x} --format json")) for x in arguments}
+            for model, arguments in PREDICTED.items()
+        },
+        "unbroken": unbroken,
+        "gated": save_gated(),
     }
+    make_origins_relative()
     Path("record.json").write_text(json.dumps(record, indent=1))
-    with tarfile.open(archive, "w:xz") as tar:
+    with tarfile.open(archive, "w:xz", preset=9) as tar:
         tar.add(".", filter=kept)
 
 

@@ -13,6 +13,7 @@ from made_up import TEMPLATE, crop
 from networks import narrowed, rows
 from PIL import Image
 
+import dbt_tf
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.noise.sets import open_noise
 from dbt_tf.recipes.own import OwnImageRecipe, OwnSoundRecipe
@@ -21,13 +22,26 @@ from dbt_tf.runs.finished import Run
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.gallery import Gallery
 
-ARCHIVES = sorted(Path(__file__).parent.glob("*.tar.xz"))
-FIRST, SECOND = (Path(__file__).parent / f"{commit}.tar.xz" for commit in ("a781db4", "b5f60da"))
+FIRST, SECOND, THIRD = (Path(__file__).parent / f"{x}.tar.xz" for x in ("a781db4", "b5f60da", "936a78a"))
+ARCHIVES = [FIRST, SECOND, THIRD]
 
 
-@pytest.fixture(params=ARCHIVES, ids=lambda path: path.name.partition(".")[0])
+def commit_of(archive):
+    return archive.name.partition(".")[0]
+
+
+# For tests that the third archive would only repeat, or that are about an older default.
+before_the_third = pytest.mark.parametrize("record", [FIRST, SECOND], ids=commit_of, indirect=True)
+
+
+@pytest.fixture(params=ARCHIVES, ids=commit_of)
 def record(request, tmp_path, monkeypatch):
     return unpacked(request.param, tmp_path, monkeypatch)
+
+
+@pytest.fixture
+def third(tmp_path, monkeypatch):
+    return unpacked(THIRD, tmp_path, monkeypatch)
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +80,9 @@ def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
     run("dbt_tf report finished")
     assert f"<td>{100 * auroc:.2f} (" in Path("finished/report.html").read_text(encoding="utf-8")
     printed = run("dbt_tf evaluate finished --outside scenes")
-    assert all(f"outside/{name}_auroc {auroc:.4f}" in printed for name in ("detector", "gate"))
+    gate_auroc = stored["metrics"].get("outside/gate_auroc", auroc)  # the first gate was the detector
+    assert f"outside/detector_auroc {auroc:.4f}" in printed
+    assert f"outside/gate_auroc {gate_auroc:.4f}" in printed
 
 
 def test_a_stored_gallery_is_replaced_by_one_with_the_same_embeddings(tmp_path, monkeypatch):
@@ -78,6 +94,7 @@ def test_a_stored_gallery_is_replaced_by_one_with_the_same_embeddings(tmp_path, 
     np.testing.assert_allclose(Gallery.read(kept).embeddings, embeddings, atol=1e-4)
 
 
+@before_the_third
 def test_a_finished_run_stops_early_as_it_stands(record):
     plain, early = (
         json.loads(run(f"dbt_tf predict finished photos/test --format json {x}"))
@@ -187,6 +204,7 @@ def test_a_comparison_gives_its_verdict(record):
 
 
 @pytest.mark.slow
+@before_the_third
 def test_a_comparisons_new_seeds_get_the_recipe_of_its_old_ones(record):
     run(record["commands"]["comparison"].replace("--seeds 2", "--seeds 3"))
     old, new = (Run(Path(f"comparison/dbt/seed-{seed}")) for seed in (0, 2))
@@ -209,6 +227,7 @@ def test_a_silence_set_is_taken_for_its_commands_own(record):
     assert read("silence/noise.json")["clips"] == before["clips"] > 0
 
 
+@before_the_third
 def test_an_aligned_folder_is_whole_and_restores_a_crop_from_its_landmarks(record):
     assert len(ImageFolder(Path("aligned"), whole=True)) == 4
     Path("aligned/1/0.jpg").unlink()
@@ -228,3 +247,80 @@ def test_a_saved_model_trains_on_with_its_optimisers_state(record, name):
     model.train_on_batch(x, y)
     found = np.hstack([model(x), model.detector_model()(x)])
     np.testing.assert_allclose(found, record["models"][name], atol=1e-3)
+
+
+def assert_same_rows(found, stored):
+    assert found == [{key: pytest.approx(x, abs=1e-3) for key, x in row.items()} for row in stored]
+
+
+def assert_predicts_as_it_did(model, record):
+    for arguments, stored in record["rows"][model].items():
+        assert_same_rows(json.loads(run(f"dbt_tf predict {model} {arguments} --format json")), stored)
+
+
+def scores_in(printed):
+    lines = [line.split() for line in printed.splitlines() if line.startswith("  ")]
+    return {name: float(value) for name, value, *_ in lines}
+
+
+@pytest.mark.parametrize(
+    "model", ["recogniser", "recogniser.onnx", "listener", "listener.onnx", "early-exit.onnx", "unfinished"]
+)
+def test_a_run_or_its_export_gives_the_rows_that_it_gave(third, model):
+    assert_predicts_as_it_did(model, third)
+
+
+def test_a_model_saved_from_gate_gives_the_rows_that_it_gave(third):
+    model = dbt_tf.load("gated")
+    for early_exit, stored in zip((False, True), third["gated"], strict=True):
+        assert_same_rows(model.predict(np.load("arrays.npy"), early_exit=early_exit), stored)
+
+
+def report_of(name):
+    run(f"dbt_tf report {name}")
+    return Path(name, "report.html").read_text(encoding="utf-8")
+
+
+def assert_evaluates_as_it_did(name, record):
+    command, printed = record["evaluated"][name]
+    assert scores_in(run(command)) == pytest.approx(scores_in(printed), abs=1e-2)
+
+
+@pytest.mark.slow
+def test_a_sound_runs_command_keeps_its_answers_and_its_evaluations(third):
+    run(third["commands"]["listener"])
+    report = report_of("listener")
+    assert "new_calls" in report
+    assert "whistles" in report
+    for stored in third["rows"]["listener"].values():
+        for row in stored:
+            if row["file"].startswith("whine"):  # the gate has now learnt to refuse what is far too faint
+                row["accepted"] = False
+    assert_predicts_as_it_did("listener", third)
+    assert_evaluates_as_it_did("listener", third)
+
+
+def test_a_face_recogniser_shows_its_evaluations_and_its_command_keeps_its_answers(third, capsys):
+    """The command drops the evaluations, as they may show people who have left. They can be made again."""
+    report = report_of("recogniser")
+    assert "visitors" in report
+    assert "angles/intra_degrees" in report
+    run(third["commands"]["recogniser"])
+    assert "embedding" not in capsys.readouterr().err
+    assert_predicts_as_it_did("recogniser", third)
+    assert_evaluates_as_it_did("recogniser", third)
+
+
+@pytest.mark.slow
+def test_a_pretrained_runs_command_keeps_its_answers_with_the_early_exit(third):
+    run(third["commands"]["pretrained"])
+    command = "dbt_tf predict pretrained photos/test scenes --format json --early-exit"
+    assert_same_rows(json.loads(run(command)), json.loads(third["printed"][command]))
+
+
+@pytest.mark.slow
+def test_an_interrupted_run_ends_with_the_answers_of_an_unbroken_one(third, capsys):
+    run(third["commands"]["unfinished"])
+    assert "resuming after step 3" in capsys.readouterr().err
+    found = json.loads(run("dbt_tf predict unfinished photos/test --format json"))
+    assert_same_rows(found, third["unbroken"])
