@@ -1,15 +1,20 @@
 """Converts a `Serving` to ONNX, around the gaps of tf2onnx."""
 
+import copy
+import gc
 import logging
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import onnx
 import tensorflow as tf
 import tf2onnx
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.python.framework import convert_to_constants
 
 from dbt_tf.deploy.exporting.serving import Serving
 from dbt_tf.deploy.network import Tensors
@@ -17,6 +22,7 @@ from dbt_tf.deploy.network import Tensors
 _OPSET = 17
 _MOST_BYTES = 2**31 - 1  # of any protocol buffer
 _LEAST_QUANTISED = 1024  # a smaller kernel stays in float32, as in TFLite
+_LEAST_BYTES_APART = 2**16  # a smaller constant costs little, and TensorFlow can fold it
 
 
 def converted(serving: Serving) -> onnx.ModelProto:
@@ -74,22 +80,95 @@ def _straight(
     function: Callable[..., Tensors], inputs: list[tf.TensorSpec], int8: bool
 ) -> tuple[onnx.ModelProto, list[tf.TensorSpec]]:
     """Convert a function that has no branch. Also return its outputs, in the order of their names."""
-    # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
     with _nested_functions_inlined():
         traced = tf.function(lambda *x: function(*x), autograph=False).get_concrete_function(*inputs)
     outputs = [tf.TensorSpec(x.shape, x.dtype, name) for name, x in sorted(traced.structured_outputs.items())]
-    frozen = convert_variables_to_constants_v2(traced)
-    tensors = [tensor.name for tensor in (*frozen.inputs, *frozen.outputs)]
-    model, _ = tf2onnx.convert.from_graph_def(
-        _without_erfc(frozen.graph.as_graph_def()),
-        input_names=tensors[: len(inputs)],
-        output_names=tensors[len(inputs) :],
-        tensors_to_rename=dict(zip(tensors, (x.name for x in (*inputs, *outputs)), strict=True)),
-        opset=_OPSET,
-    )
+    input_names = [tensor.name for tensor in traced.inputs[: len(inputs)]]  # the variables follow them
+    output_names = [tensor.name for tensor in traced.outputs]
+    graph, weights = _frozen(traced)
+    graph = _simplified(_without_erfc(graph), weights, input_names, output_names)
+    new_names = dict(zip(input_names + output_names, (x.name for x in (*inputs, *outputs)), strict=True))
+    model = _translated(graph, weights, input_names, output_names, new_names)
+    gc.collect()  # tf2onnx's graph holds the weights, in cycles of references
     if int8:
         _quantise_kernels(model.graph)
     return model, outputs
+
+
+def _frozen(traced: tf.types.experimental.ConcreteFunction) -> tuple[GraphDef, dict[str, bytes]]:
+    """Return the graph with its variables as constants, and apart from it the large ones' bytes, by name.
+
+    TensorFlow and tf2onnx copy a graph dozens of times, so those constants are left empty.
+    """
+    # Left to freeze the function itself, tf2onnx turns the constants of a `Normalization` layer into inputs.
+    # This is the first half of `convert_variables_to_constants_v2`. The second half makes many more copies.
+    variables = convert_to_constants._FunctionConverterDataInEager(  # noqa: SLF001
+        traced, lower_control_flow=True, aggressive_inlining=False
+    )
+    graph, _ = convert_to_constants._replace_variables_by_constants(variables)  # noqa: SLF001
+    weights = {}
+    for node in graph.node:
+        if node.op == "Const" and len(node.attr["value"].tensor.tensor_content) >= _LEAST_BYTES_APART:
+            weights[node.name] = node.attr["value"].tensor.tensor_content
+            node.attr["value"].tensor.ClearField("tensor_content")
+    return GraphDef.FromString(graph.SerializeToString()), weights  # only a new message frees their memory
+
+
+def _simplified(graph: GraphDef, empty: Collection[str], inputs: list[str], outputs: list[str]) -> GraphDef:
+    """Fold constants, but not the `empty` ones, which would count as zeros: they pose as inputs."""
+    constants = {}
+    for node in graph.node:
+        if node.name in empty:
+            constants[node.name] = copy.deepcopy(node)
+            node.op = "Placeholder"
+            node.attr["shape"].shape.CopyFrom(node.attr["value"].tensor.tensor_shape)
+            del node.attr["value"]
+    with tf.Graph().as_default():  # it does not run in eager mode
+        graph = tf2onnx.tf_loader.tf_optimize(inputs, outputs, graph)
+    for node in graph.node:
+        if node.name in constants:
+            node.CopyFrom(constants[node.name])
+    return graph
+
+
+def _translated(
+    graph: GraphDef, weights: dict[str, bytes], inputs: list[str], outputs: list[str], names: dict[str, str]
+) -> onnx.ModelProto:
+    """Take the last steps of `tf2onnx.convert.from_graph_def`, which itself takes no weights apart."""
+    with _constants_not_rewritten(), tf.Graph().as_default() as imported:
+        tf.import_graph_def(graph, name="")
+        translate = partial(
+            tf2onnx.tfonnx.process_tf_graph,
+            imported,
+            const_node_values=weights,
+            input_names=inputs,
+            output_names=outputs,
+            tensors_to_rename=names,
+            opset=_OPSET,
+            continue_on_error=True,
+        )
+        translated = translate()
+        try:
+            optimised = tf2onnx.optimizer.optimize_graph(translated, catch_errors=False)
+        except Exception:  # a pass that fails can be skipped, but that takes a copy of the model before each
+            optimised = tf2onnx.optimizer.optimize_graph(translate(), catch_errors=True)
+        return optimised.make_model("converted from dbt-tf")
+
+
+@contextmanager
+def _constants_not_rewritten() -> Iterator[None]:
+    """After each pass, tf2onnx writes every node into its message again, and a message frees nothing.
+
+    So each pass would add a copy of the weights, though a constant's message is never read.
+    """
+    rewrite = tf2onnx.graph.Node.update_proto
+
+    def rewrite_unless_constant(node: tf2onnx.graph.Node, *arguments: object) -> None:
+        if not node.is_const():
+            rewrite(node, *arguments)
+
+    with mock.patch.object(tf2onnx.graph.Node, "update_proto", rewrite_unless_constant):
+        yield
 
 
 def _quantise_kernels(graph: onnx.GraphProto) -> None:
@@ -125,7 +204,7 @@ def _nested_functions_inlined() -> Iterator[None]:
         tf.config.run_functions_eagerly(before)
 
 
-def _without_erfc(graph: tf.compat.v1.GraphDef) -> tf.compat.v1.GraphDef:
+def _without_erfc(graph: GraphDef) -> GraphDef:
     """Replace Erfc, which TensorFlow's GELU uses and ONNX lacks, by 1 - Erf."""
     for node in [node for node in graph.node if node.op == "Erfc"]:
         erf = graph.node.add(name=f"{node.name}/erf", op="Erf", input=node.input, attr=node.attr)

@@ -50,7 +50,7 @@ def test_the_onnx_file_is_a_quarter_of_the_size_and_answers_nearly_alike(gated, 
 def test_a_model_too_large_for_onnx_is_refused_before_it_is_converted(gated, tmp_path, monkeypatch):
     size = gated.export(tmp_path / "m.onnx").path.stat().st_size
     monkeypatch.setattr("dbt_tf.deploy.exporting.to_onnx._MOST_BYTES", 0.95 * size)
-    monkeypatch.delattr("tf2onnx.convert.from_graph_def")
+    monkeypatch.delattr("tf2onnx.tfonnx.process_tf_graph")
     with pytest.raises(InputError, match=r"at most 2 GiB\. A SavedModel"):
         gated.export(tmp_path / "large.onnx", int8=True)
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
