@@ -6,8 +6,7 @@ import signal
 import sys
 
 from commands import run
-
-from experiments.benchmarks import samples
+from photo_packs import write_faces, write_noise
 
 UNIX_ONLY = {
     os: "pread preadv pwrite readv writev sendfile posix_fadvise sched_getaffinity killpg getuid fchmod",
@@ -16,7 +15,7 @@ UNIX_ONLY = {
 
 
 def test_a_pack_trains_and_is_scored_without_the_names_that_windows_lacks(faces, tmp_path, monkeypatch):
-    data, noise = samples.write_faces(tmp_path / "jpegs", 40, 16), samples.write_noise(tmp_path / "n", 9, 16)
+    data, noise = write_faces(tmp_path / "jpegs", 40, 16), write_noise(tmp_path / "n", 9, 16)
     shutil.copy(faces / "lfw.bin", data)
     for module, names in UNIX_ONLY.items():
         for name in names.split():

@@ -218,7 +218,7 @@ def test_an_aligned_folder_is_whole_and_restores_a_crop_from_its_landmarks(recor
 
 
 def test_the_studys_scores_are_those_of_the_plan(record):
-    table = run("experiments.study replicate --scores scores.jsonl")
+    table = run("benchmarks scores --stage replicate --scores scores.jsonl")
     assert "| +15.00 ± 63.53 |" in table  # gains of 10 and 20 points, and Student's t of 12.706
 
 

@@ -7,7 +7,7 @@ def run(command):
     """What `python -m COMMAND` prints, but in this process."""
     name, *flags = command.split()
     module = importlib.import_module(
-        {"dbt_tf": "dbt_tf.cli.main", "experiments.study": f"{name}.__main__"}.get(name, name)
+        {"dbt_tf": "dbt_tf.cli.main", "benchmarks": "benchmarks.__main__"}.get(name, name)
     )
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         (getattr(module, "main", None) or module.EXPERIMENT.main)(flags)

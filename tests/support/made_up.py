@@ -36,6 +36,14 @@ def encoded(pixels, kind="PNG", **options):
     return buffer.getvalue()
 
 
+def saved_again(pixels, scale, quality):
+    """Return an image as it is after being resized and stored as a JPEG."""
+    image = Image.fromarray(pixels)
+    resized = image.resize((max(1, round(scale * image.width)), max(1, round(scale * image.height))))
+    resized.save(file := io.BytesIO(), "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
 def save(path, pixels):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.asarray(pixels, np.uint8)).save(path)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from leaks import files_that_hold
 from made_up import TEMPLATE, crop, save
+from made_up_videos import write_video
 from matplotlib import font_manager
 from PIL import Image
 
@@ -19,7 +20,6 @@ from dbt_tf.deploy.exporting.formats import FORMATS
 from dbt_tf.deploy.faces.finder import Face, FaceFinder
 from dbt_tf.reporting.charts import timeline
 from dbt_tf.runs.gallery import Gallery
-from experiments.shipping.recordings import write_video
 
 NOBODY = np.zeros((112, 112, 3))
 

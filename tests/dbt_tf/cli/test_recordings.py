@@ -10,9 +10,9 @@ import onnx
 import pytest
 import soundfile
 from made_up import face, voice
+from made_up_videos import write_video
 
 import dbt_tf
-from experiments.shipping.recordings import write_video
 
 WITHOUT_TENSORFLOW = """
 import sys

@@ -28,7 +28,6 @@ runpy.run_module(sys.argv.pop(1), run_name="__main__")
         ),
         ("experiments.reproduce --table 12", 2, "invalid choice: 12"),
         ("experiments.reproduce --table 9 --vctk nowhere", 2, "--vctk nowhere: no such folder"),
-        ("experiments.study replicate --samples .", 2, "lacks lfw_photos/images, caltech101, cifar10"),
         ("experiments.ijb . --data .", 2, "not a run's folder"),
         ("experiments.ytf --help", 0, "--splits"),
         ("experiments.angles .", 2, "--data --held-out is required"),

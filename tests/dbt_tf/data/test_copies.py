@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 from listings import own_images
-from made_up import face, save, texture, write_classes, write_speakers
+from made_up import face, saved_again, texture, write_classes, write_speakers
 from PIL import Image
 from sklearn.datasets import load_digits
 
@@ -20,7 +20,6 @@ from dbt_tf.runs import migrate
 from dbt_tf.runs.examples import stored_examples, with_inventory, write_examples
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError
-from experiments.benchmarks import copies as experiment
 
 VERSIONS = [(200, 95, "png"), (160, 75, "jpg"), (128, 40, "jpg"), (100, 85, "webp"), (80, 60, "jpg")]
 
@@ -131,21 +130,11 @@ def test_a_fixed_cameras_pictures_are_not_copies_though_a_copy_of_one_is():
     scene = np.asarray(Image.fromarray(texture(0, 5, 5)).resize((128, 128)))
     shots = [0.95 * scene + 0.05 * texture(shot, 8, 8).repeat(16, 0).repeat(16, 1) for shot in range(1, 51)]
     others = [face(person, 0) for person in range(50)]
-    assert distinct([*shots, *others, experiment.saved_again(np.uint8(shots[0]), 0.5, 95)]) == 100
-
-
-def test_the_experiment_reports_merges_and_recall(tmp_path, capsys):
-    for number in range(6):
-        write_photo(tmp_path / str(number), number, VERSIONS[:1])
-    save(tmp_path / "twin.bmp", Image.open(tmp_path / "0_200.png"))
-    experiment.main([str(tmp_path)])
-    printed = capsys.readouterr().out
-    assert "1 of 7 merged" in printed
-    assert "quality 75: 100.0% of copies found" in printed
+    assert distinct([*shots, *others, saved_again(np.uint8(shots[0]), 0.5, 95)]) == 100
 
 
 def test_real_photos_are_told_from_each_other_and_found_at_half_their_size(samples):
     images = ImageFolder(samples / "animal_faces")
     photos = [images.decode(row) for row in range(len(images))]
     assert distinct(photos) == len(photos)
-    assert distinct(photos + [experiment.saved_again(x, 0.5, 75) for x in photos]) < 1.05 * len(photos)
+    assert distinct(photos + [saved_again(x, 0.5, 75) for x in photos]) < 1.05 * len(photos)

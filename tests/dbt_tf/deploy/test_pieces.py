@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 from made_up import write_with_ffmpeg
+from made_up_videos import write_video
 from PIL import Image
 
 from dbt_tf.data.formats.audio import RATE
@@ -20,7 +21,6 @@ from dbt_tf.deploy.pieces import Piece, events
 from dbt_tf.deploy.predictor import Predictor
 from dbt_tf.deploy.windows import Windows, _confirmed
 from dbt_tf.utils.errors import InputError, UnreadableFiles
-from experiments.shipping.recordings import write_video
 
 PITCHES = {"low": 300, "high": 900}
 COLOURS = {"red": (255, 0, 0), "green": (0, 255, 0), "blue": (0, 0, 255)}

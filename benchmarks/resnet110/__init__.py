@@ -1,0 +1,1 @@
+"""The runs with the paper's ResNet-110, which need a GPU."""

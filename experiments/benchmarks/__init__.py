@@ -1,1 +1,0 @@
-"""Measurements of speed and memory. Run them on an idle machine."""

@@ -1,1 +1,0 @@
-"""The figures of the presets `pretrained` and `finetune` in `docs/results.md`."""
