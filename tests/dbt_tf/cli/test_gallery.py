@@ -20,7 +20,6 @@ from dbt_tf.deploy.exporting.formats import FORMATS
 from dbt_tf.faces.finding import Face, FaceFinder
 from dbt_tf.faces.gallery import Gallery
 from dbt_tf.reporting.charts import timeline
-from dbt_tf.runs.gallery import Gallery
 
 NOBODY = np.zeros((112, 112, 3))
 
