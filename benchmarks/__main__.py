@@ -10,7 +10,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from dbt_tf.cli.startup import Parser, existing, user_errors
-from dbt_tf.reporting.records import markdown
+from dbt_tf.reporting.rows import markdown
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.progress import say
 

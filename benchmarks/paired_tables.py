@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.ledger import read_ledger
 from dbt_tf.evaluation.statistics import plus_minus
-from dbt_tf.reporting.records import markdown
+from dbt_tf.reporting.rows import markdown
 from dbt_tf.utils.errors import InputError
 
 _HEADER = ["Problem", "Score", "Arm", "Seeds", "Mean", "Gain", "Against"]

@@ -61,7 +61,7 @@ def _report(baselines: list[Job], sweep: dict[int, list[Job]], picture: Path) ->
 
     from dbt_tf.evaluation.statistics import plus_minus
     from dbt_tf.paper.figures import effects
-    from dbt_tf.reporting.records import markdown
+    from dbt_tf.reporting.rows import markdown
 
     metric = next(name for name in baselines[0].folder.metrics() if name.startswith("validation/"))
 

@@ -55,7 +55,7 @@ def _report(runs: dict[str, list[Job]], picture: Path) -> None:
     from dbt_tf.paper.angles import class_angles
     from dbt_tf.paper.bits import LABELS, WORDS, draw
     from dbt_tf.paper.figures import circles
-    from dbt_tf.reporting.records import markdown
+    from dbt_tf.reporting.rows import markdown
 
     inputs = draw(cast(ToyRecipe, EXPERIMENT.settings(runs["baseline"][0])).deviation)
     panels, measured = {}, {}

@@ -12,7 +12,7 @@ from dbt_tf.data.inputs import open_labelled
 from dbt_tf.evaluation.classification import accuracies, confusion
 from dbt_tf.gating.calibration import calibrated
 from dbt_tf.gating.feeds import feed_of
-from dbt_tf.gating.heads import trained_head
+from dbt_tf.gating.linear_heads import trained_head
 from dbt_tf.gating.network import Activations, Network
 from dbt_tf.gating.runners import joined
 from dbt_tf.modeling.copies import copy_weights

@@ -11,7 +11,7 @@ from dbt_tf.data.examples import Rows
 from dbt_tf.data.inputs import are_paths, as_items, is_dataset, open_inputs
 from dbt_tf.data.screening import Screened
 from dbt_tf.deploy.card import Card
-from dbt_tf.reporting.records import Value
+from dbt_tf.reporting.rows import Value
 from dbt_tf.utils.errors import InputError, UnreadableFiles
 from dbt_tf.utils.keywords import Inputs, path_of
 

@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from dbt_tf.data.formats.images import Images, Pixels
 from dbt_tf.deploy.prediction import Row, refused
-from dbt_tf.reporting.records import answer_of
+from dbt_tf.reporting.rows import answer_of
 from dbt_tf.utils.errors import InputError
 
 T = TypeVar("T")

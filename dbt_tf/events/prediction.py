@@ -18,7 +18,7 @@ from dbt_tf.deploy.prediction import NEEDS_VIDEO, NOTHING_TO_DRAW, Prediction, R
 from dbt_tf.events.pieces import Piece, events, frames
 from dbt_tf.events.windows import Windows
 from dbt_tf.options import FRAME_RATE
-from dbt_tf.reporting.records import Value, answer_of
+from dbt_tf.reporting.rows import Value, answer_of
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_replaceable, write_bytes
 from dbt_tf.utils.keywords import Inputs

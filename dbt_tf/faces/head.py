@@ -15,7 +15,7 @@ from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.faces.alignment import SIDE, TEMPLATE, is_crop, smooth_warp, warp
 from dbt_tf.faces.finding import SURE_SCORE, UPRIGHT_SCORE, read_photos, shared_finder
 from dbt_tf.gating.feeds import runner
-from dbt_tf.gating.heads import LinearHead, costs_by_split, linear_scores, regression
+from dbt_tf.gating.linear_heads import LinearHead, costs_by_split, linear_scores, regression
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, split_at_depth
 from dbt_tf.recipes.own import PeopleRecipe

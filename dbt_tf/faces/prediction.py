@@ -13,7 +13,7 @@ from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.faces.alignment import is_crop
 from dbt_tf.faces.gallery import UNKNOWN
-from dbt_tf.reporting.records import Value
+from dbt_tf.reporting.rows import Value
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.files import SIGNATURE, replacing
 from dbt_tf.utils.progress import with_progress

@@ -7,8 +7,8 @@ from typing import Any
 
 from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.reporting.gates import NOISE, gate_table, separations
-from dbt_tf.reporting.records import markdown
 from dbt_tf.reporting.report import write_report
+from dbt_tf.reporting.rows import markdown
 from dbt_tf.runs.comparison import ComparisonFolder
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError

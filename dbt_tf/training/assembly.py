@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.gating.heads import linear_head
+from dbt_tf.gating.linear_heads import linear_head
 from dbt_tf.modeling.batch import noise_rows
 from dbt_tf.modeling.copies import copy_weights
 from dbt_tf.modeling.mixing import attach_noise

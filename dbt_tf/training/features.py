@@ -11,8 +11,8 @@ import tensorflow as tf
 
 from dbt_tf.data.examples import Rows
 from dbt_tf.gating.feeds import feed_of
-from dbt_tf.gating.heads import LinearHead
 from dbt_tf.gating.levels import LEVELS
+from dbt_tf.gating.linear_heads import LinearHead
 from dbt_tf.gating.network import Activations
 from dbt_tf.gating.runners import joined
 from dbt_tf.modeling.graph import flatten

@@ -7,7 +7,7 @@ from scipy.special import softmax
 
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.gating.calibration import calibrated
-from dbt_tf.gating.heads import trained_head
+from dbt_tf.gating.linear_heads import trained_head
 from dbt_tf.gating.shortcuts import SHORTCUTS, idle_warnings, rejections, shortcuts
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import keras
 import numpy as np
 
-from dbt_tf.gating.heads import LinearHead, cheapest_head, classifier_weights, regression
+from dbt_tf.gating.linear_heads import LinearHead, cheapest_head, classifier_weights, regression
 from dbt_tf.gating.network import Activations
 from dbt_tf.gating.runners import joined
 from dbt_tf.gating.scores import fit_scores, rows_to_fit, score_by

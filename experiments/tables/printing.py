@@ -3,7 +3,7 @@
 import numpy as np
 
 from dbt_tf.evaluation.statistics import plus_minus
-from dbt_tf.reporting.records import markdown
+from dbt_tf.reporting.rows import markdown
 from experiments.tables.cells import HARD_SUBSET, Cell
 from experiments.tables.plan import Plan
 

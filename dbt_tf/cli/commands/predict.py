@@ -19,7 +19,7 @@ from pathlib import Path
 from dbt_tf import api
 from dbt_tf.cli.flags import add_face_flags, add_gate_flags, keywords
 from dbt_tf.options import FRAME_RATE, is_export
-from dbt_tf.reporting.records import WRITERS, Records
+from dbt_tf.reporting.rows import WRITERS, Records
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.utils.errors import InputError, UnreadableFiles
 from dbt_tf.utils.keywords import require_existing

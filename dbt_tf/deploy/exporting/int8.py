@@ -11,7 +11,7 @@ from dbt_tf.deploy.exporting.formats import FORMATS, Runtime, write
 from dbt_tf.deploy.exporting.serving import Serving
 from dbt_tf.evaluation.embeddings import FOLDS, draw_indices, fold_accuracies, pair_distances
 from dbt_tf.gating.feeds import raw_rows
-from dbt_tf.reporting.records import markdown
+from dbt_tf.reporting.rows import markdown
 from dbt_tf.runs.measurements import Named
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn, with_progress

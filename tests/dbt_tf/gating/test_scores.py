@@ -8,7 +8,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.covariance import LedoitWolf
 from sklearn.preprocessing import normalize
 
-from dbt_tf.gating.heads import classifier_weights
+from dbt_tf.gating.linear_heads import classifier_weights
 from dbt_tf.gating.scores import energy, fit_knn, fit_mahalanobis, fit_react, knn, mahalanobis, react, softmax
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dbt_tf.reporting import charts
-from dbt_tf.reporting.records import markdown
+from dbt_tf.reporting.rows import markdown
 from dbt_tf.utils import progress
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.text import encodable, printable

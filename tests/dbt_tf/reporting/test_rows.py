@@ -2,7 +2,7 @@ import csv
 import io
 import json
 
-from dbt_tf.reporting.records import WRITERS
+from dbt_tf.reporting.rows import WRITERS
 
 NAMES = ["=1+1.jpg", '猫, "b".jpg', "a\x1b[2J\n|.jpg"]
 

@@ -1,4 +1,4 @@
-"""DBT's head as an early exit: what it costs, and for a linear one, the place at which it pays best."""
+"""Linear heads by logistic regression, and DBT's head as an early exit: its cost, and its best place."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
