@@ -14,7 +14,7 @@ from dbt_tf.faces.preset import is_for_people, train_people
 from dbt_tf.options import is_export
 from dbt_tf.recipes.methods import COMPARED
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.training import cluster, jobs
+from dbt_tf.training import cluster, running
 from dbt_tf.training.comparing import Series, default_folder
 from dbt_tf.training.own_data import OwnData, Settings, preset_to_compare, preset_to_train, shared_job
 from dbt_tf.utils.environment import random_state_kept, require_tensorflow, start_tensorflow
@@ -84,7 +84,7 @@ def train(
         return train_people(job, method, seed, as_paths(outside))
     own = OwnData(job, preset_to_train(job, preset, method), as_paths(outside))
     with random_state_kept():
-        trained = jobs.run(own, own.single_job(method, seed)).with_networks()
+        trained = running.run(own, own.single_job(method, seed)).with_networks()
     from dbt_tf.deploy.model import GatedModel
 
     return GatedModel(trained, own.score_outside(trained) if cluster.is_chief() else [])

@@ -98,6 +98,7 @@ KINDS = {
             reader="dbt_tf.paper.bits:BitsReader",
             task="dbt_tf.paper.toy:BitsTask",
             feed="dbt_tf.paper.toy:BitsFeed",
+            prediction=ARRAYS.prediction,
         ),
     )
 }

@@ -14,7 +14,8 @@ from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ClassificationRecipe
 from dbt_tf.training.cluster import require_one_host
-from dbt_tf.training.jobs import Job, run
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.running import run
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.storage import claim_folder
 

@@ -15,7 +15,8 @@ from pathlib import Path
 from dbt_tf.cli.experiment import add_data_flags
 from dbt_tf.cli.flags import add_recipe_flags
 from dbt_tf.cli.startup import Parser, at_least, user_errors
-from dbt_tf.training.jobs import Job, dry_run, finish_all
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.running import dry_run, finish_all
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import require_replaceable, write_bytes
 

@@ -14,7 +14,8 @@ from dbt_tf.cli.experiment import Experiment
 from dbt_tf.cli.flags import add_recipe_flags, list_settings
 from dbt_tf.cli.startup import Parser, user_errors
 from dbt_tf.recipes.recipe import ToyRecipe
-from dbt_tf.training.jobs import Job, finish_all
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.running import finish_all
 from dbt_tf.utils.files import require_replaceable, write_bytes
 
 RECIPE = ToyRecipe(

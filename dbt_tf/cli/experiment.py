@@ -15,7 +15,7 @@ from dbt_tf.data.names import SPLIT_NAMES, TFDS
 from dbt_tf.kinds import KINDS
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.recipes.recipe import SCHEDULE, SFACE, ClassificationRecipe, Recipe
-from dbt_tf.training import cluster, jobs
+from dbt_tf.training import cluster, jobs, running
 from dbt_tf.training.jobs import Changes, Job
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
@@ -48,9 +48,9 @@ class Experiment:
             args.data, tuple(args.noise), args.out, args.method, args.preset, args.seed, tuple(args.settings)
         )
         if args.dry_run:
-            print(json.dumps(jobs.dry_run(self, job), indent=2))
+            print(json.dumps(running.dry_run(self, job), indent=2))
             return
-        run = jobs.run(self, job)
+        run = running.run(self, job)
         if cluster.is_chief():
             from dbt_tf.reporting.scores import Scores, final_evaluation
 

@@ -1,1 +1,1 @@
-"""From files to batches: `formats`, then `datasets`, `noise` and `pipeline`."""
+"""From files to batches: `formats`, then `layouts`, `splits`, `noise` and `pipeline`."""

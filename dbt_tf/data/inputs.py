@@ -1,7 +1,4 @@
-"""Unlabelled inputs for a trained model: files, folders, packs, verification files, arrays and datasets.
-
-An export must start quickly, so whatever needs TensorFlow or SciPy is imported where it is used.
-"""
+"""Inputs for a trained model: files, folders, packs, verification files, arrays and datasets."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""A trained model at work: `GatedModel`, with its graph, thresholds, faces, scores and exports."""
+"""A trained model at work: `GatedModel`, with its predictions, scores and exports."""

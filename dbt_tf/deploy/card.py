@@ -37,7 +37,7 @@ class Card:
 
     @property
     def kind(self) -> Kind:
-        """The kind of run whose inputs are cut up and answered as this model's are."""
+        """For an export, which has no recipe: the kind of run whose inputs are answered as its own are."""
         if self.crop_sides:
             return kinds.FACES
         return {IMAGE: kinds.IMAGES, SOUND: kinds.SOUNDS}.get(str(self.intake.kind), kinds.ARRAYS)

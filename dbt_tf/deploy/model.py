@@ -16,7 +16,7 @@ from dbt_tf.deploy.predictor import Predictor
 from dbt_tf.deploy.scoring import evaluate_trained
 from dbt_tf.gating import thresholds
 from dbt_tf.gating.network import Namer, Network
-from dbt_tf.kinds import KINDS
+from dbt_tf.kinds import KINDS, Kind
 from dbt_tf.options import GateOptions, NamingOptions, Tests
 from dbt_tf.recipes.own import KerasRecipe
 from dbt_tf.reporting.report import refresh_report
@@ -43,7 +43,7 @@ class GatedModel(Predictor):
     """
 
     def __init__(self, trained: Trained, evaluations: Sequence[Evaluation] = ()) -> None:
-        self._trained, self._evaluations, self._kind = trained, evaluations, KINDS[trained.recipe.kind]
+        self._trained, self._evaluations = trained, evaluations
         # A path comes with the state of its files, so that a change in those is noticed.
         self._cached_network = functools.lru_cache(_CACHE_SIZE)(
             lambda options, _state: thresholds.as_asked(trained, options)
@@ -201,6 +201,10 @@ class GatedModel(Predictor):
     @functools.cached_property
     def _card(self) -> Card:
         return resolve_name(self._kind.card)(self._trained)
+
+    @property
+    def _kind(self) -> Kind:
+        return KINDS[self._trained.recipe.kind]
 
     @property
     def _name(self) -> str:

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.prediction import Answerer, Prediction, Row
+from dbt_tf.kinds import Kind
 from dbt_tf.options import GateOptions, NamingOptions
 from dbt_tf.utils.errors import InputError, UnreadableFiles
 from dbt_tf.utils.keywords import Inputs, PathLike, as_path, checked
@@ -120,12 +121,16 @@ class Predictor(ABC):
             raise InputError(f"--frame-rate: expected a number above 0, not {frame_rate}")
         gate = GateOptions(keep, calibration, gate_score, early_exit)
         model, card = self._answerer(gate, NamingOptions(as_path(gallery), false_match_rate, threshold))
-        prediction: type[Prediction] = resolve_name(card.kind.prediction)
+        prediction: type[Prediction] = resolve_name(self._kind.prediction)
         return prediction(card, model, find_faces, as_path(draw), frame_rate).rows(inputs)
 
     @property
     @abstractmethod
     def _card(self) -> Card: ...
+
+    @property
+    def _kind(self) -> Kind:
+        return self._card.kind
 
     @property
     @abstractmethod

@@ -36,7 +36,7 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keywords import path_of
 from dbt_tf.utils.progress import say, warn
 
-NAME = "labelled"
+_LABELLED = "labelled"
 
 # Further scores, from a table of stretches and the numbers of its rows that count.
 OfStretches = Callable[[Trained, Network, Examples, np.ndarray], dict[str, Score]]
@@ -57,8 +57,9 @@ def evaluate_trained(trained: Trained, tests: Tests, protocols: Sequence[Further
     Args:
         protocols: The face protocols of `tests`, if they have been opened for several models.
     """
-    if tests.on_faces and not protocols:
-        protocols = resolve_name(trained.require_protocols())(tests)
+    if tests.on_faces:
+        open_protocols = resolve_name(trained.require_protocols())
+        protocols = protocols or open_protocols(tests)
     quick = resolve_name(KINDS[trained.recipe.kind].scoring)(trained, tests)
     evaluations = [*(protocol.score(trained) for protocol in protocols), *quick]
 
@@ -105,25 +106,25 @@ def score_labelled(trained: Trained, tests: Tests, of_stretches: OfStretches | N
     network, classes = as_asked(trained, tests.gate), len(class_names)
     measured = network.measure(inputs.rows, "logits", "in_range", *filter(None, [network.gate]))
     logits = measured["logits"]
-    scores = accuracies(NAME, logits, labels, classes)
+    scores = accuracies(_LABELLED, logits, labels, classes)
     if network.gate and network.threshold is not None:
         accepted = measured["in_range"] & (measured[network.gate] >= network.threshold)
-        scores[f"{NAME}/accepted"] = share(accepted)
+        scores[f"{_LABELLED}/accepted"] = share(accepted)
         if accepted.any():
-            scores[f"{NAME}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
+            scores[f"{_LABELLED}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
     if stretches is not None and of_stretches:
         timelines = of_stretches(trained, network, examples, stretches[new])
-        scores |= {f"{NAME}/{name}": score for name, score in timelines.items()}
+        scores |= {f"{_LABELLED}/{name}": score for name, score in timelines.items()}
     evaluation = Evaluation(
         {name: score.value for name, score in scores.items()},
         {name: score.interval_text() for name, score in scores.items()},
         {
-            "recalls": recall_lines(NAME, class_names, confusion(logits, labels, classes)),
+            "recalls": recall_lines(_LABELLED, class_names, confusion(logits, labels, classes)),
             "warnings": warnings,
         },
         title,
     )
-    return trained.keep(NAME, evaluation)
+    return trained.keep(_LABELLED, evaluation)
 
 
 def _listed(source: Path, tests: Tests) -> Examples:
@@ -168,10 +169,10 @@ def score_outside(calibration: Calibration, outside: Screened, inside: Screened 
     warnings = [
         f"In --outside {outside.source}, {x}, so this is no fair test of its gate." for x in clauses if x
     ]
-    return trained.keep(OUTSIDE, _evaluate(calibration, outside, inside, warnings))
+    return trained.keep(OUTSIDE, _outside_evaluation(calibration, outside, inside, warnings))
 
 
-def _evaluate(
+def _outside_evaluation(
     calibration: Calibration, outside: Screened, inside: Screened | None, warnings: list[str]
 ) -> Evaluation:
     trained, gate = calibration.trained, calibration.gate

@@ -41,7 +41,7 @@ _LEAST_TURNED_SCORE = 0.9
 
 _SAMPLE = 32
 _LEAST_SIDE = 32  # a smaller image is too coarse to judge
-_MAX_SIDE = 320
+_MOST_CHECKED_SIDE = 320
 _MAX_OFFSET = 6  # in pixels of the template
 _MAX_RAW_SHARE = 0.25  # MTCNN misplaces some faces, above all profiles
 _ADVICE = "Make aligned crops with python -m data_prep.align"
@@ -253,7 +253,7 @@ def refuse_raw_photos(images: Images) -> None:
                 f"{images.name(index)}: is {width}x{height}, not an aligned square crop. {_ADVICE}"
             )
         if height >= _LEAST_SIDE:
-            side = min(max(height, SIDE), _MAX_SIDE)
+            side = min(max(height, SIDE), _MOST_CHECKED_SIDE)
             squares[index] = resize(pixels, side, side)
     found = shared_finder().sure(list(squares.values())) if squares else []
     raw = [

@@ -109,6 +109,7 @@ class Gallery:
         people: Each photo's person.
         files: Each photo's path within the gallery's folder.
         albums: A digest of all the photos of each photo's person, and of the network that embedded them.
+        verdicts: Each photo's `Status`.
         landmarks: Five points on each face, as (photos, 5, 2).
         embeddings: Of unit length, or zeros for a photo that is not enrolled.
     """

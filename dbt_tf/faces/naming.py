@@ -81,6 +81,7 @@ def namer_for(trained: Trained, naming: NamingOptions) -> GalleryNamer:
 
 def card_with_faces(trained: Trained) -> Card:
     card = replace(card_of(trained), crop_sides=crop_sides_of(trained.backbone))
-    if trained.gallery is None:
+    if not trained.recipe.has_gallery:
         return card
-    return replace(card, people=Gallery.of(trained).enrolled.names.tolist(), hidden=["embedding"])
+    people = Gallery.of(trained).enrolled.names.tolist() if trained.gallery else []
+    return replace(card, people=people, hidden=["embedding"])

@@ -4,25 +4,21 @@ To train or ship one, it is rebuilt in Keras. To score one, `open_embedder` runs
 """
 
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
 
 import cv2
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import NDArray
 
 from dbt_tf.backbones import keras_file
 from dbt_tf.backbones.hub.checkpoint import download
 from dbt_tf.backbones.keras_file import scales_itself
+from dbt_tf.data.examples import places_in_class
 from dbt_tf.data.formats.images import Images
-from dbt_tf.data.pipeline.python_calls import call_reader
 from dbt_tf.faces.alignment import SIDE
 from dbt_tf.faces.finding import refuse_raw_photos
 from dbt_tf.gating.feeds import ImageFeed
-from dbt_tf.gating.runners import MOST_ROWS, ImageRunner
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import SFACE, is_face_network, pixel_scaling
 from dbt_tf.utils.errors import InputError, one_line
@@ -44,12 +40,24 @@ _USUAL_DEVIATION = 55
 _MAX_MISMATCH = 0.6
 _MIN_LEAD = 2
 
+_MOST_EMBEDDINGS, _MOST_OF_A_PERSON = 4000, 8
+
 
 class FaceFeed(ImageFeed):
     """A face network meets only aligned crops."""
 
     def require_ready(self, rows: Images) -> None:
         refuse_raw_photos(rows)
+
+    def sample_order(self, labels: np.ndarray) -> np.ndarray:
+        return few_of_each(labels)  # as faces are scored in pairs
+
+
+def few_of_each(labels: np.ndarray) -> np.ndarray:
+    """Return random rows in the order of their people, enough of each to show how alike their faces are."""
+    order = np.random.default_rng(0).permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    return order[places_in_class(labels[order]) < _MOST_OF_A_PERSON][:_MOST_EMBEDDINGS]
 
 
 def crop_sides_of(backbone: keras.Model) -> list[int]:
@@ -103,6 +111,44 @@ def find_pixels(name: str, faces: NDArray[np.uint8]) -> str:
         )
     say(f"{name}: takes pixels={pixels}, to judge by its first batch norm. --set pixels= overrides that")
     return pixels
+
+
+def range_by_statistics(network: keras.Model, faces: NDArray[np.uint8]) -> str | None:
+    """Return the usual range in which `faces` clearly give the first batch norm what it saw in training."""
+    graph = flatten(network)
+    norms = (call for call in graph.calls if isinstance(call.operation, keras.layers.BatchNormalization))
+    norm = next(norms, None)
+    if norm is None or len(norm.inputs[0].shape) != 4:  # that of an embedding is too far from the pixels
+        return None
+    _, height, width, _ = network.inputs[0].shape
+    resized = [
+        cv2.resize(face, (width, height), interpolation=cv2.INTER_AREA) for face in faces[:_MOST_FACES]
+    ]
+    before_norm, exposed = graph.until(norm.inputs[0]), _usually_exposed(np.stack(resized))
+    mismatches = {}
+    for name in _USUAL_RANGES:
+        scale, offset = pixel_scaling(name)
+        mismatches[name] = _mismatch(
+            np.asarray(before_norm([exposed * scale + offset]), float), norm.operation
+        )
+    best, second, *_ = sorted(mismatches, key=mismatches.__getitem__)
+    is_clear = mismatches[best] < min(_MAX_MISMATCH, mismatches[second] / _MIN_LEAD)
+    return best if is_clear else None
+
+
+def _usually_exposed(faces: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Give each face the usual colour and contrast. Otherwise a pale one would pass for another range."""
+    centred = faces - faces.mean(axis=(1, 2), keepdims=True)
+    deviations = np.maximum(centred.std(axis=(1, 2, 3), keepdims=True), 1)
+    return (centred / deviations * _USUAL_DEVIATION + _USUAL_COLOUR).astype(np.float32)
+
+
+def _mismatch(maps: NDArray[np.floating], norm: keras.layers.BatchNormalization) -> float:
+    """Return how far the maps' means and deviations are from the stored ones, in the mean over channels."""
+    variance = np.asarray(norm.moving_variance) + norm.epsilon
+    shifts = (maps.mean(axis=(0, 1, 2)) - np.asarray(norm.moving_mean)) / np.sqrt(variance)
+    stretches = np.log((maps.var(axis=(0, 1, 2)) + norm.epsilon) / variance) / 2
+    return float(np.mean(shifts**2 + stretches**2))
 
 
 def is_sface(name: str) -> bool:
@@ -181,116 +227,3 @@ def _is_keras(name: str) -> bool:
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-class _Loaded(NamedTuple):
-    """A model as a function. `shape` is its input's, with None for what is free."""
-
-    run: Callable[[tf.Tensor], tf.Tensor]
-    shape: tuple[int | None, ...]
-    takes_bytes: bool
-
-
-def open_embedder(path: Path, pixels: str | None, bgr: bool) -> ImageRunner:
-    """Return a runner that embeds faces with the model in a file.
-
-    Args:
-        pixels: The range that it takes. That may be None for a model that is seen to scale its input.
-        bgr: Whether the model takes blue first.
-    """
-    model = _keras(path) if _is_keras(path.name) else _onnx(path)
-    if pixels is None and not model.takes_bytes:
-        raise InputError(
-            f"{path}: does not show what range of pixels it takes. Say so with --pixels: signed for -1 to 1, "
-            "as in most of InsightFace's models, unit for 0 to 1, or bytes for 0 to 255"
-        )
-    channels_first = len(model.shape) == 4 and model.shape[3] != 3 and model.shape[1] == 3
-    rows, *sides = (model.shape[:1] + model.shape[2:]) if channels_first else model.shape[:3]
-    if (
-        len(model.shape) != 4
-        or not (channels_first or model.shape[3] == 3)
-        or sides[0] != sides[1]
-        or rows not in (None, 1)
-    ):
-        raise InputError(
-            f"{path}: takes {model.shape}, but must take square RGB images, one or any number at a time"
-        )
-    scale, offset = pixel_scaling(pixels or BYTES)
-
-    def embed(crops: tf.Tensor) -> tf.Tensor:
-        crops = (crops[..., ::-1] if bgr else crops) * scale + offset
-        outputs = model.run(tf.transpose(crops, [0, 3, 1, 2]) if channels_first else crops)
-        return tf.cast(tf.reshape(outputs, [tf.shape(crops)[0], -1]), tf.float32)
-
-    return ImageRunner(embed, sides[0] or SIDE, rows or MOST_ROWS)
-
-
-def _keras(path: Path) -> _Loaded:
-    model = keras_file.load(str(path))
-    return _Loaded(model, tuple(model.inputs[0].shape), scales_itself(model))
-
-
-def _onnx(path: Path) -> _Loaded:
-    import onnxruntime
-
-    onnxruntime.set_default_logger_severity(4)
-    try:
-        session = onnxruntime.InferenceSession(path, providers=onnxruntime.get_available_providers())
-    except Exception as error:  # its errors share no other class
-        raise InputError(f"{path}: not a model that ONNX Runtime can load ({one_line(error)})") from error
-    inputs, outputs = session.get_inputs(), [output.name for output in session.get_outputs()]
-    types = {"tensor(uint8)": np.uint8, "tensor(float16)": np.float16, "tensor(float)": np.float32}
-    if len(inputs) != 1 or inputs[0].type not in types:
-        raise InputError(f"{path}: must have one input, of bytes or floats")
-    if len(outputs) > 1 and "embedding" not in outputs:
-        raise InputError(
-            f"{path}: has the outputs {', '.join(outputs)}. Expected one, or one named embedding"
-        )
-    wanted, dtype = outputs if len(outputs) == 1 else ["embedding"], types[inputs[0].type]
-
-    def run(pixels: np.ndarray) -> np.ndarray:
-        try:
-            return session.run(wanted, {inputs[0].name: pixels.astype(dtype)})[0].astype(np.float32)
-        except Exception as error:
-            raise InputError(f"{path}: fails on a batch of {pixels.shape} ({one_line(error)})") from error
-
-    shape = tuple(length if isinstance(length, int) and length > 0 else None for length in inputs[0].shape)
-    return _Loaded(lambda pixels: call_reader(run, [pixels], tf.float32), shape, dtype is np.uint8)
-
-
-def range_by_statistics(network: keras.Model, faces: NDArray[np.uint8]) -> str | None:
-    """Return the usual range in which `faces` clearly give the first batch norm what it saw in training."""
-    graph = flatten(network)
-    norms = (call for call in graph.calls if isinstance(call.operation, keras.layers.BatchNormalization))
-    norm = next(norms, None)
-    if norm is None or len(norm.inputs[0].shape) != 4:  # that of an embedding is too far from the pixels
-        return None
-    _, height, width, _ = network.inputs[0].shape
-    resized = [
-        cv2.resize(face, (width, height), interpolation=cv2.INTER_AREA) for face in faces[:_MOST_FACES]
-    ]
-    before_norm, exposed = graph.until(norm.inputs[0]), _usually_exposed(np.stack(resized))
-    mismatches = {}
-    for name in _USUAL_RANGES:
-        scale, offset = pixel_scaling(name)
-        mismatches[name] = _mismatch(
-            np.asarray(before_norm([exposed * scale + offset]), float), norm.operation
-        )
-    best, second, *_ = sorted(mismatches, key=mismatches.__getitem__)
-    is_clear = mismatches[best] < min(_MAX_MISMATCH, mismatches[second] / _MIN_LEAD)
-    return best if is_clear else None
-
-
-def _usually_exposed(faces: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Give each face the usual colour and contrast. Otherwise a pale one would pass for another range."""
-    centred = faces - faces.mean(axis=(1, 2), keepdims=True)
-    deviations = np.maximum(centred.std(axis=(1, 2, 3), keepdims=True), 1)
-    return (centred / deviations * _USUAL_DEVIATION + _USUAL_COLOUR).astype(np.float32)
-
-
-def _mismatch(maps: NDArray[np.floating], norm: keras.layers.BatchNormalization) -> float:
-    """Return how far the maps' means and deviations are from the stored ones, in the mean over channels."""
-    variance = np.asarray(norm.moving_variance) + norm.epsilon
-    shifts = (maps.mean(axis=(0, 1, 2)) - np.asarray(norm.moving_mean)) / np.sqrt(variance)
-    stretches = np.log((maps.var(axis=(0, 1, 2)) + norm.epsilon) / variance) / 2
-    return float(np.mean(shifts**2 + stretches**2))

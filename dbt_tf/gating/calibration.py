@@ -5,15 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from dbt_tf.data.examples import Labelled, Rows, places_in_class
+from dbt_tf.data.examples import Labelled, Rows
 from dbt_tf.gating.feeds import raw_rows
 from dbt_tf.gating.levels import LEVELS, Range
 from dbt_tf.gating.network import Network
 from dbt_tf.gating.scores import fit_scores, rows_to_fit
 from dbt_tf.runs.measurements import GateScores, Named
 from dbt_tf.runs.trained import Trained
-
-_MOST_ROWS, _MOST_OF_A_CLASS = 4000, 8
 
 
 def calibrated(
@@ -49,18 +47,9 @@ def calibrated(
     )
 
 
-def few_of_each(labels: np.ndarray) -> np.ndarray:
-    """Return random rows in the order of their classes, enough of each to show how alike its rows are."""
-    order = np.random.default_rng(0).permutation(len(labels))
-    order = order[np.argsort(labels[order], kind="stable")]
-    return order[places_in_class(labels[order]) < _MOST_OF_A_CLASS][:_MOST_ROWS]
-
-
 def _sample(validation: Labelled, network: Network) -> Named:
-    """Return some inputs with their `labels`. Embeddings are scored in pairs, and need several of a class."""
+    """Return some inputs with their `labels`."""
     labels = validation.labels
-    order = (
-        few_of_each(labels) if network.recipe.embeds else np.random.default_rng(0).permutation(len(labels))
-    )
+    order = network.feed.sample_order(labels)
     sample = network.feed.sample(validation.rows, order)
     return sample | {"labels": labels[order[: sum(1 for _ in raw_rows(sample))]]}

@@ -53,6 +53,9 @@ class Feed(ABC):
     def sample(self, rows: Any, order: np.ndarray) -> Named:
         """Return as many of the rows in `order` as a model keeps. `raw_rows` reads them."""
 
+    def sample_order(self, labels: np.ndarray) -> np.ndarray:
+        return np.random.default_rng(0).permutation(len(labels))
+
     def prepared(self, raw: tf.Tensor, zero: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         """Return the network's input and its levels, from what an export takes. `Serving` explains `zero`."""
         return raw, levels_of(raw)

@@ -1,4 +1,7 @@
-"""Sets the thresholds of the gate and of the early exit, from real inputs that were never trained on."""
+"""Sets the thresholds of the gate and of the early exit, from real inputs that were never trained on.
+
+So it also tells which inputs were.
+"""
 
 from __future__ import annotations
 

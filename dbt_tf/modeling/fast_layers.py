@@ -9,7 +9,7 @@ from keras import layers, ops
 
 from dbt_tf.utils.keras_internals import Tensor, mask_of
 
-# The options that a shortcut honours, or that act elsewhere. With any other in use, Keras runs the layer.
+# The options that a faster call honours, or that act elsewhere. With any other, Keras runs the layer.
 _SUPPORTED_OPTIONS = {
     layers.BatchNormalization: {
         "axis",
@@ -30,7 +30,7 @@ _SUPPORTED_OPTIONS = {
 }
 
 
-def shortcut(layer: keras.Operation, inputs: Tensor) -> Callable[[keras.Layer, Tensor], Tensor] | None:
+def faster_call_of(layer: keras.Operation, inputs: Tensor) -> Callable[[keras.Layer, Tensor], Tensor] | None:
     """Return a cheaper `function(layer, inputs)` that acts as `layer(inputs, training=True)`, or None."""
     if (
         type(layer) not in _SUPPORTED_OPTIONS
@@ -48,7 +48,7 @@ def shortcut(layer: keras.Operation, inputs: Tensor) -> Callable[[keras.Layer, T
 
 
 def _is_plain_call(layer: keras.Layer, inputs: Tensor) -> bool:
-    """Return whether the call is free of what a shortcut skips: other options, penalties, casts, masks."""
+    """Return whether the call is free of what a faster one skips: other options, penalties, casts, masks."""
     layer_type: type = type(layer)
     for name, default in _unsupported_options(layer_type):
         # Keras may store an option that is off as another empty value, such as {} for None.
@@ -63,7 +63,7 @@ def _is_plain_call(layer: keras.Layer, inputs: Tensor) -> bool:
 
 @functools.cache
 def _unsupported_options(layer_type: type) -> list[tuple[str, object]]:
-    """Return the names and defaults of the layer's options, in this Keras, that its shortcut ignores."""
+    """Return the layer's options that its faster call ignores, with their defaults in this Keras."""
     options = inspect.signature(layer_type.__init__).parameters.values()  # type: ignore[misc]
     return [
         (option.name, option.default)

@@ -14,7 +14,7 @@ from typing import Any
 import keras
 from keras import tree
 
-from dbt_tf.modeling.fast_layers import shortcut
+from dbt_tf.modeling.fast_layers import faster_call_of
 from dbt_tf.utils.keras_internals import NestedTensors, Tensor, functional_of, nodes
 
 
@@ -59,7 +59,7 @@ class Graph:
     def run(self, inputs: list[Tensor], training: bool | None = None) -> Tensor:
         """Compute the output or outputs from real or symbolic tensors.
 
-        `training` only decides whether `shortcuts` apply. Layers learn the mode from Keras's call context.
+        `training` only decides whether `fast_layers` apply. Layers learn the mode from Keras's call context.
         """
         tensors = dict(zip(self.inputs, inputs, strict=True))
 
@@ -70,7 +70,7 @@ class Graph:
             args, kwargs = with_tensors((call.args, call.kwargs))
             faster_call = None
             if len(args) == len(call.inputs) == 1 and kwargs.get("training", training):
-                faster_call = shortcut(call.operation, args[0])
+                faster_call = faster_call_of(call.operation, args[0])
             if faster_call is None:
                 outputs = call.operation(*args, **kwargs)
             else:

@@ -95,9 +95,9 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
 
     @property
     def network_options(self) -> dict[str, Any]:
-        if self.spectrum == "waveform":
-            return {"ignore_silence": self.ignore_silence}
-        return {"dropout": self.dropout} if self.backbone.startswith("vggm") else {}
+        if self.backbone.startswith("vggm"):
+            return {"dropout": self.dropout}
+        return {"ignore_silence": True} if self.ignore_silence else {}
 
     def unused(self) -> dict[str, str]:
         if self.ignore_silence and self.spectrum != "waveform":

@@ -309,6 +309,8 @@ class FaceRecipe(ImageRecipe):
         backbone = changes.get("backbone", self.backbone)
         if not is_face_network(backbone) or backbone.lower() == SFACE:
             backbone = backbone.lower()  # only a path keeps its letter case
+        if changes.get("pixels") in NAMED_RANGES:
+            changes = {**changes, "pixels": NAMED_RANGES[changes["pixels"]]}
         defaults = WARM_START if is_face_network(backbone) and not self.starts_warm else {}
         recipe = super().changed({**defaults, **changes, "backbone": backbone})
         for key, why in recipe.unused().items():

@@ -61,15 +61,15 @@ def gate_table(title: str, entries: Separations) -> Table:
     return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
 
 
-def _of_one_run(outcome: Trained) -> dict[tuple[str, str], Separation]:
+def _of_one_run(run: Trained) -> dict[tuple[str, str], Separation]:
     found = {}
-    for evaluation in outside_tests(outcome):
+    for evaluation in outside_tests(run):
         for kind in GATE_SCORES:
             if f"{OUTSIDE}/{kind}" in evaluation.details:
                 sides = (np.array(evaluation.details[f"{side}/{kind}"]) for side in ("inside", OUTSIDE))
                 found[evaluation.title, kind] = Separation(*sides)
-    for kind, values in outcome.probes.get("noise", {}).items():
-        found[NOISE, kind] = Separation(outcome.probes["real"][kind], values)
+    for kind, values in run.probes.get("noise", {}).items():
+        found[NOISE, kind] = Separation(run.probes["real"][kind], values)
     return found
 
 

@@ -34,12 +34,12 @@ def refresh_report(folder: Path) -> None:
     write_report(run.folder.report, run.description.title, [run])
 
 
-def write_report(path: Path, title: str, outcomes: list[Trained], warnings: Sequence[str] = ()) -> None:
+def write_report(path: Path, title: str, trained: list[Trained], warnings: Sequence[str] = ()) -> None:
     """Write the page of one run, or of the baseline, DBT and any other methods, all with the same seeds."""
     runs: Runs = {}
-    for outcome in outcomes:
-        runs.setdefault(outcome.recipe.method, []).append(outcome)
-    featured = runs.get(DBT, outcomes)
+    for run in trained:
+        runs.setdefault(run.recipe.method, []).append(run)
+    featured = runs.get(DBT, trained)
     shown = featured[0]
     confusions = {
         split: Confusion.summed(
@@ -62,7 +62,7 @@ def write_report(path: Path, title: str, outcomes: list[Trained], warnings: Sequ
         probes=shown.probes,
         settings=_settings(shown),
         seeds=len(featured),
-        warnings=[*warnings, *_warnings(outcomes)],
+        warnings=[*warnings, *_warnings(trained)],
         curves={} if shown.recipe.frozen or not report_data_of(shown).curves else _curves(runs, shown),
         gates=_gates(runs, shown),
         rejections=_score_table(
@@ -125,10 +125,10 @@ def _later_scores(run: Trained) -> list[Table]:
     ]
 
 
-def _warnings(outcomes: list[Trained]) -> list[str]:
+def _warnings(trained: list[Trained]) -> list[str]:
     """Return each of the runs' warnings once. Those that differ only in their figures count as one."""
     alike: dict[str, list[tuple[str, Trained]]] = {}
-    for run in outcomes:
+    for run in trained:
         later = (x.details.get("warnings", ()) for x in run.evaluations.values())
         for warning in [*run.results["warnings"], *(text for texts in later for text in texts)]:
             opening = "".join(letter for letter in warning.partition(":")[0] if not letter.isdigit())
@@ -136,7 +136,7 @@ def _warnings(outcomes: list[Trained]) -> list[str]:
     texts = []
     for (warning, run), *others in alike.values():
         where = f"In {1 + len(others)} run(s), such as {run.recipe.method} with seed {run.recipe.seed}: "
-        texts.append(warning if 1 + len(others) == len(outcomes) else where + warning)
+        texts.append(warning if 1 + len(others) == len(trained) else where + warning)
     return texts
 
 

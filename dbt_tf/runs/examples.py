@@ -1,4 +1,4 @@
-"""A run's stored table of examples, by which it resumes with its own files and split.
+"""A run's stored table of examples, by which it resumes with its own files and split, and their origin.
 
 The table holds while the user's files stand as they stood. So a later release may read layouts otherwise, and
 no run that has begun notices.

@@ -1,4 +1,7 @@
-"""What a run measures as it finishes, and keeps for its gate and its report. Imports no TensorFlow."""
+"""What a run keeps beside its weights: its gate, its report's data, later evaluations, and features.
+
+It imports no TensorFlow.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -16,10 +19,6 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import warn
 from dbt_tf.utils.storage import read_json, reading_arrays, write_arrays, write_json
 from dbt_tf.utils.text import without_absolute_paths
-
-if TYPE_CHECKING:
-    import numpy as np
-
 
 FORMAT = 1  # of each of these files
 

@@ -1,1 +1,1 @@
-"""The one run loop, and the devices that it runs on."""
+"""From a job to a finished run: on a frozen backbone, or in the training loop."""

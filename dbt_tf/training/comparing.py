@@ -11,8 +11,8 @@ from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.methods import BASELINE, DBT
 from dbt_tf.runs.comparison import ComparisonFolder, Plan
 from dbt_tf.training.cluster import require_one_host
-from dbt_tf.training.jobs import dry_run, finish_all
 from dbt_tf.training.own_data import OwnData, require_methods
+from dbt_tf.training.running import dry_run, finish_all
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked, require_unlocked
 

@@ -10,6 +10,7 @@ import keras
 from dbt_tf.data.examples import Labelled
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.gating.calibration import calibrated
+from dbt_tf.modeling.split import split_model
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.checkpoints import Progress
 from dbt_tf.runs.folder import RunFolder
@@ -79,7 +80,10 @@ def _backbone(task: Task, out: Path | None) -> keras.Model:
     if out is not None:
         check_folder(task, RunFolder(out))
     with dtype_policy(task.recipe.precision):
-        return task.seeded_network(task.classes).backbone
+        backbone = task.seeded_network(task.classes).backbone
+    if task.recipe.detects:
+        split_model(backbone, task.recipe.split)  # refuses a wrong split before any file passes
+    return backbone
 
 
 def _most_bytes(backbone: keras.Model) -> int:

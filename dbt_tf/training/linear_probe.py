@@ -107,10 +107,6 @@ def detections(features: Features, head: LinearHead, kind: str) -> np.ndarray:
     return scores
 
 
-# On a frozen backbone, cross-validation costs only a few regressions, so no file has to be set aside.
-# `folds` has each row's fold, or -1 for a row that always trains.
-
-
 def accuracy_in(features: np.ndarray, labels: np.ndarray, balance: bool, folds: np.ndarray) -> float:
     """Return the share of the rows in these folds that a classifier fitted on the others gets right."""
     hits = [
@@ -121,7 +117,13 @@ def accuracy_in(features: np.ndarray, labels: np.ndarray, balance: bool, folds: 
 
 
 def out_of_fold(features: np.ndarray, labels: np.ndarray, recipe: Recipe, folds: np.ndarray) -> Named:
-    """Return the `logits` and the gate scores of the rows that are in a fold, in their order."""
+    """Return the `logits` and the gate scores of the rows that are in a fold, in their order.
+
+    On a frozen backbone that costs only a few regressions, so no file has to be set aside.
+
+    Args:
+        folds: Each row's fold, or -1 for a row that always trains.
+    """
     names = [name for name in recipe.gate_names if name != DETECTOR]
     parts, rows = [], []
     for held_out, logits in _each_fold(features, labels, recipe.balance, folds):

@@ -1,6 +1,5 @@
-"""The one run loop. Experiments differ in their task and recipe, never in a trainer of their own."""
+"""The one training loop. Experiments differ in their task and recipe, never in a trainer of their own."""
 
-import shutil
 import time
 from contextlib import nullcontext
 from functools import partial
@@ -122,9 +121,6 @@ def _is_final(task: Task, folder: RunFolder, progress: Progress) -> bool:
 def _begin(title: str, task: Task, devices: Devices, folder: RunFolder, progress: Progress) -> Log:
     if devices.is_chief:
         checkpoints.tidy(folder.checkpoints, progress.step)
-        if not progress.curves:  # an earlier start that saved no checkpoint may have had other settings
-            shutil.rmtree(folder.best, ignore_errors=True)
-            folder.origin.unlink(missing_ok=True)
     begin(title, task, folder, devices)
     if progress.step:
         say(f"resuming after step {progress.step:,}")

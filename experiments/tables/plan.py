@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.measurements import Evaluation
 from dbt_tf.runs.trained import Trained
-from dbt_tf.training.jobs import Job, finish, rehearse
+from dbt_tf.training.jobs import Job
+from dbt_tf.training.running import finish, rehearse
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say

@@ -50,7 +50,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--probes", help="other images of those people, laid out alike")
 
     files = parser.add_argument_group("for .keras and .onnx files")
-    about = "the range that it takes: signed (-1..1), unit (0..1), bytes (0..255), or any other, as in 0..2"
+    about = "the range that it takes: signed (-1..1), unit (0..1), bytes (0..255), or as in --pixels=-2..2"
     files.add_argument("--pixels", type=str.lower, metavar="RANGE", help=about)
     files.add_argument("--bgr", action="store_true", help="it takes blue first, as OpenCV gives it")
 
@@ -70,6 +70,10 @@ def print_scores(
         _check_file(file, tests)
     if (pixels or bgr) and not files:
         raise InputError("--pixels and --bgr are for .keras and .onnx files. A run knows its own")
+    if best and files:
+        raise InputError(f"--best: needs a run's folder. {files[0]} holds one set of weights")
+    if pixels == "auto":
+        raise InputError("--pixels auto: expected signed, unit, bytes or a range. Only training works it out")
     if pixels:
         pixel_scaling(pixels)
     folders = [path for path in paths if path not in files]
@@ -79,7 +83,7 @@ def print_scores(
         run.require_protocols()
     start_tensorflow()
     from dbt_tf.deploy.scoring import evaluate_trained
-    from dbt_tf.faces.networks import open_embedder
+    from dbt_tf.faces.foreign import open_embedder
     from dbt_tf.paper.protocols import open_protocols
     from dbt_tf.reporting.scores import Scores
     from dbt_tf.training.snapshots import read_snapshot, snapshot_title
@@ -92,7 +96,7 @@ def print_scores(
         elif path in snapshots:
             title, scores = (
                 snapshot_title(snapshots[path]),
-                evaluate_trained(read_snapshot(snapshots[path]), tests),
+                evaluate_trained(read_snapshot(snapshots[path]), tests, protocols),
             )
         else:
             title, scores = runs[path].title, evaluate_trained(runs[path].with_networks(), tests, protocols)

@@ -15,7 +15,7 @@ from dbt_tf.cli import flags
 from dbt_tf.faces import preset
 from dbt_tf.recipes.methods import METHODS
 from dbt_tf.runs.folder import RunFolder
-from dbt_tf.training import cluster, jobs
+from dbt_tf.training import cluster, running
 from dbt_tf.training.own_data import OwnData, preset_to_train
 from dbt_tf.utils.errors import InputError
 
@@ -43,4 +43,4 @@ def _dry_run(args: argparse.Namespace) -> dict[str, object]:
     if preset.is_for_people(job, args.preset):
         return preset.dry_run(job, args.method, args.seed, args.outside)
     own = OwnData(job, preset_to_train(job, args.preset, args.method), args.outside)
-    return jobs.dry_run(own, own.single_job(args.method, args.seed))
+    return running.dry_run(own, own.single_job(args.method, args.seed))

@@ -67,6 +67,12 @@ def bin_bytes(pairs: Pairs) -> bytes:
     return pickle.dumps(([encoded[index] for index in pairs.pairs.flat], pairs.same.tolist()), protocol=4)
 
 
+def over_used_images(pairs: Pairs) -> Pairs:
+    """Return the pairs without the images that are in no pair."""
+    used, renumbered = np.unique(pairs.pairs, return_inverse=True)
+    return Pairs(Subset(pairs.images, used), renumbered, pairs.same)
+
+
 @dataclass(frozen=True)
 class _Listed(Images):
     path: Path
@@ -178,9 +184,3 @@ def _booleans_of(same: _Array | Iterable[object]) -> NDArray[np.bool_]:
     if not all(isinstance(value, int) and value in (0, 1) for value in values):
         raise TypeError("issame holds other values than true and false")
     return np.array(values, bool)
-
-
-def over_used_images(pairs: Pairs) -> Pairs:
-    """Return the pairs without the images that are in no pair."""
-    used, renumbered = np.unique(pairs.pairs, return_inverse=True)
-    return Pairs(Subset(pairs.images, used), renumbered, pairs.same)

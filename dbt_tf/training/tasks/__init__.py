@@ -1,1 +1,1 @@
-"""What faces, images and sounds add to a run: data, network, losses and scores."""
+"""What images and sounds add to a run: its network, batches, losses and scores."""

@@ -1,4 +1,4 @@
-"""What the run loop needs from a kind of data. The defaults are those of a classifier."""
+"""What training needs from a kind of data. The defaults are those of a classifier."""
 
 import functools
 from abc import ABC, abstractmethod

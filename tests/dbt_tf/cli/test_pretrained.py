@@ -12,6 +12,7 @@ from made_up import face, save, voice, write_classes, write_sounds
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
+import dbt_tf
 from dbt_tf import backbones
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.gating.runners import ImageRunner
@@ -212,3 +213,21 @@ def test_a_run_without_a_detector_gates_by_its_softmax(dbt, photos, noise, tmp_p
     asked = predicted(dbt, f"{tmp_path} {noise}")
     np.testing.assert_allclose(asked["in_domain_score"], np.log(asked["confidence"]), atol=1e-5)
     assert "has none" in dbt(f"predict {tmp_path} {noise} --gate-score detector", fails=2).err
+
+
+def test_a_wrong_split_is_refused_before_any_file_passes(photos, noise, dinov2, tmp_path):
+    with pytest.raises(ValueError, match="split=nonsense"):
+        dbt_tf.train(photos, tmp_path / "run", backbone=dinov2, noise=noise, settings={"split": "nonsense"})
+    assert not (tmp_path / "run").exists()
+
+
+def test_it_writes_no_checkpoint_and_clears_a_start_that_saved_nothing(photos, dinov2, tmp_path):
+    run = tmp_path / "run"
+    dbt_tf.train(photos, run, preset="small", method="baseline", settings={"steps": 2, "batch_size": 4})
+    for name in ("checkpoints", "tensorboard"):
+        shutil.rmtree(run / name)
+    (run / "results.json").unlink()
+    model = dbt_tf.train(photos, run, backbone=dinov2, settings={"image_size": 42})
+    assert not any((run / name).exists() for name in ("origin.json", "best", "checkpoints", "tensorboard"))
+    assert model.predict(photos) == dbt_tf.load(run).predict(photos)
+    assert model.scores == dbt_tf.load(run).scores

@@ -66,7 +66,9 @@ def test_an_option_that_a_later_keras_adds_is_left_to_keras_unless_it_is_at_its_
 
     monkeypatch.setattr(layers.BatchNormalization, "__init__", with_ghosts)
     monkeypatch.setattr(fast_layers, "_unsupported_options", fast_layers._unsupported_options.__wrapped__)
-    found = [fast_layers.shortcut(layers.BatchNormalization(ghost_rows=n), tf.ones([2] * 4)) for n in (0, 8)]
+    found = [
+        fast_layers.faster_call_of(layers.BatchNormalization(ghost_rows=n), tf.ones([2] * 4)) for n in (0, 8)
+    ]
     assert found == [fused_batch_norm, None]
 
 

@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from dbt_tf.recipes.own import PeopleRecipe
 from dbt_tf.utils.errors import InputError
 from experiments.face_ms1mv2 import PAPER, SMALL
 
@@ -51,3 +52,8 @@ def test_the_schedule_is_scaled_once_and_then_stays():
 def test_a_wrong_setting_is_named(typed, message):
     with pytest.raises(InputError, match=re.escape(message)):
         PAPER.resolve(PAPER.parse(typed.split()))
+
+
+def test_a_named_range_of_pixels_is_the_same_setting_as_its_numbers():
+    named, in_numbers = (PeopleRecipe().changed({"pixels": pixels}) for pixels in ("signed", "-1..1"))
+    assert named == in_numbers
