@@ -14,7 +14,7 @@ def cifar_resnet(name: str, input_shape: tuple[int | None, ...], *, blocks: int,
     for stage, width in enumerate((16, 32, 64), start=1):
         for block in range(1, blocks + 1):
             stride = 2 if stage > 1 and block == 1 else 1
-            x = _basic_block(x, width, stride, f"stage{stage}_basic_block{block}")
+            x = _basic_block(x, width, stride, f"stage{stage}_block{block}")
     x = layers.GlobalAveragePooling2D(name="pool")(x)
     return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="logits")(x), name=name)
 
@@ -65,7 +65,7 @@ def bottleneck_net(
     for stage, count in enumerate(blocks):
         for block in range(count):
             stride = 2 if stage > 0 and block == 0 else 1
-            label = f"stage{stage + 1}_bottleneck{block + 1}"
+            label = f"stage{stage + 1}_block{block + 1}"
             x = _bottleneck(x, inner * 2**stage, 4 * width * 2**stage, stride, groups, last_scale, label)
     x = layers.GlobalAveragePooling2D(name="pool")(x)
     return keras.Model(inputs, layers.Dense(classes, dtype="float32", name="logits")(x), name=name)

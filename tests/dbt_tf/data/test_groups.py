@@ -22,7 +22,7 @@ def table(pattern, names):
 
 
 def found(examples):
-    (groups,) = found_groupings(examples, folds=5) or [None]
+    (groups,) = found_groupings(examples, count=5) or [None]
     return None if groups is None else sorted(set(groups))
 
 

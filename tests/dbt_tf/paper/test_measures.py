@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_curve
 
-from dbt_tf.evaluation import embeddings
+from dbt_tf.evaluation.embeddings import centres, media_weights
 from dbt_tf.faces.matching import search
 from dbt_tf.paper import ijb
 from dbt_tf.paper.angles import class_angles
@@ -20,7 +20,7 @@ seeds = st.integers(0, 1000)
 @pytest.fixture(autouse=True, scope="module")
 def _small_blocks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(embeddings, "_CELLS_AT_ONCE", 30)
+        patch.setattr("dbt_tf.evaluation.embeddings._CELLS_AT_ONCE", 30)
         patch.setattr(ijb, "_CELLS_AT_ONCE", 30)
         yield
 
@@ -43,8 +43,8 @@ def test_a_template_sums_the_means_of_its_media(seed):
         sum(weighted[(templates == t) & (media == m)].mean(axis=0) for m in set(media[templates == t]))
         for t in range(6)
     ]
-    weights = scores * embeddings.media_weights(templates, media)
-    found = embeddings.centres(np.array_split(embeddings, 7), templates, weights)
+    weights = scores * media_weights(templates, media)
+    found = centres(np.array_split(embeddings, 7), templates, weights)
     np.testing.assert_allclose(found, normalised(np.array(expected)))
 
 
