@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dbt_tf import kinds
 from dbt_tf.data.inputs import Intake
 from dbt_tf.data.names import IMAGE, SOUND
 from dbt_tf.kinds import Kind
-from dbt_tf.runs.trained import Trained
+
+if TYPE_CHECKING:
+    from dbt_tf.runs.trained import Trained
 
 KEY = "dbt-tf"  # among an ONNX file's metadata
 

@@ -1,6 +1,6 @@
 """Scores the events that `predict` gives for recordings against their labelled stretches."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,7 +10,7 @@ from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats.audio import RATE, header_length
 from dbt_tf.data.own import places_among
 from dbt_tf.deploy.scoring import score_classifier
-from dbt_tf.evaluation.statistics import Score, share
+from dbt_tf.evaluation.statistics import Score, mean_of, share
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.events.windows import card_with_windows
 from dbt_tf.gating.network import Network
@@ -22,6 +22,19 @@ from dbt_tf.runs.trained import Trained
 def score_with_events(trained: Trained, tests: Tests) -> list[Evaluation]:
     """Score a classifier of sounds. Labelled stretches also score the events that it finds."""
     return score_classifier(trained, tests, timeline_scores)
+
+
+class Seconds(NamedTuple):
+    """How much of a recording is `labelled`, is `marked` by rows, and is both with the `right` label.
+
+    The rest of it is `gaps`, of which the rows cover `gaps_marked`.
+    """
+
+    labelled: float
+    marked: float
+    right: float
+    gaps: float
+    gaps_marked: float
 
 
 def match_events(
@@ -46,6 +59,46 @@ def match_events(
     return np.array(found, bool), is_false_alarm
 
 
+def match_times(
+    stretches: ArrayLike,
+    labels: ArrayLike,
+    rows: ArrayLike,
+    answers: ArrayLike,
+    length: float,
+    unscored: ArrayLike = (),
+) -> Seconds:
+    """Measure one recording. Spans that overlap count once. The first arguments are those of `match_events`.
+
+    Args:
+        length: The recording's, in seconds.
+        unscored: Stretches whose time does not count, as they are of another split.
+    """
+    stretches, rows, unscored = (np.reshape(x, (-1, 2)).clip(0, length) for x in (stretches, rows, unscored))
+    labels, answers = np.asarray(labels), np.asarray(answers)
+    edges = np.unique([0, length, *stretches.flat, *rows.flat, *unscored.flat])
+
+    def covered(spans: np.ndarray) -> NDArray[np.bool_]:
+        """Return for each piece between two edges whether more spans have begun than have ended."""
+        begun, ended = (np.searchsorted(np.sort(times), edges[:-1], "right") for times in spans.T)
+        return begun > ended
+
+    labelled, marked, right = covered(stretches), covered(rows), np.zeros(len(edges) - 1, bool)
+    for label in np.unique(labels):
+        right |= covered(stretches[labels == label]) & covered(rows[answers == label])
+    seconds = np.diff(edges) * (labelled | ~covered(unscored))
+    return Seconds(
+        *(float(seconds[x].sum()) for x in (labelled, marked, right, ~labelled, marked & ~labelled))
+    )
+
+
+def share_of_time(parts: ArrayLike, wholes: ArrayLike) -> Score:
+    """Return a share from each recording's seconds. Its interval takes a recording as one observation."""
+    parts, wholes = np.asarray(parts, float), np.asarray(wholes, float)
+    value = float(parts.sum() / wholes.sum())
+    margin = mean_of((parts - value * wholes) / wholes.mean()).margin
+    return Score(value, None if margin is None else (max(value - margin, 0.0), min(value + margin, 1.0)))
+
+
 def rate(count: int, hours: float) -> Score:
     """Return a count per hour, with the exact interval of a Poisson count."""
     low, high = gamma.ppf(0.025, count) if count else 0, gamma.ppf(0.975, count + 1)
@@ -55,19 +108,41 @@ def rate(count: int, hours: float) -> Score:
 def timeline_scores(
     trained: Trained, network: Network, examples: Examples, scored: np.ndarray
 ) -> dict[str, Score]:
-    """Return the share of the `scored` rows' events that are found, and their recordings' false alarms."""
+    """Score the events of the `scored` rows' recordings, by their count and by their time.
+
+    One endless row would find every event and raise no false alarm, but it marks all the gaps.
+    """
     card, class_names = card_with_windows(trained), trained.description.class_names
     assert examples.spans is not None
     paths, labels = np.array(examples.paths), places_among(examples.class_names, class_names)[examples.labels]
-    is_found, false_alarms, hours = np.zeros(len(examples), bool), 0, 0.0
+    is_scored = np.isin(np.arange(len(examples)), scored)
+    is_found, false_alarms, hours, times = np.zeros(len(examples), bool), 0, 0.0, []
     for path in np.unique(paths[scored]):
         file, own = examples.root / path, paths == path
+        length = header_length(file) / RATE
         rows = TimedPrediction(card, network).rows([file])
         events = [row for row in rows if row["label"] is not None and row.get("accepted") is not False]
         # A short file has one row, without times.
-        spans = [(row.get("start", 0), row.get("end", math.inf)) for row in events]
+        spans = np.array([(row.get("start", 0), row.get("end", length)) for row in events])
         answers = [class_names.index(str(row["label"])) for row in events]
-        is_found[own], is_false = match_events(examples.spans[own], labels[own], np.array(spans), answers)
+        is_found[own], is_false = match_events(examples.spans[own], labels[own], spans, answers)
         false_alarms += int(is_false.sum())
-        hours += header_length(file) / RATE / 3600
-    return {"events_found": share(is_found[scored]), "false_alarms_per_hour": rate(false_alarms, hours)}
+        hours += length / 3600
+        counted, others = own & is_scored, own & ~is_scored
+        times.append(
+            match_times(
+                examples.spans[counted], labels[counted], spans, answers, length, examples.spans[others]
+            )
+        )
+
+    labelled, marked, right, gaps, gaps_marked = np.transpose(times)
+    shares = {
+        "time_recall": (right, labelled),
+        "time_precision": (right, marked),
+        "gaps_marked": (gaps_marked, gaps),
+    }
+    return {
+        "events_found": share(is_found[scored]),
+        "false_alarms_per_hour": rate(false_alarms, hours),
+        **{name: share_of_time(parts, wholes) for name, (parts, wholes) in shares.items() if wholes.any()},
+    }

@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -21,9 +21,11 @@ from dbt_tf.deploy.card import Card, card_of
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.pieces import Piece, UpToDamage
 from dbt_tf.recipes.recipe import SpeakerRecipe
-from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import progress_bar
+
+if TYPE_CHECKING:
+    from dbt_tf.runs.trained import Trained
 
 _HOPS = 4  # in the length of a window
 _LEAST_LENGTH = RATE // 10

@@ -55,9 +55,7 @@ def test_a_face_recogniser_names_its_people_and_nobody_else(samples, tmp_path):
     for person in people:
         shutil.copytree(person, tmp_path / "new" / person.name, ignore=shutil.ignore_patterns("p*"))
     scores = model.evaluate(labelled=tmp_path / "new", outside=samples / "false_faces/DogHead")
-    assert "left out 36 photo(s) that are enrolled" in (tmp_path / "run/report.html").read_text(
-        encoding="utf-8"
-    )
+    assert "36 of 120 files" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
     assert scores["labelled/known_named"] > 0.94
     assert scores["labelled/strangers_named"] < 0.03
     assert scores["outside/accepted"] < 0.1

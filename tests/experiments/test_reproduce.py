@@ -177,7 +177,9 @@ def test_scores_are_kept_until_the_weights_or_the_data_change(home, tmp_path, ca
     assert [scored_anew(), scored_anew()] == [True, False]
     save(data / "P_0/0/0.11.png", crop(0, 7))
     assert scored_anew()
-    (run / "results.json").write_text((run / "results.json").read_text().replace('"steps": 4', '"steps": 8'))
+    (run / "results.json").write_text(
+        (run / "results.json").read_text().replace('"weights": "', '"weights": "0')
+    )
     assert scored_anew()
 
 

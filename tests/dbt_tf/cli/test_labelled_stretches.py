@@ -17,7 +17,9 @@ def write_night(path, seed, calls=12):
     samples = rng.normal(0, 1e-4, 3 * calls * 16_000)
     for call in range(calls):
         start, (label, hertz) = 3 * call + 1, [("low", 300), ("high", 3000)][call % 2]
-        tone = np.sin(2 * np.pi * hertz * rng.uniform(0.97, 1.03) * np.arange(8000) / 16_000)
+        tone = np.sin(
+            2 * np.pi * hertz * rng.uniform(0.97, 1.03) * np.arange(8000) / 16_000 + rng.uniform(0, 6)
+        )
         samples[start * 16_000 :][:8000] += 0.3 * tone
         lines.append(f"{start}\t{start + 0.5}\t{label}\n")
     path.parent.mkdir(exist_ok=True)
@@ -48,3 +50,13 @@ def test_the_gaps_give_a_head_and_the_scores_are_those_of_the_predicted_rows(whi
     assert scores["labelled/top1_accuracy"] == 1
     assert scores["labelled/events_found"] == np.mean(found)
     assert scores["labelled/false_alarms_per_hour"] == pytest.approx(len(false) * 100)
+    right = sum(
+        max(0, min(b, x["end"]) - max(a, x["start"]))
+        for a, b, label in calls
+        for x in rows
+        if x["label"] == label
+    )
+    assert scores["labelled/time_recall"] == pytest.approx(right / 4)
+    assert scores["labelled/time_precision"] == pytest.approx(
+        right / sum(x["end"] - x["start"] for x in rows)
+    )

@@ -216,7 +216,7 @@ def test_a_run_without_a_detector_gates_by_its_softmax(dbt, photos, noise, tmp_p
 
 
 def test_a_wrong_split_is_refused_before_any_file_passes(photos, noise, dinov2, tmp_path):
-    with pytest.raises(ValueError, match="nonsense. names no layer"):
+    with pytest.raises(ValueError, match="names no layer"):
         dbt_tf.train(photos, tmp_path / "run", backbone=dinov2, noise=noise, settings={"split": "nonsense"})
     assert not (tmp_path / "run").exists()
 

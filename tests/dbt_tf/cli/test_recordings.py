@@ -17,7 +17,7 @@ import dbt_tf
 WITHOUT_TENSORFLOW = """
 import sys
 sys.modules["tensorflow"] = sys.modules["keras"] = sys.modules["matplotlib"] = None
-import dbt_tf.cli.main, dbt_tf.deploy.exported
+import dbt_tf.cli.main, dbt_tf.deploy.exported, dbt_tf.events.prediction
 assert not {"scipy", "av"} & set(sys.modules), "a photo would wait for these"
 print(dbt_tf.load(sys.argv[2]).class_names, file=sys.stderr)
 dbt_tf.cli.main.main(sys.argv[1:])

@@ -38,7 +38,7 @@ def found(examples):
 )
 def test_names_that_recur_across_classes_are_groups(pattern, names):
     examples = table(pattern, names)
-    (groups,) = found_groupings(examples, folds=5)
+    (groups,) = found_groupings(examples, count=5)
     assert sorted(set(groups)) == sorted(map(str.lower, names))
     assert all(group in path.lower() for group, path in zip(groups, examples.paths, strict=True))
 
