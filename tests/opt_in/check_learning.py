@@ -24,6 +24,7 @@ from dbt_tf.data.reading import read_examples
 from dbt_tf.training import assembly
 from dbt_tf.training.assembly import step_function
 from dbt_tf.training.devices import Devices
+from dbt_tf.training.tasks.task import task_type
 from experiments import cifar, face_casia, face_inception, face_ms1mv2, face_sphere64, imagenet, speaker
 
 CLASSES, EACH, BATCH, MOST_STEPS, LOOK_EVERY = 8, 8, 8, 2000, 16
@@ -68,7 +69,7 @@ def opened(backbone, samples, patches, few=True, **changes):
         train = Labelled.numbered(rows, np.array([path.partition("/")[0] for path in paths]))
     train = first_examples(train) if few else train
     data = Examples(root, train.rows, train.labels, np.full(len(train.labels), TRAIN, np.uint8))
-    kind, noise = experiment.task_type(recipe), [] if sounds else [patches]
+    kind, noise = task_type(recipe), [] if sounds else [patches]
     return kind(recipe, data, kind.read_noise(recipe, data, noise) if recipe.uses_noise else None)
 
 

@@ -214,8 +214,8 @@ def test_two_devices_train_and_resume_with_a_background_class(run, two_devices, 
     options = {"method": "dbt+background-class", "devices": Devices(two_devices), "backbone": "sphere_small"}
     run(tmp_path, steps=2, **options)
     early = keras.saving.load_model(tmp_path / "inference.keras")
-    outcome = run(tmp_path, **options)
+    trained = run(tmp_path, **options)
     late = keras.saving.load_model(tmp_path / "inference.keras")
     assert last_checkpoint(tmp_path)["iterations"] == 4
-    assert [step for step, _ in outcome.curves["train/loss"]] == [1, 2, 3, 4]
+    assert [step for step, _ in trained.report_data.curves["train/loss"]] == [1, 2, 3, 4]
     assert not np.allclose(early(face(0, 0)[None]), late(face(0, 0)[None]))

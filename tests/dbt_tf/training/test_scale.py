@@ -86,8 +86,10 @@ def test_a_float16_run_resumes_its_loss_scale_and_ships_in_float32(task, tmp_pat
     options = {"precision": "mixed_float16", "method": "dbt+background-class", "class_sample": 0.5}
     options |= NO_BATCH_NORM
     loop.run("half", task(**options, steps=2), tmp_path)
-    outcome = loop.run("half", task(**options), tmp_path)
-    scale, overflows = (dict(outcome.curves[f"train/{name}"]) for name in ("loss_scale", "overflows"))
+    trained = loop.run("half", task(**options), tmp_path)
+    scale, overflows = (
+        dict(trained.report_data.curves[f"train/{name}"]) for name in ("loss_scale", "overflows")
+    )
     assert (scale[4], overflows[4]) == (2**26, 4)
     for name in ("inference.keras", "detector.keras"):
         assert "float16" not in json.dumps(keras.saving.load_model(tmp_path / name).get_config())
