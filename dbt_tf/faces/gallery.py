@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from dbt_tf.data.folders import list_media
 from dbt_tf.data.layouts.entries import composed
 from dbt_tf.data.names import IMAGE, SPLITS, shared_depth
-from dbt_tf.runs.measurements import Named, missing, read_arrays
+from dbt_tf.runs.measurements import Named, missing, read_gallery
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import is_within
@@ -126,7 +126,7 @@ class Gallery:
 
     @classmethod
     def read(cls, path: Path) -> Gallery | None:
-        columns = read_arrays(path, "Delete it, and give the photos again")
+        columns = read_gallery(path)
         return None if columns is None else cls(**columns)
 
     @classmethod

@@ -50,14 +50,14 @@ class FaceFeed(ImageFeed):
         refuse_raw_photos(rows)
 
     def sample_order(self, labels: np.ndarray) -> np.ndarray:
-        return few_of_each(labels)  # as faces are scored in pairs
+        return few_of_each(labels)[:_MOST_EMBEDDINGS]  # as faces are scored in pairs
 
 
-def few_of_each(labels: np.ndarray) -> np.ndarray:
-    """Return random rows in the order of their people, enough of each to show how alike their faces are."""
+def few_of_each(labels: np.ndarray, each: int = _MOST_OF_A_PERSON) -> np.ndarray:
+    """Return up to `each` random rows of every person, in the order of the people."""
     order = np.random.default_rng(0).permutation(len(labels))
     order = order[np.argsort(labels[order], kind="stable")]
-    return order[places_in_class(labels[order]) < _MOST_OF_A_PERSON][:_MOST_EMBEDDINGS]
+    return order[places_in_class(labels[order]) < each]
 
 
 def crop_sides_of(backbone: keras.Model) -> list[int]:

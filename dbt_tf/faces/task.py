@@ -19,6 +19,7 @@ from dbt_tf.faces.networks import face_network, few_of_each, find_pixels, networ
 from dbt_tf.faces.pairs import draw_pairs
 from dbt_tf.faces.partial_fc import sampling, with_samples
 from dbt_tf.faces.people import verification_files
+from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.heads import CosineClassifier
 from dbt_tf.losses import CombinedMargin, Hyperspherical
@@ -87,7 +88,7 @@ class FaceTask(ImageTask):
     def completed(self, model: Trained) -> Trained:
         """Add some `embeddings` with their `people`, which show how alike this network finds strangers."""
         people = self.scored.get("validation") or self.data.train
-        chosen = few_of_each(people.labels)
+        chosen = feed_of(self.recipe).sample_order(people.labels)
         more = {
             "embeddings": self.feed(model.backbone)(people.rows.select(chosen)),
             "people": people.labels[chosen],
@@ -97,11 +98,7 @@ class FaceTask(ImageTask):
     def class_means(self, backbone: keras.Model) -> np.ndarray:
         """Return the direction of each training person's mean embedding, from a few random images of each."""
         train = self.data.train
-        shuffled = np.random.default_rng(0).permutation(len(train.labels))
-        by_person = shuffled[np.argsort(train.labels[shuffled], kind="stable")]
-        labels = train.labels[by_person]
-        place_in_person = np.arange(len(labels)) - np.searchsorted(labels, labels)
-        chosen = np.sort(by_person[place_in_person < _IMAGES_PER_MEAN])
+        chosen = np.sort(few_of_each(train.labels, _IMAGES_PER_MEAN))
         embeddings = self.feed(backbone).batches(train.rows.select(chosen))
         return centres(map(unit, embeddings), train.labels[chosen])
 

@@ -186,6 +186,10 @@ def read_evaluation(path: Path, marks: list[list[object]]) -> Evaluation | None:
     return Evaluation(content["metrics"], content["notes"], content["details"], content.get("title", ""))
 
 
+def read_gallery(path: Path) -> Named | None:
+    return read_arrays(path, "Delete it, and give the photos again")
+
+
 def kept_features(folder: RunFolder, fingerprint: str, compute: Callable[[], Named]) -> Named:
     """Return a backbone's outputs for some inputs: from the folder, or else computed and kept there."""
     path = folder.features / f"{fingerprint}.npz"

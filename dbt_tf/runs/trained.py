@@ -110,7 +110,7 @@ class Trained:
             backbone=folder.load(),
             detector=folder.load(folder.detector_model) if folder.detector_model.exists() else None,
             class_weights=class_weights,
-            gallery=read_arrays(folder.gallery, "Delete it, and give the photos again"),
+            gallery=measurements.read_gallery(folder.gallery),
             trained_on=read_arrays(folder.trained_on) or {},
             fitted=dict(fitted),
             validation_sample=read_arrays(folder.validation_sample),

@@ -26,12 +26,10 @@ def check_folder(task: Task, folder: RunFolder) -> None:
 def begin(title: str, task: Task, folder: RunFolder, devices: Devices) -> None:
     """Record and announce the run. One that has finished before keeps its description for now."""
     recipe = task.recipe
-    if (
-        devices.is_chief and folder.earlier() is None
-    ):  # a start that saved nothing may have had other settings
-        shutil.rmtree(folder.best, ignore_errors=True)
-        folder.origin.unlink(missing_ok=True)
     if devices.is_chief and not folder.finished():
+        if folder.earlier() is None:  # a start that saved nothing may have had other settings
+            shutil.rmtree(folder.best, ignore_errors=True)
+            folder.origin.unlink(missing_ok=True)
         with uninterrupted():
             folder.write_description(describe(title, task))
             store_examples(task, folder)
