@@ -21,6 +21,13 @@ _PARTS = {
     "speakers": ("presets:speakers", "its accuracy and its gate on a new speaker"),
     "cifar": ("presets:cifar", "the presets pretrained and finetune, on 1,000 labels"),
     "sound-gates": ("sound_gates:sound_gates", "the gate's scores on 22 problems of sound"),
+    "noisy-words": (
+        "noisy_words:noisy_words",
+        "words under unheard sounds, with the head and with its rivals",
+    ),
+    "birds": ("places:birds", "the calls of one bird in field recordings"),
+    "weighted-means": ("places:weighted_means", "the weighted mean on tiles, everyday sounds and animals"),
+    "place-costs": ("places:place_costs", "the time and memory that the weighted mean adds"),
     "early-exit": ("onnx_exports:early_exit", "what the early exit saves, and what it loses"),
     "int8": ("onnx_exports:int8", "the size, speed and accuracy of 8-bit weights"),
     "recordings": ("recorded_events:recordings", "events found in recordings and in a video"),

@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.signal import resample_poly
 
 import dbt_tf
-from dbt_tf.evaluation.statistics import share
+from dbt_tf.evaluation.statistics import mean_of, share
 from dbt_tf.utils.files import require_folder, writing_csv
 
 RATE = 16_000  # at which a model takes sound
@@ -78,12 +78,17 @@ class Bench:
         return path
 
     def train(
-        self, name: str, splits: Splits, noise: Sequence[Path] = (), preset: str = "pretrained"
+        self,
+        name: str,
+        splits: Splits,
+        noise: Sequence[Path] = (),
+        preset: str = "pretrained",
+        **settings: bool,
     ) -> dbt_tf.GatedModel:
         """Return the run of this name in `out`, which is trained unless it has finished."""
         run = self.out / name
         if not (run / "results.json").exists():
-            settings = {"flip": True} if preset == "finetune" else {}  # only photos are fine-tuned here
+            settings |= {"flip": True} if preset == "finetune" else {}  # only photos are fine-tuned here
             dbt_tf.train(self.table(name, splits), run, preset=preset, noise=noise, settings=settings)
             keras.utils.clear_session()
         return dbt_tf.load(run)
@@ -154,3 +159,11 @@ def counted(hits: ArrayLike) -> str:
 def mean_and_each(fractions: Sequence[float]) -> str:
     each = ", ".join(f"{100 * fraction:.1f}" for fraction in fractions)
     return f"{np.mean(fractions):.1%} ({each})"
+
+
+def gain_over(fractions: Sequence[float], others: Sequence[float]) -> str:
+    """Return the mean of some splits, and its paired gain over the `others` with Student's 95% interval."""
+    gain = mean_of(100 * np.subtract(fractions, others))
+    return mean_and_each(fractions) + (
+        "" if fractions is others else f", {gain.value:+.1f} ± {gain.margin:.1f}"
+    )

@@ -11,6 +11,8 @@ from dbt_tf.utils.keras_internals import Tensor, batch_norms
 
 Shape = tuple[int | None, ...]
 
+PLACE_WEIGHTS = "place_weights"  # a layer's name: see `hub.transformer.place_weights`
+
 
 def conv(
     x: KerasTensor, filters: int, size: int, name: str, stride: int = 1, groups: int = 1, **options: Any

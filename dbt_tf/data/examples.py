@@ -77,6 +77,7 @@ class Examples(Generic[R]):
         notes: What was decided on the user's behalf.
         warnings: What a reader of the scores must know.
         background: The folders of noise that the source brings along, relative to `root`.
+        blank: The split of each recording whose label file is empty, by its path. It holds no event.
         is_split: Whether the splits are final, and no longer only those that the source gave.
         made_validation: Whether the validation split is ours, and not the source's.
         inventory: Digests of the files that the source and the noise held when the table was made.
@@ -99,6 +100,7 @@ class Examples(Generic[R]):
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     background: list[str] = field(default_factory=list)
+    blank: dict[str, int] = field(default_factory=dict)
     is_split: bool = False
     made_validation: bool = False
     inventory: list[str] | None = None
@@ -136,6 +138,9 @@ class Examples(Generic[R]):
     @property
     def background_folders(self) -> list[Path]:
         return [self.root / name for name in self.background]
+
+    def blank_recordings(self, split: int) -> list[str]:
+        return [path for path, own in self.blank.items() if own == split]
 
     def count(self, split: int) -> int:
         return int(np.count_nonzero(self.splits == split))

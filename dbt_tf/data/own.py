@@ -36,11 +36,21 @@ class OwnReader(Reader):
     def checked(self, examples: Examples) -> Examples:
         if not examples.is_split:
             check_listing(examples, self.recipe.validation_share)  # before the long read
+            self._require_classes(examples)
         return decoded(examples, self.recipe.cached_size, self.recipe.white)
 
     def split(self, examples: Examples) -> Examples:
+        self._require_classes(examples)  # again, as some files may have been unreadable
         warnings = check_pitch(with_training_classes(examples))
         return split(examples, self.recipe.validation_share).noted(warnings=warnings)
+
+    def _require_classes(self, examples: Examples) -> None:
+        names = with_training_classes(examples).class_names
+        if len(names) == 1 and not self.recipe.one_class:
+            raise InputError(
+                f"{examples.source}: has only the class {names[0]!r} to train on. Expected two classes or "
+                "more. One is enough for --preset pretrained, with background"
+            )
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:
@@ -127,9 +137,8 @@ def split(examples: Examples, validation_share: float) -> Examples:
 def with_training_classes(examples: Examples) -> Examples:
     """Return the table with the sorted classes of its training rows. Another class is refused."""
     names = sorted(_classes_in(examples, TRAIN))
-    if len(names) < 2:
-        found = f"only the class {names[0]!r}" if names else "nothing"
-        raise InputError(f"{examples.source}: has {found} to train on. Expected two classes or more")
+    if not names:
+        raise InputError(f"{examples.source}: has nothing to train on. Expected two classes or more")
     labels = places_among(examples.class_names, names)[examples.labels]
     unknown = np.flatnonzero((labels < 0) & (examples.splits != UNUSED))
     if len(unknown):
@@ -237,7 +246,7 @@ def _class_sizes(examples: Examples) -> str:
     named = [f"{names[label]} ({sizes[label]:,})" for label in order]
     if len(named) > _MOST_NAMED:
         named[_MOST_NAMED // 2 : -_MOST_NAMED // 2] = ["..."]
-    return f"{len(names):,} classes: {', '.join(named)}."
+    return f"{len(names):,} class{'es' * (len(names) > 1)}: {', '.join(named)}."
 
 
 def _namesakes(examples: Examples, is_readable: np.ndarray) -> NDArray[np.intp]:

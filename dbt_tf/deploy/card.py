@@ -28,6 +28,7 @@ class Card:
         crop_sides: For a face network, the sides of the squares that are aligned crops, and not photos.
         windows: For sound, the fields of the `Windows` into which a recording is cut.
         hidden: The outputs that rows leave out.
+        place_threshold: If its head scores each place, the score from which a place is part of an event.
     """
 
     intake: Intake
@@ -36,6 +37,7 @@ class Card:
     crop_sides: list[int] = field(default_factory=list)
     windows: dict[str, Any] | None = None
     hidden: list[str] = field(default_factory=list)
+    place_threshold: float | None = None
 
     @property
     def kind(self) -> Kind:

@@ -215,7 +215,8 @@ class GatedModel(Predictor):
         return network, self._card_of(network)
 
     def _card_of(self, network: Network) -> Card:
-        return replace(self._card, people=network.namer.names[:-1] if network.namer else [])
+        people = network.namer.names[:-1] if network.namer else []
+        return replace(self._card, people=people, place_threshold=network.place_threshold)
 
     def _network(self, options: GateOptions) -> Network:
         if options.calibration is None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,7 +20,7 @@ Row = dict[str, Value]
 _DECIMALS = 6
 
 NEEDS_VIDEO = "--frame-rate: needs a video, and a run of images or faces"
-NOTHING_TO_DRAW = "--draw: needs a face run, a recording or a video"
+NOTHING_TO_DRAW = "--draw: needs a recording, a video, a face run, or a run whose head weights its mean"
 
 
 class Answerer(Protocol):
@@ -30,8 +30,19 @@ class Answerer(Protocol):
         """Yield the arrays that an export has, by their names, for some inputs at a time."""
 
 
+class Answer(NamedTuple):
+    """An input's row, and the head's score at each of its places if the model has those."""
+
+    row: Row
+    places: np.ndarray | None = None
+
+
 def rows_of(inputs: Rows, model: Answerer, hidden: Collection[str] = ()) -> Iterator[Row]:
     """Yield the model's answer to each input, without the `hidden` outputs."""
+    return (answer.row for answer in answers_of(inputs, model, hidden))
+
+
+def answers_of(inputs: Rows, model: Answerer, hidden: Collection[str] = ()) -> Iterator[Answer]:
     for outputs in model.outputs(inputs):
         columns: dict[str, list] = {}
         if "person" in outputs:
@@ -48,9 +59,11 @@ def rows_of(inputs: Rows, model: Answerer, hidden: Collection[str] = ()) -> Iter
             columns["stopped_at"] = [place or None for place in outputs["stopped_at"].tolist()]
         if "embedding" in outputs and "embedding" not in hidden:
             columns["embedding"] = _rounded(outputs["embedding"])
-        for values in zip(*columns.values(), strict=True):
+        for number, values in enumerate(zip(*columns.values(), strict=True)):
             row = dict(zip(columns, values, strict=True))
-            yield refused(row) | {"stopped_at": row["stopped_at"]} if row.get("stopped_at") else row
+            if row.get("stopped_at"):
+                row = refused(row) | {"stopped_at": row["stopped_at"]}
+            yield Answer(row, outputs["place_scores"][number] if "place_scores" in outputs else None)
 
 
 def refused(row: Row) -> Row:

@@ -57,7 +57,8 @@ class Predictor(ABC):
             gallery: For a face run: a folder of photos for each person to name, instead of any of its own.
             false_match_rate: The share of strangers who get a name. The default is 0.01.
             threshold: The similarity above which a face gets a name, instead of one for that rate.
-            draw: A folder that gets each recording's or video's timeline, and photos with their faces named.
+            draw: A folder that gets each recording's or video's timeline, photos with their faces named, and
+                any other input with the places at which DBT's head looked.
             frame_rate: How many frames to take from each second of a video. The default is 1.
 
         Returns:

@@ -24,7 +24,7 @@ from dbt_tf.evaluation.gate import fpr_at_95_tpr
 from dbt_tf.evaluation.statistics import Score, auroc, share
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.network import Network
-from dbt_tf.gating.thresholds import Calibration, as_asked, checked_threshold, open_real, overlap, unseen
+from dbt_tf.gating.thresholds import Calibration, as_asked, open_real, overlap, unseen
 from dbt_tf.kinds import KINDS
 from dbt_tf.options import Tests
 from dbt_tf.recipes.gate_scores import DETECTOR
@@ -91,7 +91,7 @@ def score_labelled(trained: Trained, tests: Tests, of_stretches: OfStretches | N
     """Score the data's test split, or without one its validation split, or else all of it."""
     class_names, stretches = trained.description.class_names, None
     if isinstance(tests.labelled, str | os.PathLike):
-        examples = _listed(path_of(tests.labelled), tests)
+        examples = _listed(path_of(tests.labelled), tests, trained.recipe.one_class)
         split = next(split for split in (TEST, VALIDATION, TRAIN) if examples.count(split))
         inputs, labels = _open_files(trained, examples, SPLITS[split])
         if examples.spans is not None:
@@ -104,33 +104,30 @@ def score_labelled(trained: Trained, tests: Tests, of_stretches: OfStretches | N
     say(title)
 
     network, classes = as_asked(trained, tests.gate), len(class_names)
-    measured = network.measure(inputs.rows, "logits", "in_range", *filter(None, [network.gate]))
+    measured = network.measure(inputs.rows, "logits", *([] if network.threshold is None else ["accepted"]))
     logits = measured["logits"]
     scores = accuracies(_LABELLED, logits, labels, classes)
-    if network.gate and network.threshold is not None:
-        accepted = measured["in_range"] & (measured[network.gate] >= network.threshold)
+    if (accepted := measured.get("accepted")) is not None:
         scores[f"{_LABELLED}/accepted"] = share(accepted)
-        if accepted.any():
+        if accepted.any() and classes > 1:
             scores[f"{_LABELLED}/accuracy_of_accepted"] = share((logits.argmax(axis=1) == labels)[accepted])
     if stretches is not None and of_stretches:
         timelines = of_stretches(trained, network, examples, stretches[new])
         scores |= {f"{_LABELLED}/{name}": score for name, score in timelines.items()}
+    recalls = recall_lines(_LABELLED, class_names, confusion(logits, labels, classes)) if classes > 1 else []
     evaluation = Evaluation(
         {name: score.value for name, score in scores.items()},
         {name: score.interval_text() for name, score in scores.items()},
-        {
-            "recalls": recall_lines(_LABELLED, class_names, confusion(logits, labels, classes)),
-            "warnings": warnings,
-        },
+        {"recalls": recalls, "warnings": warnings},
         title,
     )
     return trained.keep(_LABELLED, evaluation)
 
 
-def _listed(source: Path, tests: Tests) -> Examples:
+def _listed(source: Path, tests: Tests, one_class: bool) -> Examples:
     outside = tests.outside
     passed_over = (path_of(outside),) if isinstance(outside, str | os.PathLike) else ()
-    examples = list_data(source, replace(tests.choices, passed_over=passed_over))
+    examples = list_data(source, replace(tests.choices, passed_over=passed_over, may_be_one_class=one_class))
     for note in (f"Layout: {examples.layout}.", *examples.notes, *examples.warnings):
         say(note)
     return examples
@@ -182,14 +179,14 @@ def _outside_evaluation(
     calibrating = calibration.real_scores(network, names) if has_threshold else {}
     real = network.measure(inside.rows, "in_range", *names) if inside else calibrating
     others = network.measure(outside.rows, "in_range", *(name for name in names if name in real))
-    in_range = others.pop("in_range")
-    if lacking := [name for name in trained.recipe.gate_names if name not in others and name != DETECTOR]:
+    scores = {name: values for name, values in others.items() if name != "in_range"}
+    if lacking := [name for name in trained.recipe.gate_names if name not in scores and name != DETECTOR]:
         say(f"{trained}: has no data to score by {', '.join(lacking)}")
 
     found = Evaluation(
         {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
     )
-    for label, name in [("gate", gate), *((name, name) for name in others)]:
+    for label, name in [("gate", gate), *((name, name) for name in scores)]:
         _add(
             found, f"{OUTSIDE}/{label}_auroc", auroc(real[name], others[name]), "" if label == name else name
         )
@@ -198,11 +195,11 @@ def _outside_evaluation(
         found.details[f"{OUTSIDE}/{name}"] = others[name].tolist()
     accepted = None
     if has_threshold:
-        limit = checked_threshold(calibrating[gate], calibration.keep)
-        accepted, remark = in_range & (others[gate] >= limit), f"set to keep {100 * calibration.keep:g}%"
+        limits, remark = calibration.limits(calibrating), f"set to keep {100 * calibration.keep:g}%"
+        accepted = others["in_range"] & limits.passed(others)
         _add(found, f"{OUTSIDE}/accepted", share(accepted), remark)
         if inside:
-            _add(found, "inside/accepted", share(real["in_range"] & (real[gate] >= limit)), remark)
+            _add(found, "inside/accepted", share(real["in_range"] & limits.passed(real)), remark)
     if "rates" in trained.trained_on:
         warnings = warnings + _check_bandwidth(calibration, network, outside, real[gate], found)
     found.details["warnings"] = warnings

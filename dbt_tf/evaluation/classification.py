@@ -13,6 +13,8 @@ def accuracies(
     split: str, logits: NDArray[np.floating], labels: NDArray[np.integer], classes: int
 ) -> dict[str, Score]:
     """Return the top-1, top-5 and balanced accuracy, under names that start with `split`. A tie is a miss."""
+    if classes == 1:  # no answer can be wrong
+        return {}
     true_logits = np.take_along_axis(logits, labels[:, None], axis=1)
     ranks = classes - (logits[:, :classes] < true_logits).sum(axis=1)
     scores = {f"{split}/top{k}_accuracy": share(ranks <= k) for k in (1, 5) if k < classes}

@@ -11,6 +11,9 @@ KEEP = 0.95
 HEAD_KEEP = 0.99  # the least share of real inputs that the head lets through
 BACKGROUND = 0.9  # the share of a stream of inputs that is assumed to be noise
 
+_MOST_NOISE_ACCEPTED, _LEAST_REAL_ACCEPTED = 0.25, 0.5
+_NOISE_TO_STOP = 0.95
+
 
 def threshold(real: NDArray[np.floating], keep: float) -> float:
     """Return the highest threshold that is expected to keep at least `keep` of new scores like `real`.
@@ -32,6 +35,11 @@ def fpr_at_95_tpr(real: NDArray[np.floating], outside: NDArray[np.floating]) -> 
     return float(np.mean(outside >= np.sort(real)[len(real) // 20]))
 
 
+def gate_fails(real_accepted: float, noise_accepted: float) -> bool:
+    """Return whether a gate that accepts these shares of its run's own held-out inputs is of no use."""
+    return noise_accepted > _MOST_NOISE_ACCEPTED or real_accepted < _LEAST_REAL_ACCEPTED
+
+
 class Costs(NamedTuple):
     """The work up to the head's answer and the work after it, as shares of the network's without a head."""
 
@@ -47,9 +55,17 @@ def head_keep(keep: float) -> float:
     return max(HEAD_KEEP, (1 + keep) / 2)
 
 
+def head_ceiling(noise: NDArray[np.floating]) -> float:
+    """Return the highest threshold that a head needs: a logit of 0, or what it takes to stop most noise.
+
+    A threshold right under the real inputs would stop little more, and would lose those of a new speaker.
+    """
+    return max(0.0, float(np.quantile(noise, _NOISE_TO_STOP))) if len(noise) else math.inf
+
+
 def stopped(real: NDArray[np.floating], noise: NDArray[np.floating], keep: float = HEAD_KEEP) -> float:
-    """Return the share of `noise` scores below the threshold that keeps the share `keep` of `real` ones."""
-    return float(np.mean(noise < threshold(real, keep)))
+    """Return the share of `noise` that a head stops, if it must keep the share `keep` of `real` inputs."""
+    return float(np.mean(noise < min(threshold(real, keep), head_ceiling(noise))))
 
 
 def time_share(

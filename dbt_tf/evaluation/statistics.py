@@ -62,6 +62,27 @@ def mean_of(values: NDArray[np.floating]) -> Score:
     return Score(mean, (mean - margin, mean + margin))
 
 
+def ratio_of(parts: NDArray[np.number], wholes: NDArray[np.number]) -> Score:
+    """Return the ratio of two sums. Its interval takes each part with its whole as one observation."""
+    value = float(parts.sum() / wholes.sum())
+    margin = mean_of((parts - value * wholes) / wholes.mean()).margin
+    return Score(value, None if margin is None else (value - margin, value + margin))
+
+
+def paired_gain(hits: NDArray[np.bool_], others: NDArray[np.bool_], groups: np.ndarray | None) -> Score:
+    """Return by how much the share of `hits` exceeds that of `others` on the same rows.
+
+    The interval is Agresti and Min's (2005), or that over the rows' `groups` if that is wider.
+    """
+    gains, padded = hits.astype(float) - others, len(hits) + 2
+    margin = stats.norm.ppf(0.975) * np.sqrt(np.abs(gains).sum() + 1 - gains.sum() ** 2 / padded) / padded
+    if groups is not None:
+        _, numbers = np.unique(groups, return_inverse=True)
+        margin = max(margin, ratio_of(np.bincount(numbers, gains), np.bincount(numbers)).margin or 0.0)
+    gain = float(gains.mean())
+    return Score(gain, (max(gain - float(margin), -1.0), min(gain + float(margin), 1.0)))
+
+
 def mean_of_folds(fractions: NDArray[np.floating], rows: int) -> Score:
     """Return the mean of the folds' accuracies, with Student's t interval, clipped to between 0 and 1.
 

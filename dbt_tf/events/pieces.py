@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
+
 from dbt_tf.data.formats.images import Images, Pixels
 from dbt_tf.deploy.prediction import Row, refused
 from dbt_tf.reporting.rows import answer_of
@@ -21,11 +23,18 @@ _DECIMALS = 3
 
 
 class Piece(NamedTuple):
-    """Some seconds of a file, with one answer. A frame with several faces is a piece for each."""
+    """Some seconds of a file, with one answer. A frame with several faces is a piece for each.
+
+    Args:
+        subject: The start and the end of what the answer is about, if that is not the whole piece.
+        places: The head's scores over the piece, evenly spaced, if it has those.
+    """
 
     start: float
     end: float
     row: Row
+    subject: tuple[float, float] | None = None
+    places: np.ndarray | None = None
 
     @property
     def answer(self) -> str | None:
@@ -76,9 +85,12 @@ def events(file: str, pieces: Iterable[Piece]) -> Iterator[Row]:
         for ended in [event for event in ongoing.values() if event.end < last.start]:
             yield _row(file, ongoing.pop(ended.answer))
         if last.is_accepted:
-            event, found_any = ongoing.get(last.answer, last), True
-            strongest = max(event, last, key=lambda piece: piece.strength)
-            ongoing[last.answer] = Piece(event.start, last.end, strongest.row)
+            new, found_any = Piece(*(last.subject or (last.start, last.end)), last.row), True
+            if (event := ongoing.get(last.answer, new)).end < new.start:
+                yield _row(file, event)
+                event = new
+            strongest = max(event, new, key=lambda piece: piece.strength)
+            ongoing[last.answer] = Piece(min(event.start, new.start), max(event.end, new.end), strongest.row)
     yield from (_row(file, event) for event in ongoing.values())
     if last and not found_any:
         yield _row(file, Piece(0, last.end, refused(last.row)))

@@ -1,26 +1,24 @@
 """`predict` for files that have a time: a row for each event of a recording or a video."""
 
-import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import Clips, SoundFiles, header_length
+from dbt_tf.data.formats.audio import Clips, SoundFiles, Sounds, header_length
+from dbt_tf.data.formats.images import Images
 from dbt_tf.data.formats.sound_files import header
 from dbt_tf.data.inputs import list_files, open_files
 from dbt_tf.data.names import IMAGE, is_video
 from dbt_tf.data.screening import Screened
-from dbt_tf.deploy.prediction import NEEDS_VIDEO, NOTHING_TO_DRAW, Prediction, Row, names_of
+from dbt_tf.deploy.prediction import NEEDS_VIDEO, NOTHING_TO_DRAW, Prediction, Row, answers_of, names_of
+from dbt_tf.events.drawings import draw_places, draw_timeline, drawing_paths
 from dbt_tf.events.pieces import Piece, events, frames
 from dbt_tf.events.windows import Windows
 from dbt_tf.options import FRAME_RATE
-from dbt_tf.reporting.rows import Value, answer_of
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import require_replaceable, write_bytes
 from dbt_tf.utils.keywords import Inputs
 from dbt_tf.utils.progress import say
 
@@ -82,9 +80,11 @@ class TimedPrediction(Prediction):
             return
         for index, name in enumerate(names_of(arrays)):
             if name in self._timed:
-                yield from self._events(name, windows.pieces(arrays, index, self.model))
+                yield from self._events(
+                    name, windows.pieces(arrays, index, self.model, self.card.place_threshold)
+                )
             else:
-                yield next(self._answers(Clips([arrays.read(index)]))) | {"file": name}
+                yield from self._looked_at(Clips([arrays.read(index)]), [name])
 
     def _is_timed(self, file: str) -> bool:
         if not self._windows:
@@ -111,21 +111,39 @@ class TimedPrediction(Prediction):
         self._drawings = drawing_paths(drawn, self._timed, self.draw)
 
     def _is_drawn(self, name: str) -> bool:
-        return name in self._timed
+        return name in self._timed or self.card.place_threshold is not None
+
+    def _whole(self, opened: Screened) -> Iterator[Row]:
+        if not self.draw or self.card.place_threshold is None:
+            return super()._whole(opened)
+        self._unreadable += opened.unreadable
+        return self._looked_at(opened.rows, names_of(opened.rows))
+
+    def _looked_at(self, inputs: Images | Sounds, names: list[str]) -> Iterator[Row]:
+        """Yield each input's row, and for --draw, show where the head looked."""
+        for index, (row, places) in enumerate(answers_of(inputs, self.model, self.card.hidden)):
+            if self.draw and places is not None:
+                draw_places(inputs, index, places, self._drawings[names[index]])
+            yield {"file": names[index], **row}
 
     def _recording(self, path: Path) -> Iterator[Piece]:
         assert self._windows
-        yield from self._windows.pieces(SoundFiles(Path(), [str(path)]), 0, self.model)
+        yield from self._windows.pieces(
+            SoundFiles(Path(), [str(path)]), 0, self.model, self.card.place_threshold
+        )
         if shortfall := header(path).shortfall:
             raise InputError(f"{path}: {shortfall}")
 
     def _events(self, name: str, pieces: Iterable[Piece]) -> Iterator[Row]:
-        drawn, seconds = [], 0.0
+        drawn, curve, seconds = [], list[np.ndarray](), 0.0
 
         def measured() -> Iterator[Piece]:
             nonlocal seconds
             for piece in pieces:
                 seconds = piece.end
+                if self.draw and piece.places is not None and (not curve or curve[-1][-1, 0] <= piece.start):
+                    times = np.linspace(piece.start, piece.end, len(piece.places), endpoint=False)
+                    curve.append(np.column_stack([times, piece.places]))
                 yield piece
 
         try:
@@ -137,35 +155,4 @@ class TimedPrediction(Prediction):
             raise
         finally:  # a damaged file is drawn up to there
             if drawn:
-                draw_timeline(drawn, seconds, self._drawings[name])
-
-
-def drawing_paths(names: Sequence[str], timed: Collection[str], folder: Path) -> dict[str, Path]:
-    """Return where each file's drawing goes. A place that holds anything but an earlier one is refused.
-
-    Args:
-        timed: The names of the files that get a timeline.
-    """
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"--draw {folder}: is a file, not a folder")
-    files = [Path(os.path.abspath(name)) for name in names]
-    root, paths = os.path.commonpath([file.parent for file in files]), {}
-    for name, file in zip(names, files, strict=True):
-        own, ending = str(file.relative_to(root)), ".png" if name in timed else ".jpg"
-        paths[name] = path = folder / (own if own.lower().endswith(ending) else own + ending)
-        if path.resolve() == file.resolve():
-            raise InputError(f"--draw {folder}: would replace {name} by its drawing. Choose another folder")
-        require_replaceable(path, flag="--draw")
-    return paths
-
-
-def draw_timeline(rows: Sequence[Mapping[str, Value]], seconds: float, path: Path) -> None:
-    """Write a picture of one file's events, as `predict` gave them."""
-    from dbt_tf.reporting.charts import timeline  # Matplotlib is slow to import
-
-    spans = defaultdict(list)
-    for row in rows:
-        if (answer := answer_of(row)) is not None:
-            spans[answer].append((float(str(row["start"])), float(str(row["end"]))))
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_bytes(path, timeline(Path(str(rows[0]["file"])).name, dict(sorted(spans.items())), seconds))
+                draw_timeline(drawn, seconds, self._drawings[name], np.concatenate(curve) if curve else None)

@@ -1,5 +1,6 @@
 """Scores the events that `predict` gives for recordings against their labelled stretches."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from dbt_tf.data.examples import Examples
 from dbt_tf.data.formats.audio import RATE, header_length
 from dbt_tf.data.own import places_among
 from dbt_tf.deploy.scoring import score_classifier
-from dbt_tf.evaluation.statistics import Score, mean_of, share
+from dbt_tf.evaluation.statistics import Score, ratio_of, share
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.events.windows import card_with_windows
 from dbt_tf.gating.network import Network
@@ -93,10 +94,8 @@ def match_times(
 
 def share_of_time(parts: ArrayLike, wholes: ArrayLike) -> Score:
     """Return a share from each recording's seconds. Its interval takes a recording as one observation."""
-    parts, wholes = np.asarray(parts, float), np.asarray(wholes, float)
-    value = float(parts.sum() / wholes.sum())
-    margin = mean_of((parts - value * wholes) / wholes.mean()).margin
-    return Score(value, None if margin is None else (max(value - margin, 0.0), min(value + margin, 1.0)))
+    score = ratio_of(np.asarray(parts, float), np.asarray(wholes, float))
+    return Score(score.value, score.interval and (max(score.interval[0], 0.0), min(score.interval[1], 1.0)))
 
 
 def rate(count: int, hours: float) -> Score:
@@ -110,14 +109,16 @@ def timeline_scores(
 ) -> dict[str, Score]:
     """Score the events of the `scored` rows' recordings, by their count and by their time.
 
-    One endless row would find every event and raise no false alarm, but it marks all the gaps.
+    One endless row would find every event and raise no false alarm, but it marks all the gaps. A recording
+    of their split whose label file is empty is all gaps.
     """
-    card, class_names = card_with_windows(trained), trained.description.class_names
+    card = replace(card_with_windows(trained), place_threshold=network.place_threshold)
+    class_names = trained.description.class_names
     assert examples.spans is not None
     paths, labels = np.array(examples.paths), places_among(examples.class_names, class_names)[examples.labels]
     is_scored = np.isin(np.arange(len(examples)), scored)
     is_found, false_alarms, hours, times = np.zeros(len(examples), bool), 0, 0.0, []
-    for path in np.unique(paths[scored]):
+    for path in [*np.unique(paths[scored]), *examples.blank_recordings(examples.splits[scored[0]])]:
         file, own = examples.root / path, paths == path
         length = header_length(file) / RATE
         rows = TimedPrediction(card, network).rows([file])

@@ -1,8 +1,8 @@
 """Cuts a recording into windows like a run's training sounds, and says which of their answers count.
 
-The gate was set on whole clips, and a recording shows it much else: quiet, which it may take for rain, and
-parts of sounds, which get other labels. It also asks thousands of times. So a window that the gate accepts
-counts only if it is not quiet, a neighbour agrees, and no window that overlaps it has a better rival answer.
+The head's curve says where events start and end, and only the windows there are labelled. Without a curve,
+all but the quiet ones are. A window that holds part of a sound gets another label, and the gate is asked
+thousands of times. So a window counts only if a neighbour agrees, and no rival that overlaps it is stronger.
 """
 
 from __future__ import annotations
@@ -18,8 +18,10 @@ import numpy as np
 
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips, Sounds
 from dbt_tf.deploy.card import Card, card_of
-from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
+from dbt_tf.deploy.prediction import Answer, Answerer, Row, answers_of, refused
+from dbt_tf.events.curves import high_stretches, longest_within
 from dbt_tf.events.pieces import Piece, UpToDamage
+from dbt_tf.events.quiet import is_quiet, quiet_level
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import progress_bar
@@ -29,11 +31,8 @@ if TYPE_CHECKING:
 
 _HOPS = 4  # in the length of a window
 _LEAST_LENGTH = RATE // 10
-_FRAME = RATE // 40
-_SILENT_DB = -90  # about the least step of 16 bits
-_STEADY_DB, _STEADY_TREBLE_DB = 15, 9  # the level of rumble wavers more than that of hiss
-_BELOW_TRAINING_DB = 10
-_USUAL_QUIET_DB = -45.0  # for a run that kept none of its sounds
+
+Window = tuple[int, np.ndarray]  # the number of its first sample, and its samples
 
 
 @dataclass(frozen=True)
@@ -54,29 +53,48 @@ class Windows:
         """Return the windows for a run, from the `lengths` of its training sounds and a `sample` of them."""
         most = recipe.longest_seconds * RATE
         known = np.array([len(sound) for sound in sample]) if lengths is None else lengths
-        peaks = [_levels(sound).max() for sound in sample if len(sound) >= _FRAME]
-        quiet_db = float(np.percentile(peaks, 5)) - _BELOW_TRAINING_DB if peaks else _USUAL_QUIET_DB
+        quiet_db = quiet_level(sample)
         if not len(known):  # it has only the length of its crops, which have 100 frames in a second
             return cls(min(recipe.frames * RATE // 100, most), most, quiet_db)
         return cls(int(np.clip(np.median(known), _LEAST_LENGTH, most)), 2 * int(known.max()) + RATE, quiet_db)
 
-    def pieces(self, sounds: Sounds, index: int, model: Answerer) -> Iterator[Piece]:
-        """Yield a piece for each window of a sound. One that does not count has no answer."""
-        return _confirmed(self._answered(sounds, index, model))
+    def pieces(self, sounds: Sounds, index: int, model: Answerer, threshold: float | None) -> Iterator[Piece]:
+        """Yield a piece for each window of a sound. One that does not count has no answer.
 
-    def _answered(self, sounds: Sounds, index: int, model: Answerer) -> Iterator[Piece]:
+        Args:
+            threshold: The model's `place_threshold`, if it has a curve.
+        """
+        batches = self._batches(sounds, index)
+        if threshold is None:
+            return _confirmed(self._unless_quiet(batches, model))
+        return _confirmed(piece for batch in batches for piece in self._by_curve(batch, model, threshold))
+
+    def _by_curve(self, batch: list[Window], model: Answerer, threshold: float) -> Iterator[Piece]:
+        """Take the curve from windows that lie end to end. Those between them pass only where it is high."""
+        answers = _answers([*batch[:-1:_HOPS], batch[-1]], model)
+        length = len(batch[0][1])
+        curves = {start: x.places for start, x in answers.items() if x.places is not None}
+        stretches = high_stretches(curves, length, threshold, least_gap=length // _HOPS)
+        subjects = {start: x for start, _ in batch if (x := longest_within(stretches, start, start + length))}
+        answers |= _answers([x for x in batch if x[0] in subjects and x[0] not in answers], model)
+        for window in batch:
+            row, places = answers.get(window[0], Answer(answers[batch[0][0]].row))
+            if subject := subjects.get(window[0]):
+                yield _piece(window, Answer(row, places), (subject[0] / RATE, subject[1] / RATE))
+            else:
+                yield _piece(window, Answer(refused(row), places))
+
+    def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
         blank: Row = {}
-        for batch in self._batches(sounds, index):
-            blank = blank or refused(next(rows_of(Clips([batch[0][1]]), model)))
-            heard = {start: window for start, window in batch if not self._is_quiet(window / FULL_SCALE)}
-            rows = dict(zip(heard, rows_of(Clips(list(heard.values())), model), strict=True)) if heard else {}
-            for start, window in batch:
-                yield Piece(start / RATE, (start + len(window)) / RATE, rows.get(start, blank))
+        for batch in batches:
+            blank = blank or refused(_answers(batch[:1], model)[batch[0][0]].row)
+            answers = _answers([x for x in batch if not is_quiet(x[1] / FULL_SCALE, self.quiet_db)], model)
+            yield from (_piece(window, answers.get(window[0], Answer(blank))) for window in batch)
 
-    def _batches(self, sounds: Sounds, index: int) -> Iterator[list[tuple[int, np.ndarray]]]:
-        """Yield some windows at a time, each after its first sample. The last one ends with the sound."""
+    def _batches(self, sounds: Sounds, index: int) -> Iterator[list[Window]]:
+        """Yield some windows at a time. The last one ends with the sound."""
         hop, total = self.length // _HOPS, int(sounds.lengths[index])
-        first, count = 0, max(1, SAMPLES_AT_ONCE // self.length)
+        first, count = 0, _HOPS * max(0, SAMPLES_AT_ONCE // self.length - 1) + 1
         with progress_bar(sounds.name(index), total // RATE, unit="s") as bar:
             while True:
                 wanted = (count - 1) * hop + self.length
@@ -98,27 +116,19 @@ class Windows:
                 first += count * hop
                 bar.update(first // RATE - bar.n)
 
-    def _is_quiet(self, window: np.ndarray) -> bool:
-        """Return whether a window is both faint and steady."""
-        if len(window) <= 2 * _FRAME:
-            return True
-        levels = _levels(window)
-        if levels.max() >= max(self.quiet_db, _SILENT_DB + 1):
-            return False
-        return _rise(levels) < _STEADY_DB and _rise(_levels(np.diff(window))) < _STEADY_TREBLE_DB
+
+def _answers(windows: Sequence[Window], model: Answerer) -> dict[int, Answer]:
+    """Return the answer to each of some windows, by its first sample."""
+    answers: list[Answer] = []
+    step = max(1, SAMPLES_AT_ONCE // len(windows[0][1])) if windows else 1
+    for first in range(0, len(windows), step):
+        answers += answers_of(Clips([samples for _, samples in windows[first : first + step]]), model)
+    return {start: answer for (start, _), answer in zip(windows, answers, strict=True)}
 
 
-def _levels(samples: np.ndarray) -> np.ndarray:
-    """Return the level of each frame, in decibels."""
-    frames = samples[: len(samples) // _FRAME * _FRAME].reshape(-1, _FRAME)
-    return np.maximum(10 * np.log10(frames.var(axis=1, dtype=float) + 1e-20), _SILENT_DB)
-
-
-def _rise(levels: np.ndarray) -> float:
-    """Return how far the loudest frame is above the floor. The floor may step once, as when a fan starts."""
-    step = int(np.abs(np.diff(levels)).argmax())
-    sides = (side for side in (levels[:step], levels[step + 2 :]) if len(side))
-    return max((side.max() - np.percentile(side, 10) for side in sides), default=0)
+def _piece(window: Window, answer: Answer, subject: tuple[float, float] | None = None) -> Piece:
+    start, samples = window
+    return Piece(start / RATE, (start + len(samples)) / RATE, answer.row, subject, answer.places)
 
 
 def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
@@ -131,7 +141,9 @@ def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
         if len(near) == near.maxlen:
             before, window, after = near[reach - 1], near[reach], near[reach + 1]
             is_seconded = any(x.is_accepted and x.answer == window.answer for x in (before, after))
-            is_beaten = any(x.answer != window.answer and x.strength > window.strength for x in near)
+            is_beaten = any(
+                x.is_accepted and x.answer != window.answer and x.strength > window.strength for x in near
+            )
             yield window if is_seconded and not is_beaten else window._replace(row=refused(window.row))
     readable.check()
 
@@ -142,4 +154,8 @@ def card_with_windows(trained: Trained) -> Card:
 
     sample = list(raw_rows(trained.validation_sample or {}))
     windows = Windows.of(cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths"), sample)
+    if (
+        trained.head and trained.head.knows_gaps
+    ):  # its user has recordings, of which even a short one has gaps
+        windows = replace(windows, longest_clip=int(trained.trained_on["lengths"].max()))
     return replace(card_of(trained), windows=asdict(windows))

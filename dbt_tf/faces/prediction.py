@@ -10,12 +10,12 @@ from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.screening import Screened
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
+from dbt_tf.events.drawings import write_drawing
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.faces.alignment import is_crop
 from dbt_tf.faces.gallery import UNKNOWN
 from dbt_tf.reporting.rows import Value
 from dbt_tf.utils.environment import start_tensorflow
-from dbt_tf.utils.files import SIGNATURE, replacing
 from dbt_tf.utils.progress import with_progress
 from dbt_tf.utils.text import printable
 
@@ -73,9 +73,7 @@ def draw_faces(photos: Images, rows: Sequence[Mapping[str, Value]], paths: Mappi
         for row in rows_by_file[photos.name(index)]:
             if isinstance(box := row["box"], list):
                 _draw_face(image, box, row)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as draft:
-            image.save(draft, "JPEG", quality=90, comment=b"Drawn " + SIGNATURE)
+        write_drawing(image, path)
 
 
 def _draw_face(image: Image.Image, box: Sequence[float], row: Mapping[str, Value]) -> None:

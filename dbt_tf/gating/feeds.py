@@ -1,5 +1,6 @@
 """How images, sounds and arrays reach a network: from collections in memory, and within an export."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pkgutil import resolve_name
@@ -13,7 +14,7 @@ from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds
 from dbt_tf.data.formats.images import Images, resize
 from dbt_tf.data.inputs import ARRAYS, Intake
 from dbt_tf.data.names import IMAGE, SOUND
-from dbt_tf.data.pipeline.spectrograms import front_end
+from dbt_tf.data.pipeline.front_ends import front_end
 from dbt_tf.gating.levels import levels_of, levels_of_sounds
 from dbt_tf.gating.preprocessing import resized, sound_in_graph
 from dbt_tf.gating.runners import ArrayRunner, ImageRunner, Nest, Runner, SoundRunner
@@ -60,6 +61,10 @@ class Feed(ABC):
         """Return the network's input and its levels, from what an export takes. `Serving` explains `zero`."""
         return raw, levels_of(raw)
 
+    def laid_out(self, places: tf.Tensor) -> tf.Tensor:
+        """Return a value for each of a network's tokens as the places lie in the input."""
+        return places
+
     def made_up(self) -> list[np.ndarray]:
         """Return raw inputs that need all of an export's preprocessing."""
         return []
@@ -90,6 +95,10 @@ class ImageFeed(Feed):
 
     def prepared(self, raw: tf.Tensor, zero: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
         return super().prepared(resized(raw, self.recipe.image_size, self.recipe.crop), zero)
+
+    def laid_out(self, places: tf.Tensor) -> tf.Tensor:
+        side = math.isqrt(places.shape[1])  # the few tokens that are no patch come first
+        return tf.reshape(places[:, -side * side :], [-1, side, side])
 
     def made_up(self) -> list[np.ndarray]:
         side = self.recipe.image_size * (24 if self.recipe.crop else 3)  # leaves no rounding in doubt

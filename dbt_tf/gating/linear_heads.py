@@ -61,7 +61,9 @@ def regression(
 def classifier_weights(
     features: NDArray[np.floating], labels: NDArray[np.integer], balance: bool
 ) -> tuple[NDArray[np.floating], float]:
-    """As `regression`, but with a column for each class, even if there are only two."""
+    """As `regression`, but with a column for each class, even if there are only one or two."""
+    if not labels.any():
+        return np.zeros((features.shape[1] + 1, 1)), 1.0
     weights, accuracy = regression(features, labels, balance)
     return (weights * [-0.5, 0.5] if weights.shape[1] == 1 else weights), accuracy
 

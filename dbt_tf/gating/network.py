@@ -1,6 +1,6 @@
 """The one graph from a network's input to its gated answer. Predictions, scores and exports all run it.
 
-input -> early layers -> DBT's head: stop? -> late layers -> label or embedding -> gate score: accept? -> who?
+input -> early layers -> DBT's head: real? -> late layers -> label or embedding -> gate score: accept? -> who?
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ import tensorflow as tf
 from dbt_tf.data.examples import Rows
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.levels import LEVELS, Range
+from dbt_tf.gating.places import PLACE_SCORES, REAL_PLACE
 from dbt_tf.gating.runners import Runner, joined
 from dbt_tf.gating.scores import score_by
 from dbt_tf.heads import cosines
@@ -82,7 +83,9 @@ class Network:
         split: Where the detector leaves the backbone. The layers before that run once for both.
         gate: The name of the score that the answer holds, if any.
         threshold: The least such score that is accepted, if that could be set.
-        exit_below: Rows with a lower `detection` skip the late layers.
+        head_threshold: The least `detection` that is accepted, if the head counts beside the gate.
+        exits_early: Whether the rows below that skip the late layers.
+        on_places: Whether the head is part of the backbone, as `gating.places` builds it.
         namer: The people whom a face network names.
     """
 
@@ -95,7 +98,9 @@ class Network:
     split: int | str | None = None
     gate: str | None = None
     threshold: float | None = None
-    exit_below: float | None = None
+    head_threshold: float | None = None
+    exits_early: bool = False
+    on_places: bool = False
     namer: Namer | None = None
     class_names: Sequence[str] = ()
 
@@ -105,7 +110,8 @@ class Network:
         if self.detector is None:
             graph = flatten(functional_graph(self.backbone))
         else:
-            halves = split_model(self.backbone, self.split or self.recipe.split)
+            cut = PLACE_SCORES if self.on_places else self.split or self.recipe.split
+            halves = split_model(self.backbone, cut)
             self.parts = {"early": halves.pef, "head": head_of(self.detector, halves.pef)}
             graph = halves.ddf.graph
         top = None if self.recipe.embeds else graph.last_dense()
@@ -116,7 +122,8 @@ class Network:
     @classmethod
     def of(cls, trained: Trained, scores: Collection[str] = ()) -> Network:
         """Return the graph of a trained model, with only the parts that these gate scores need."""
-        detects = DETECTOR in scores
+        on_places = bool(trained.head and trained.head.on_places and trained.detector)
+        detects = on_places or DETECTOR in scores
         return cls(
             trained.recipe,
             trained.description.counts["classes"],
@@ -125,8 +132,16 @@ class Network:
             trained.class_weights,
             {name: arrays for name, arrays in trained.fitted.items() if name in (*scores, LEVELS)},
             trained.split if detects else None,
+            on_places=on_places,
             class_names=trained.description.class_names,
         )
+
+    @property
+    def place_threshold(self) -> float | None:
+        """The score from which a place counts as real, if it scores places."""
+        if not self.on_places:
+            return None
+        return REAL_PLACE if self.head_threshold is None else min(self.head_threshold, REAL_PLACE)
 
     # On whole collections of inputs, giving NumPy arrays.
 
@@ -142,7 +157,7 @@ class Network:
             yield answer
 
     def measure(self, rows: Rows, *names: str) -> Named:
-        """Return these values for each input: any activation or gate score, `logits`, and `in_range`."""
+        """Return these values for each input: activations, scores, `logits`, `in_range` or `accepted`."""
         batches = []
         for seen in self.activations_of(rows):
             found = seen | self.scores(seen, [name for name in names if name in GATE_SCORES])
@@ -150,6 +165,8 @@ class Network:
                 found["logits"] = self.logits(seen["outputs"])
             if "in_range" in names:
                 found["in_range"] = self.in_range(seen[LEVELS])
+            if "accepted" in names:
+                found["accepted"] = self.answer(seen)["accepted"]
             batches.append({name: np.asarray(found[name]) for name in names})
         return joined(batches)
 
@@ -163,16 +180,15 @@ class Network:
     # On one batch, as operations that every export has.
 
     def activations(self, inputs: tf.Tensor, late: LateLayers | None = None) -> Tensors:
-        """Return the `outputs`, the `features` before them, any `detection`, and whether that `passed`."""
+        """Return the `outputs`, the `features` before them, and what any head gives: see `_of_head`."""
         late = late or self._late
         if self.detector is None:
             return late([inputs])
         state = self.early(inputs)
-        detection, *crossing = state
-        if self.exit_below is None:
-            return late(crossing) | {"detection": detection}
+        if not self.exits_early:
+            return late(state[1:]) | self._of_head(state)
         return tf.cond(  # the runtimes stumble over an empty batch
-            self.any_pass(detection), lambda: self.rest(state, late), lambda: self.all_stopped(state)
+            self.any_pass(state[0]), lambda: self.rest(state, late), lambda: self.all_stopped(state)
         )
 
     def early(self, inputs: tf.Tensor) -> list[tf.Tensor]:
@@ -181,23 +197,23 @@ class Network:
         return [tf.cast(self.parts["head"](crossing[:1], training=False)[:, 0], tf.float32), *crossing]
 
     def any_pass(self, detection: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_max(detection) >= self.exit_below
+        return tf.reduce_max(detection) >= self.head_threshold
 
     def rest(self, state: Sequence[tf.Tensor], late: LateLayers | None = None) -> Tensors:
         """Return the activations, from what `early` gave. Only the rows that pass go on; others get zeros."""
         detection, *crossing = state
-        passed = detection >= self.exit_below
+        passed = detection >= self.head_threshold
         rows, ones = tf.where(passed)[:, 0], tf.cast(passed, tf.int32)
         found = (late or self._late)([tf.gather(tensor, rows) for tensor in crossing])
         places = tf.cumsum(ones) * ones  # in `found`, after a first row of zeros
         spread = {name: tf.gather(tf.pad(x, [(1, 0), (0, 0)]), places) for name, x in found.items()}
-        return {"detection": detection, "passed": passed, **spread}
+        return self._of_head(state) | spread
 
     def all_stopped(self, state: Sequence[tf.Tensor]) -> Tensors:
         """Return what `rest` would, for a batch in which no row passes."""
         detection, outputs = state[0], self.parts["late"].graph.outputs
         zeros = {name: tf.zeros([tf.shape(detection)[0], x.shape[-1]]) for name, x in outputs.items()}
-        return {"detection": detection, "passed": detection >= self.exit_below, **zeros}
+        return self._of_head(state) | zeros
 
     def logits(self, outputs: tf.Tensor) -> tf.Tensor:
         """Return one logit for each class, from the backbone's outputs."""
@@ -206,7 +222,7 @@ class Network:
                 outputs = self.recipe.logit_scale * cosines(outputs, vectors)
             case [kernel, bias]:
                 outputs = outputs @ kernel + bias
-        if outputs.shape[-1] == 1:  # a binary classifier's logit, of its second class
+        if outputs.shape[-1] == 1 < self.classes:  # a binary classifier's logit, of its second class
             return tf.concat([tf.zeros_like(outputs), outputs], axis=1)
         return outputs if outputs.shape[-1] == self.classes else outputs[:, : self.classes]
 
@@ -232,13 +248,16 @@ class Network:
             answer = {"probabilities": tf.nn.softmax(self.logits(seen["outputs"]))}
         if self.gate:
             answer["in_domain_score"] = self.scores(seen, [self.gate])[self.gate] if score is None else score
-        if self.exit_below is not None:
-            passed = seen["passed"]
-            answer |= {"passed": passed, "head_score": seen["detection"]}
+        accepted = self.in_range(seen[LEVELS])
+        if self.on_places:
+            answer[PLACE_SCORES] = seen[PLACE_SCORES]
+        if self.head_threshold is not None:
+            answer["head_score"], accepted = seen["detection"], accepted & seen["passed"]
+        if self.exits_early:
+            answer["passed"] = passed = seen["passed"]
             answer["in_domain_score"] = tf.where(passed, answer["in_domain_score"], STOPPED_SCORE)
             if not self.recipe.embeds:
                 answer["probabilities"] = tf.where(passed[:, None], answer["probabilities"], 0.0)
-        accepted = self.in_range(seen[LEVELS])
         if self.threshold is not None:
             answer["accepted"] = accepted = accepted & (answer["in_domain_score"] >= self.threshold)
         if self.namer:
@@ -284,6 +303,15 @@ class Network:
 
     def _seen(self, inputs: tf.Tensor, levels: tf.Tensor) -> Tensors:
         return self.activations(inputs, never_alone(self._late)) | {LEVELS: levels}
+
+    def _of_head(self, state: Sequence[tf.Tensor]) -> Tensors:
+        """Return the `detection`, whether that `passed` any threshold, and any scores of the places."""
+        found = {"detection": state[0]}
+        if self.head_threshold is not None:
+            found["passed"] = state[0] >= self.head_threshold
+        if self.on_places:
+            found[PLACE_SCORES] = self.feed.laid_out(state[1][:, :, 0])
+        return found
 
     def _late(self, tensors: list[tf.Tensor]) -> Tensors:
         found = self.parts["late"](tensors, training=False)

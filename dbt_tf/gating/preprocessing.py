@@ -8,9 +8,9 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE
-from dbt_tf.data.pipeline import spectrograms
+from dbt_tf.data.pipeline import front_ends
 from dbt_tf.data.pipeline.augment import CENTRE_SHARE
-from dbt_tf.data.pipeline.spectrograms import HOP, POINTS, WINDOW, FrontEnd, Spectrogram, Waveform
+from dbt_tf.data.pipeline.front_ends import HOP, POINTS, WINDOW, FrontEnd, Spectrogram, Waveform
 
 
 def resized(images: tf.Tensor, size: int, crop: bool) -> tf.Tensor:
@@ -71,12 +71,12 @@ def sound_in_graph(waveforms: tf.Tensor, settings: FrontEnd, zero: tf.Tensor | N
     samples *= FULL_SCALE
     values = _magnitudes(samples, settings.least_samples, settings, zero)
     # A second product would round otherwise, which the tiny deviation of a very short sound magnifies.
-    length = tf.minimum(tf.maximum(tf.shape(samples)[1], WINDOW), spectrograms.SECONDS_FOR_MOMENTS * RATE)
+    length = tf.minimum(tf.maximum(tf.shape(samples)[1], WINDOW), front_ends.SECONDS_FOR_MOMENTS * RATE)
     opening = values[:, : (length - WINDOW) // HOP + 1]
     axes = [1] if settings.standardize == "bins" else [1, 2]
     mean = tf.reduce_mean(opening, axes, keepdims=True)
     deviation = tf.sqrt(tf.reduce_mean(tf.square(opening - mean), axes, keepdims=True))
-    values = (values - mean) / (deviation + spectrograms.LEAST_DEVIATION)
+    values = (values - mean) / (deviation + front_ends.LEAST_DEVIATION)
     if settings.spectrum == "two_sided":
         mirrored_bins = np.minimum(np.arange(POINTS), POINTS - np.arange(POINTS)).astype(np.int32)
         values = tf.gather(values, mirrored_bins, axis=2)
@@ -91,7 +91,7 @@ def _magnitudes(
     starts = HOP * tf.range((tf.maximum(count, min_samples) - WINDOW) // HOP + 1)
     indices = (starts[:, None] + np.arange(WINDOW, dtype=np.int32)) % count
     frames = tf.reshape(tf.gather(samples, indices, axis=1), [-1, WINDOW])
-    basis = np.fft.rfft(np.diag(spectrograms.HAMMING.astype(float)), POINTS)
+    basis = np.fft.rfft(np.diag(front_ends.HAMMING.astype(float)), POINTS)
 
     def project(part: NDArray[np.floating]) -> tf.Tensor:
         matrix = part.astype(np.float32)

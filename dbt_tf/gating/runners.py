@@ -9,8 +9,9 @@ import tensorflow as tf
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import Sounds, is_one_batch
 from dbt_tf.data.formats.images import Images
+from dbt_tf.data.pipeline.front_ends import FrontEnd
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.data.pipeline.spectrograms import FrontEnd, whole_sound, whole_sounds
+from dbt_tf.data.pipeline.spectrograms import whole_sound, whole_sounds
 from dbt_tf.data.pipeline.streams import batches_in_order
 from dbt_tf.utils.progress import with_progress
 

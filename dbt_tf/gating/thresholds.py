@@ -1,4 +1,4 @@
-"""Sets the thresholds of the gate and of the early exit, from real inputs that were never trained on.
+"""Sets the thresholds of the gate and of DBT's head, from real inputs that were never trained on.
 
 So it also tells which inputs were.
 """
@@ -15,18 +15,31 @@ from dbt_tf.data.copies import have_copy_among
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.inputs import open_inputs
 from dbt_tf.data.screening import Screened, marks_of
-from dbt_tf.evaluation.gate import KEEP, enough_for, head_keep, threshold
+from dbt_tf.evaluation.gate import KEEP, enough_for, gate_fails, head_ceiling, head_keep, stopped, threshold
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.network import Network
+from dbt_tf.gating.places import REAL_PLACE
 from dbt_tf.gating.shortcuts import SHORTCUTS
 from dbt_tf.options import GateOptions
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.folder import HOW_TO_RESTORE
-from dbt_tf.runs.measurements import Named, missing
+from dbt_tf.runs.measurements import NOISE_ACCEPTED, REAL_ACCEPTED, Head, Named, missing
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keywords import Inputs
 from dbt_tf.utils.progress import say, warn
+
+
+class Limits(NamedTuple):
+    """The `least` score of the `gate` that is accepted, and that of the `head` if it counts."""
+
+    gate: str
+    least: float
+    head: float | None
+
+    def passed(self, scores: Named) -> np.ndarray:
+        passed = scores[self.gate] >= self.least
+        return passed if self.head is None else passed & (scores[DETECTOR] >= self.head)
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,19 @@ class Calibration:
         return self.inputs is not None or (stored is not None and stored.validated)
 
     def real_scores(self, network: Network, names: Collection[str]) -> Named:
-        """Return the gate's score on the real inputs, and as many of the scores in `names` as are at hand."""
+        """Return the gate's score on the real inputs, and as many of the scores in `names` as are at hand.
+
+        It warns if they are too few.
+        """
+        real = self._real_scores(network, names)
+        if (count := len(real[self.gate])) < enough_for(self.keep):
+            warn(
+                f"to keep {100 * self.keep:.4g}%, the gate needs {enough_for(self.keep):,} real inputs to "
+                f"calibrate on. It has {count:,}, so expect it to keep {count / (count + 1):.1%}"
+            )
+        return real
+
+    def _real_scores(self, network: Network, names: Collection[str]) -> Named:
         if self.inputs is not None:
             return network.measure(self.inputs.rows, *names)
         stored, file = self.trained.gate_scores, self.trained.folder.gate
@@ -71,6 +96,41 @@ class Calibration:
         if self.gate not in stored.by_kind["real"]:
             raise InputError(f"{file}: lacks the score {self.gate}. {HOW_TO_RESTORE}")
         return stored.by_kind["real"]
+
+    @property
+    def head_counts(self) -> bool:
+        """Whether DBT's head refuses background beside the gate, without being asked to.
+
+        Its threshold costs real inputs, so it must have shown that it stops most held-out noise.
+        """
+        head, scores = self.trained.head, self.trained.head_scores
+        if head is None or self.trained.detector is None or self.gate == DETECTOR:
+            return False
+        is_of_use = head.on_places or ("noise" in scores and stopped(scores["real"], scores["noise"]) > 0.5)
+        return is_of_use and head.knows_background and _may_refuse(head)
+
+    def limits(self, real: Named, with_head: bool = False) -> Limits:
+        """Return the thresholds for these scores of real inputs. `with_head` makes any head count."""
+        scores, head = real[self.gate], None
+        if with_head or self.head_counts:
+            head = self._head_threshold(real[DETECTOR])
+            # What the head refuses uses up the allowed loss, so that both together keep what was asked for.
+            scores = np.where(real[DETECTOR] <= head, scores.min(), scores)
+        return Limits(self.gate, threshold(scores, self.keep), head)
+
+    def _head_threshold(self, real: np.ndarray) -> float:
+        head, stored, keep = self.trained.head, self.trained.gate_scores, head_keep(self.keep)
+        if head is None or stored is None:
+            return threshold(real, keep)
+        if not head.knows_background:
+            warn("this head knows only scrambled training images. Real background takes --noise DIR")
+        if len(real) < enough_for(keep) and self.inputs is None:
+            real = head.unseen.get("real", real)  # which adds the training files, scored out of fold
+        noise = self.trained.head_scores.get("noise", np.zeros(0))
+        altered = [stored.by_kind[kind][DETECTOR] for kind in head.leans_on]  # such as blurred real inputs
+        limit = min(head_ceiling(noise), *(threshold(scores, keep) for scores in (real, *altered)))
+        # The faintest calls in a field recording score as its gaps do, so to keep them is to accept it all.
+        return max(limit, REAL_PLACE) if head.knows_gaps and self.keep <= KEEP else limit
 
 
 def open_real(trained: Trained, inputs: Inputs, flag: str) -> Screened:
@@ -91,23 +151,11 @@ def gated(trained: Trained, options: GateOptions) -> Network:
         return _gated_as_fixed(trained, options)
     if options.early_exit:
         _require_head(trained)
-    calibration = Calibration.of(trained, options)
-    gate, keep = calibration.gate, calibration.keep
-    names = {gate, DETECTOR} if options.early_exit else {gate}
+    calibration, exits = Calibration.of(trained, options), options.early_exit
+    names = {calibration.gate, DETECTOR} if exits or calibration.head_counts else {calibration.gate}
     network = Network.of(trained, names)
-    real = calibration.real_scores(network, names)
-    if not options.early_exit:
-        return replace(network, gate=gate, threshold=checked_threshold(real[gate], keep))
-
-    # The gate is set on the inputs that the head passes, so that both together keep what was asked for.
-    exit_below, head_keeps = _exit_threshold(calibration, real[DETECTOR])
-    passed = real[DETECTOR] >= exit_below
-    if not passed.any():
-        raise InputError(f"--early-exit: the head of {trained} would stop all of its validation inputs")
-    # If too few inputs make the head lose over half of what may be lost, the gate does not make up for it.
-    gate_keeps = keep / max(head_keeps, (1 + keep) / 2)
-    limit = checked_threshold(real[gate][passed], gate_keeps)
-    return replace(network, gate=gate, threshold=limit, exit_below=exit_below)
+    gate, least, head = calibration.limits(calibration.real_scores(network, names), with_head=exits)
+    return replace(network, gate=gate, threshold=least, head_threshold=head, exits_early=exits)
 
 
 def as_asked(trained: Trained, options: GateOptions) -> Network:
@@ -144,14 +192,23 @@ def _gated_as_fixed(trained: Trained, options: GateOptions) -> Network:
     )
 
 
-def checked_threshold(real: np.ndarray, keep: float, who: str = "the gate") -> float:
-    """Return the threshold that keeps this share of such inputs. Warn if they are too few for it."""
-    if len(real) < enough_for(keep):
-        warn(
-            f"to keep {100 * keep:.4g}%, {who} needs {enough_for(keep):,} real inputs to calibrate on. It "
-            f"has {len(real):,}, so expect it to keep {len(real) / (len(real) + 1):.1%}"
-        )
-    return threshold(real, keep)
+def accepted_of_its_own(trained: Trained) -> Named:
+    """Return which of its held-out real inputs and background a model accepts, if it has both and a head."""
+    calibration, head, probes = Calibration(trained, trained.own_gate), trained.head, trained.probes
+    if not (head and head.knows_background and calibration.is_possible and "noise" in probes):
+        return {}
+    limits = calibration.limits(probes["real"])
+    return {REAL_ACCEPTED: limits.passed(probes["real"]), NOISE_ACCEPTED: limits.passed(probes["noise"])}
+
+
+def failure_warnings(accepted: Named) -> list[str]:
+    if not accepted or not gate_fails(accepted[REAL_ACCEPTED].mean(), accepted[NOISE_ACCEPTED].mean()):
+        return []
+    noise, real = (f"{accepted[x].sum():,} of {len(accepted[x]):,}" for x in (NOISE_ACCEPTED, REAL_ACCEPTED))
+    return [
+        f"The gate fails on the run's own held-out data: it accepts {noise} inputs of noise, and {real} real "
+        "ones. Check that the noise holds nothing of the classes, or give more of both."
+    ]
 
 
 def _require_head(trained: Trained) -> None:
@@ -164,22 +221,12 @@ def _require_head(trained: Trained) -> None:
         )
     if trained.detector is None:
         raise missing(trained.folder.detector_model)
-    if trained.head and not all(SHORTCUTS[kind].allows_exit for kind in trained.head.leans_on):
+    if trained.head and not _may_refuse(trained.head):
         raise InputError(f"--early-exit: the head of {trained} leans on a shortcut, as its report says")
 
 
-def _exit_threshold(calibration: Calibration, real: np.ndarray) -> tuple[float, float]:
-    """Return the head's threshold, and the share of real inputs that it is expected to keep."""
-    head, keep = calibration.trained.head, head_keep(calibration.keep)
-    if head and head.made_noise:
-        warn("this head knows only scrambled training images. Real background takes --noise DIR")
-    if head and len(real) < enough_for(keep) and calibration.inputs is None:
-        real = head.unseen.get("real", real)  # which adds the training files, scored out of fold
-    limit = checked_threshold(real, keep, "the head")
-    if head and (stored := calibration.trained.gate_scores):
-        for kind in head.leans_on:  # such as blurred real inputs, which must pass too
-            limit = min(limit, threshold(stored.by_kind[kind][DETECTOR], keep))
-    return limit, min(keep, len(real) / (len(real) + 1))
+def _may_refuse(head: Head) -> bool:
+    return all(SHORTCUTS[kind].allows_exit for kind in head.leans_on)
 
 
 class Overlap(NamedTuple):

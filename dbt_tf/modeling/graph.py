@@ -89,6 +89,16 @@ class Graph:
         """Return a layer that computes `outputs`, any structure of this graph's values, from its inputs."""
         return Part(Graph(self.inputs, self.calls_behind(tree.flatten(outputs)), outputs), "part")
 
+    def after(self, value: Value, output: Value) -> Graph:
+        """Return the calls from `value` to `output`. Their inputs are `value` and all else they read."""
+        reached, calls = {value}, []
+        for call in self.calls_behind([output]):
+            if not reached.isdisjoint(call.inputs):
+                reached.update(call.outputs)
+                calls.append(call)
+        others = dict.fromkeys(x for call in calls for x in call.inputs if x not in reached)
+        return Graph([value, *others], calls, output)
+
     def calls_behind(self, values: Iterable[Value]) -> list[Call]:
         """Return the calls that `values` depend on, in the graph's order."""
         wanted = set(values)

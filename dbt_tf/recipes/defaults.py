@@ -16,8 +16,10 @@ PRESETS = (PRETRAINED, FINETUNE, "small", "large")
 # Settings whose value the data or a release decides. A run that has begun keeps its own, unless they are set.
 KEPT_BY_A_RUN = (
     *("centre", "flip", "white", "ignore_silence"),
-    *("gate_score", "validation_share", "folds", "check_head"),
+    *("gate_score", "validation_share", "folds", "check_head", "weighted_mean"),
 )
+
+ONE_CLASS = {"one_class": True, "gate_score": "mahalanobis"}  # its logits say nothing
 
 IMAGES = OwnImageRecipe(
     optimizer="nesterov",
@@ -48,7 +50,7 @@ _PROBE: dict[str, Any] = {
     "balance": True,
     "choose_split": True,
 }
-_FROZEN: dict[str, Any] = {**_PROBE, "frozen": True, "steps": 0}
+_FROZEN: dict[str, Any] = {**_PROBE, "frozen": True, "steps": 0, "weighted_mean": True}
 _TUNED: dict[str, Any] = {
     **_PROBE,
     "optimizer": "adam",

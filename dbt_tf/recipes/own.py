@@ -13,7 +13,7 @@ from dbt_tf.utils.errors import InputError
 
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
-    *("folds", "check_head", "white", "ignore_silence"),
+    *("folds", "check_head", "white", "ignore_silence", "weighted_mean"),
     *("balance", "choose_split", "image_size", "centre", "frames", "spectrum", "magnitude", "standardize"),
 }
 
@@ -31,6 +31,8 @@ class OwnRecipe(Recipe):
     )
     balance: bool = switch(False)
     choose_split: bool = switch(False)
+    weighted_mean: bool = switch(False)
+    one_class: bool = switch(False)
     steps: int = setting(1000, "a whole number from 1 up", lambda value: 0 <= value < 2**31)
 
     def __post_init__(self) -> None:
@@ -51,9 +53,13 @@ class OwnRecipe(Recipe):
         return self.choose_split or not self.fits_probe
 
     @property
+    def has_places(self) -> bool:
+        return self.weighted_mean and self.detects
+
+    @property
     def network_options(self) -> dict[str, Any]:
         """The settings that go to the function that builds the backbone."""
-        return {}
+        return {"with_places": True} if self.has_places else {}
 
     def unused(self) -> dict[str, str]:
         unused = {"frozen": "the preset decides that"}
@@ -63,14 +69,15 @@ class OwnRecipe(Recipe):
             unused["choose_split"] = "only a probe's head can move"
         if not self.frozen:
             unused["folds"] = "only a frozen backbone is scored in folds"
+            unused["weighted_mean"] = "only a frozen backbone's mean is weighted"
         else:
             for_training = (field.name for field in dataclasses.fields(self) if field.name not in FOR_A_PROBE)
             unused |= dict.fromkeys(for_training, "the backbone is frozen. --preset finetune trains it")
         if self.frozen and not self.detects:
             unused |= dict.fromkeys(
-                ("split", "choose_split", "check_head"), "there is no head without --noise"
+                ("split", "choose_split", "check_head", "weighted_mean"), "there is no head without --noise"
             )
-        return unused
+        return unused | {"one_class": "the data decides that"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +104,7 @@ class OwnSoundRecipe(OwnRecipe, SpeakerRecipe):
     def network_options(self) -> dict[str, Any]:
         if self.backbone.startswith("vggm"):
             return {"dropout": self.dropout}
-        return {"ignore_silence": True} if self.ignore_silence else {}
+        return super().network_options | ({"ignore_silence": True} if self.ignore_silence else {})
 
     def unused(self) -> dict[str, str]:
         if self.ignore_silence and self.spectrum != "waveform":

@@ -96,7 +96,8 @@ class Recipe(Settings):
         if self.gate_score == DETECTOR and not self.detects:
             raise InputError(f"gate_score={DETECTOR}: the method {self.method} has no detector")
         if self.gate_score not in ("auto", *self.gate_names):
-            raise InputError(f"gate_score={self.gate}: needs classes, but this model answers with embeddings")
+            why = "the data has only one" if self.one_class else "this model answers with embeddings"
+            raise InputError(f"gate_score={self.gate}: needs classes, but {why}")
 
     @property
     def detects(self) -> bool:
@@ -122,7 +123,8 @@ class Recipe(Settings):
         return [
             name
             for name, score in GATE_SCORES.items()
-            if (self.detects or name != DETECTOR) and not (self.embeds and score.fit and score.needs_logits)
+            if (self.detects or name != DETECTOR)
+            and not (score.needs_logits and (self.one_class or (self.embeds and score.fit)))
         ]
 
     @property
@@ -134,6 +136,16 @@ class Recipe(Settings):
     def moves_head(self) -> bool:
         """Whether a linear head may leave `split` for a place where it pays better."""
         return True
+
+    @property
+    def has_places(self) -> bool:
+        """Whether DBT's head may score every place of an input, and weight the network's mean."""
+        return False
+
+    @property
+    def one_class(self) -> bool:
+        """Whether the data has a single class, so that the only question is whether an input is of it."""
+        return False
 
     @property
     def folds(self) -> int:

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
+from scipy.special import expit
 from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation.statistics import mean_of
@@ -105,15 +106,30 @@ def saving(lost: np.ndarray, gained: np.ndarray, chosen: tuple[float, float]) ->
     return saved(figure, "svg")
 
 
-def timeline(title: str, spans: dict[str, list[tuple[float, float]]], seconds: float) -> bytes:
-    """Draw a line for each label, with a bar from the start to the end of each of its events, as PNG."""
-    height = min(1.2 + 0.25 * len(spans), 100)
+def timeline(
+    title: str, spans: dict[str, list[tuple[float, float]]], seconds: float, curve: np.ndarray | None = None
+) -> bytes:
+    """Draw a line for each label, with a bar from the start to the end of each of its events, as PNG.
+
+    Args:
+        curve: Rows of a second and the logit of DBT's head. Its chance is drawn below the labels.
+    """
+    lines = dict(enumerate(map(printable, spans)))
+    if curve is not None:
+        lines[len(spans) + 1] = "DBT's head"
+    depth = max(lines, default=0) + (0.5 if curve is None else 1.5)
+    height = min(1.325 + 0.25 * depth, 100)
     figure, axes = _chart(title if spans else f"{title}: no event", "seconds", width=9, height=height)
     for row, own in enumerate(spans.values()):
         bars = [(start, end - start) for start, end in own]
         axes.broken_barh(bars, (row - 0.35, 0.7), color=_INPUT_COLOURS["real"], linewidth=0.6)
-    axes.set_yticks(range(len(spans)), list(map(printable, spans)), parse_math=False)
-    axes.set(xlim=(0, seconds), ylim=(max(len(spans), 1) - 0.5, -0.5))
+    if curve is not None:
+        floor = depth - 0.3
+        axes.plot(
+            curve[:, 0], floor - 2.4 * expit(curve[:, 1]), color=_INPUT_COLOURS["outside"], linewidth=0.6
+        )
+    axes.set_yticks(list(lines), list(lines.values()), parse_math=False)
+    axes.set(xlim=(0, seconds), ylim=(depth, -0.5))
     for text in (*axes.get_yticklabels(), *(x for x in axes.get_children() if isinstance(x, Text))):
         text.get_fontproperties().set_file(font_for(text.get_text()))
     with muted("matplotlib", UserWarning):  # of missing letters, as `font_for` has said

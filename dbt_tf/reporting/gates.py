@@ -9,7 +9,7 @@ from dbt_tf.evaluation.statistics import auroc, plus_minus
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
 from dbt_tf.reporting import charts
 from dbt_tf.reporting.comparison import Table
-from dbt_tf.reporting.scores import outside_tests, report_data_of
+from dbt_tf.reporting.scores import outside_tests
 from dbt_tf.runs.measurements import OUTSIDE, place_of
 from dbt_tf.runs.trained import Trained
 
@@ -81,13 +81,7 @@ class ExitSection(NamedTuple):
 
 def exit_section(run: Trained) -> ExitSection | None:
     """Return the section. It needs a head without shortcuts, and unseen inputs of both kinds."""
-    if (head := run.head) is None or head.leans_on:
-        return None
-    held_out = {kind: run.probes[kind][DETECTOR] for kind in ("real", "noise") if kind in run.probes}
-    if (
-        len(scores := head.unseen or (held_out if report_data_of(run).counts["validation_examples"] else {}))
-        < 2
-    ):
+    if (head := run.head) is None or head.leans_on or len(scores := run.head_scores) < 2:
         return None
     real, noise = scores["real"], scores["noise"]
     lost = np.unique(np.linspace(1 / (len(real) + 1), max(_MOST_LOST, 2 / len(real)), 100))
@@ -102,7 +96,8 @@ def exit_section(run: Trained) -> ExitSection | None:
         f"and {len(noise):,} of noise, each from a head that had not seen it.",
     ]
     if head.made_noise:
-        sentences.append("This noise was made from the training images, so real background will differ.")
+        how = "generated" if head.on_places else "made from the training images"
+        sentences.append(f"This noise was {how}, so real background will differ.")
     rows = [
         [
             place_of(x["split"]) + (" (chosen)" if x["split"] == head.split else ""),

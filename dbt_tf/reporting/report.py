@@ -1,6 +1,7 @@
 """`report.html`: one self-contained page for a run, or for paired runs of several methods."""
 
 import base64
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -106,7 +107,9 @@ def _settings(run: Trained) -> list[str]:
 
 def _score_table(caption: str, run: Trained, prefix: str = "") -> Table:
     names = [name for name in run.scores if name.startswith(prefix)] if prefix else headlines(run)
-    rows = [[name, f"{run.scores[name].value:.1%}", _interval(run.scores[name])] for name in names]
+    rows = [
+        [name, _figure(name, run.scores[name].value), _interval(name, run.scores[name])] for name in names
+    ]
     return Table(caption, ["Metric", "Score", "95% interval"], rows)
 
 
@@ -116,7 +119,7 @@ def _later_scores(run: Trained) -> list[Table]:
             evaluation.title or key.rpartition("-")[0],
             ["Metric", "Score", ""],
             [
-                [name, f"{value:.4f}", evaluation.notes.get(name, "")]
+                [name, _figure(name, value), _note(name, evaluation.notes.get(name, ""))]
                 for name, value in evaluation.metrics.items()
             ],
         )
@@ -196,8 +199,18 @@ def _gates(runs: Runs, shown: Trained) -> list[dict[str, object]]:
     return sections
 
 
-def _interval(score: Score) -> str:
-    return "{:.1f} to {:.1f}".format(*(100 * end for end in score.interval)) if score.interval else ""
+def _figure(name: str, value: float) -> str:
+    """Return a metric as a percentage, unless its name ends in a unit."""
+    return f"{value:.1f}" if name.endswith(("_per_hour", "_degrees")) else f"{value:.1%}"
+
+
+def _interval(name: str, score: Score) -> str:
+    return " to ".join(_figure(name, end) for end in score.interval or ())
+
+
+def _note(name: str, note: str) -> str:
+    """Return a stored note, with the ends of its interval in the form of its metric."""
+    return re.sub(r"-?\d+\.\d{4}\b", lambda end: _figure(name, float(end[0])), note)
 
 
 def _svg(data: bytes) -> str:

@@ -7,7 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from dbt_tf.evaluation.classification import recall_lines, recalls
-from dbt_tf.runs.measurements import OUTSIDE, Evaluation, ReportData, missing
+from dbt_tf.runs.measurements import (
+    NOISE_ACCEPTED,
+    OUTSIDE,
+    PLAIN_MEAN,
+    REAL_ACCEPTED,
+    WEIGHTED_MEAN,
+    Evaluation,
+    ReportData,
+    missing,
+)
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.text import printable
 
@@ -61,7 +70,7 @@ def headlines(run: Trained) -> list[str]:
 
     Where the classes are of one size, the balanced accuracy would only repeat the plain one.
     """
-    left_out = ["detector/"]
+    left_out = ["detector/", f"{WEIGHTED_MEAN}/", f"{PLAIN_MEAN}/", REAL_ACCEPTED, NOISE_ACCEPTED]
     for split, cells in report_data_of(run).confusions.items():
         if len({size for _, size in recalls(cells).values()}) == 1:
             left_out.append(f"{split}/balanced")

@@ -40,7 +40,7 @@ _IN_JSON = (
 
 def write_examples(folder: RunFolder, examples: Examples) -> None:
     columns = {name: column for name in _COLUMNS if (column := getattr(examples, name)) is not None}
-    about = json.dumps({name: getattr(examples, name) for name in _IN_JSON})
+    about = json.dumps({name: getattr(examples, name) for name in (*_IN_JSON, "blank")})
     write_arrays(folder.examples, FORMAT, {**columns, "about": np.frombuffer(about.encode(), np.uint8)})
 
 
@@ -64,7 +64,7 @@ def stored_examples(
     with reading_arrays(folder.examples, FORMAT, "Delete it, and run the command again") as arrays:
         stored: dict[str, Any] = {name: arrays[name] for name in _COLUMNS if name in arrays}
         about = json.loads(arrays["about"].tobytes())
-        stored |= {name: about[name] for name in _IN_JSON}
+        stored |= {name: about[name] for name in _IN_JSON} | {"blank": about.get("blank", {})}
     paths, (data_then, noise_then) = about["paths"], about["inventory"] or ("", "")
     if paths and data_then != _inventory([source], choices):
         return None
@@ -141,11 +141,7 @@ def write_origin(folder: RunFolder, origin: Origin, recipe: Recipe, model: dict[
         "data": _absolute(origin.data),
         "noise": list(map(_absolute, origin.noise)),
         "passed_over": list(map(_absolute, choices.passed_over)),
-        "choices": {
-            name: x.pattern if isinstance(x, re.Pattern) else x
-            for name, x in vars(choices).items()
-            if name != "passed_over"
-        },
+        "choices": {name: x.pattern if isinstance(x, re.Pattern) else x for name, x in choices.flags.items()},
         "files": {key: str(path) for key, path in recipe.files.items() if path.is_absolute()},
         "model": model,
     }

@@ -27,6 +27,8 @@ _SAMPLES = "samples/"
 Named = dict[str, np.ndarray]  # arrays by their names, such as each input's value of each gate score
 
 OUTSIDE = "outside"  # the name of the gate's evaluation
+WEIGHTED_MEAN, PLAIN_MEAN = "weighted_mean", "plain_mean"  # what the names of their scores start with
+REAL_ACCEPTED, NOISE_ACCEPTED = "real/accepted", "noise/accepted"  # of a run's own held-out inputs
 
 
 class GateScores(NamedTuple):
@@ -55,8 +57,10 @@ class Head:
 
     Args:
         unseen: A linear head's scores on all `real` rows and `noise`, each from a fit without that row.
-        made_noise: Whether its noise was made from the training images.
+        made_noise: Whether its noise was generated, or made from the training images.
         leans_on: The tests for shortcuts that it failed, as kinds of input in `GateScores`.
+        on_places: Whether it is part of the backbone, where it scores each place and weights the mean.
+        knows_gaps: Whether such a head's noise was the gaps between labelled stretches.
     """
 
     split: int | str
@@ -65,6 +69,13 @@ class Head:
     tried: list[Place] = field(default_factory=list)
     made_noise: bool = False
     leans_on: list[str] = field(default_factory=list)
+    on_places: bool = False
+    knows_gaps: bool = False
+
+    @property
+    def knows_background(self) -> bool:
+        """False if its only noise was scrambled images."""
+        return self.on_places or not self.made_noise
 
 
 @dataclass(frozen=True)
@@ -76,7 +87,7 @@ class ReportData:
         mistakes: The `file`, `caption` and `picture` of the most confident ones.
         curves: For each logged name, its [step, value] points.
         samples: Pictures of some training rows, by their kind.
-        pictures: For the preset `faces`, lists like `mistakes`, by their titles.
+        pictures: Further lists like `mistakes`, by their titles.
     """
 
     counts: dict[str, int]
@@ -106,8 +117,10 @@ def read_head(folder: RunFolder) -> Head | None:
         return None
     found = read_json(folder.head, FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
     unseen = {kind: np.array(scores) for kind, scores in found["unseen"].items()}
-    flaws = bool(found.get("made_noise")), found.get("leans_on", [])
-    return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], *flaws)
+    marks = {
+        name: found[name] for name in ("made_noise", "leans_on", "on_places", "knows_gaps") if name in found
+    }
+    return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], **marks)
 
 
 def write_gate(folder: RunFolder, scores: GateScores, gate: str, fixed_threshold: float | None) -> None:

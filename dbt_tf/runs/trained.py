@@ -183,6 +183,15 @@ class Trained:
             raise missing(self.folder.gate)
         return self.gate_scores.by_kind if self.gate_scores else {}
 
+    @property
+    def head_scores(self) -> Named:
+        """The head's scores on the `real` inputs and the `noise` that it has not learnt, if it has any."""
+        if self.head and self.head.unseen:
+            return self.head.unseen
+        if self.head is None or self.gate_scores is None or not self.gate_scores.validated:
+            return {}
+        return {kind: self.probes[kind][DETECTOR] for kind in ("real", "noise") if kind in self.probes}
+
     def gate_names(self) -> list[str]:
         """Return the names of the gate scores that it can give."""
         return [name for name in GATE_SCORES if self._lack(name) is None]
@@ -267,6 +276,8 @@ class Trained:
             return InputError(f"--gate-score {score}: that of {self} leans on a shortcut, as its report says")
         if score == DETECTOR:
             return missing(self.folder.detector_model) if self.detector is None else None
+        if self.recipe.one_class and GATE_SCORES[score].needs_logits:
+            return InputError(f"--gate-score {score}: needs classes, but {self} has only one")
         if GATE_SCORES[score].fit:
             return None if score in self.fitted else missing(self.folder.gate_data)
         if self.recipe.embeds and not self.class_weights:

@@ -1,14 +1,17 @@
 """Gives a trained network its checked head, its scores, and all that its report shows."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from dbt_tf.data.pipeline.pictures import example
+from dbt_tf.evaluation.statistics import Score, share
 from dbt_tf.gating.calibration import calibrated
 from dbt_tf.gating.linear_heads import trained_head
 from dbt_tf.gating.shortcuts import SHORTCUTS, idle_warnings, rejections, shortcuts
+from dbt_tf.gating.thresholds import accepted_of_its_own, failure_warnings
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.checkpoints import Progress
@@ -43,26 +46,40 @@ def measured_model(title: str, task: Task, trained: DBTModel, progress: Progress
 
 
 def concluded(
-    model: Trained, task: Task, outputs: Named, progress: Progress, features: Features | None = None
+    model: Trained,
+    task: Task,
+    outputs: Named,
+    progress: Progress,
+    features: Features | None = None,
+    more_scores: dict[str, Score] | None = None,
 ) -> Trained:
     """Return a calibrated model with its head checked, its scores, and all that its report shows.
 
     Args:
         outputs: The network's, for each split that is scored.
         features: Those of its backbone, if they are at hand.
+        more_scores: Any that were taken as it was fitted.
     """
     recipe, scores, notes, warnings = task.recipe, task.scores(outputs), task.notes(), list[str]()
+    scores |= more_scores or {}
     if model.head:
         warnings = list(shortcuts(_detections(model)).values())
         if warnings and recipe.check_head:
-            notes.append(f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference.")
-            say(notes[-1])
-            model = _with_new_head(model, features or Features(task, model.backbone))
-            warnings = [
-                f"{x} {SHORTCUTS[kind].consequence}" for kind, x in shortcuts(_detections(model)).items()
-            ]
+            if not model.head.on_places:  # the classifier depends on such a head
+                notes.append(
+                    f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference."
+                )
+                say(notes[-1])
+                model = _with_new_head(model, features or Features(task, model.backbone))
+            failed = shortcuts(_detections(model))
+            model = _with_record(model, leans_on=list(failed))
+            warnings = [f"{x} {SHORTCUTS[kind].consequence}" for kind, x in failed.items()]
+        model = _with_record(model, made_noise=task.noise is not None and task.noise.made)
         scores |= rejections(_detections(model))
         warnings += idle_warnings(_detections(model))
+        accepted = accepted_of_its_own(model)
+        scores |= {name: share(x) for name, x in accepted.items()}
+        warnings += failure_warnings(accepted)
     warnings += collapse_warnings(progress.curves["train/accuracy"], recipe.batch_size)
     _, overflows = progress.curves.get("train/overflows", [[0, 0]])[-1]
     warnings += task.warnings() + overflow_warnings(int(overflows), progress.step)
@@ -73,7 +90,6 @@ def concluded(
     }
     return replace(
         model,
-        head=model.head and replace(model.head, made_noise=task.noise is not None and task.noise.made),
         trained_on=task.trained_on(),
         results=results_of(scores, warnings, progress.step, progress.seconds, task.scored_on()),
         report_data=ReportData(task.counts(), notes, confusions, mistakes, curves, task.samples()),
@@ -84,8 +100,12 @@ def _detections(model: Trained) -> Named:
     return {kind: scores[DETECTOR] for kind, scores in model.probes.items()}
 
 
+def _with_record(model: Trained, **flaws: Any) -> Trained:
+    return replace(model, head=model.head and replace(model.head, **flaws))
+
+
 def _with_new_head(model: Trained, features: Features) -> Trained:
-    """Replace the head by one that cannot gain from a shortcut, and record the tests that it still fails."""
+    """Replace the head by one that cannot gain from a shortcut."""
     assert model.gate_scores is not None
     head = linear_probe.fit_head(features, without_shortcuts=True)
     found = {kind: linear_probe.detections(features, head, kind) for kind in model.probes}
@@ -93,7 +113,7 @@ def _with_new_head(model: Trained, features: Features) -> Trained:
     return replace(
         model,
         detector=head.detector(model.backbone),
-        head=replace(head.record, leans_on=list(shortcuts(found))),
+        head=head.record,
         gate_scores=model.gate_scores._replace(by_kind=by_kind),
     )
 

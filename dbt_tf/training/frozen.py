@@ -10,19 +10,22 @@ import keras
 from dbt_tf.data.examples import Labelled
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.gating.calibration import calibrated
+from dbt_tf.gating.places import detector_of
 from dbt_tf.modeling.split import split_model
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.checkpoints import Progress
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.runs.measurements import GateScores
 from dbt_tf.runs.trained import Trained
-from dbt_tf.training import linear_probe
+from dbt_tf.training import linear_probe, weighted_mean
 from dbt_tf.training.beginning import begin, check_folder, describe, require_room, store_examples
 from dbt_tf.training.devices import Devices
 from dbt_tf.training.features import Features
 from dbt_tf.training.finishing import concluded
 from dbt_tf.training.tasks.task import Task, dtype_policy
 from dbt_tf.utils.files import locked
+
+_WHERE = "Where DBT's head looks"
 
 
 def rehearse(task: Task, out: Path | None) -> int:
@@ -40,27 +43,33 @@ def run(title: str, task: Task, out: Path, devices: Devices) -> Trained:
         begin(title, task, folder, devices)
 
         began, features = time.monotonic(), Features(task, backbone, folder)
-        accuracy = linear_probe.fit_classifier(features)
+        task.choose_groups(lambda folds: float(linear_probe.in_folds(features, folds).hits().mean()))
+        trial = weighted_mean.tried(features)
+        accuracy = linear_probe.fit_classifier(trial.features)
         seconds = earlier["training_seconds"] if earlier else time.monotonic() - began
-        model = _measured(title, features, Progress(0, seconds, {"train/accuracy": [[0, accuracy]]}))
+        model = _measured(title, trial, Progress(0, seconds, {"train/accuracy": [[0, accuracy]]}))
         return model.written(folder, partial(store_examples, task))
 
 
-def _measured(title: str, features: Features, progress: Progress) -> Trained:
+def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Trained:
     """Return the model with DBT's head, its gate and its scores. Its classifier has been fitted."""
-    task, recipe, train = features.task, features.task.recipe, features.task.data.train
+    features, task = trial.features, trial.features.task
+    recipe, train = task.recipe, task.data.train
     seen = features.activations(train.rows, "training")
-    last = seen.arrays["features"]
-    task.choose_groups(partial(linear_probe.accuracy_in, last, train.labels, recipe.balance))
 
     model, head = Trained(describe(title, task), features.backbone), None
-    if recipe.detects:
+    if trial.head:
+        model = replace(model, detector=detector_of(features.backbone), head=trial.head)
+    elif recipe.detects:
         head = linear_probe.fit_head(features)
         model = replace(model, detector=head.detector(features.backbone), head=head.record)
 
     # With folds, the training files stand in for a validation split, and are scored further down.
-    kinds = [kind for kind in task.probes if kind != "real" or task.folds is None]
-    probes = {kind: features.activations(task.probes[kind], kind, head) for kind in kinds}
+    probes = {
+        kind: features.activations(rows, kind, head)
+        for kind, rows in (task.probes | trial.probes).items()
+        if kind != "real" or task.folds is None
+    }
     model = calibrated(model, Labelled(seen, train.labels), probes, task.scored.get("validation"))
     logits = {
         name: features.activations(part.rows, name).arrays["outputs"]
@@ -68,12 +77,17 @@ def _measured(title: str, features: Features, progress: Progress) -> Trained:
         if name in task.scored
     }
     if task.folds is not None:
-        real = linear_probe.out_of_fold(last, train.labels, recipe, task.folds)
+        real = (trial.classifiers or linear_probe.in_folds(features, task.folds)).scores(recipe)
         logits["validation"] = real.pop("logits")
-        if head:
+        if trial.head:
+            real[DETECTOR] = seen.arrays["detection"][task.folds >= 0]
+        elif head:
             real[DETECTOR] = linear_probe.detections(features, head, "real")
         model = replace(model, gate_scores=GateScores({"real": real, **model.probes}, validated=True))
-    return concluded(model, task, logits, progress, features)
+    model = concluded(model, task, logits, progress, features, trial.scores)
+    assert model.report_data is not None
+    pictures = {_WHERE: trial.pictures} if trial.pictures else {}
+    return replace(model, report_data=replace(model.report_data, pictures=pictures))
 
 
 def _backbone(task: Task, out: Path | None) -> keras.Model:

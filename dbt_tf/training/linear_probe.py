@@ -1,7 +1,6 @@
 """Linear heads on a backbone's features: a classifier, and DBT's head. No gradient reaches the backbone."""
 
 import math
-from collections.abc import Iterator
 
 import keras
 import numpy as np
@@ -107,48 +106,57 @@ def detections(features: Features, head: LinearHead, kind: str) -> np.ndarray:
     return scores
 
 
-def accuracy_in(features: np.ndarray, labels: np.ndarray, balance: bool, folds: np.ndarray) -> float:
-    """Return the share of the rows in these folds that a classifier fitted on the others gets right."""
-    hits = [
-        logits[held_out].argmax(axis=1) == labels[held_out]
-        for held_out, logits in _each_fold(features, labels, balance, folds)
-    ]
-    return float(np.concatenate(hits).mean())
-
-
-def out_of_fold(features: np.ndarray, labels: np.ndarray, recipe: Recipe, folds: np.ndarray) -> Named:
-    """Return the `logits` and the gate scores of the rows that are in a fold, in their order.
+class FoldClassifiers:
+    """For each fold, a classifier that was fitted on the other rows.
 
     On a frozen backbone that costs only a few regressions, so no file has to be set aside.
 
     Args:
         folds: Each row's fold, or -1 for a row that always trains.
     """
-    names = [name for name in recipe.gate_names if name != DETECTOR]
-    parts, rows = [], []
-    for held_out, logits in _each_fold(features, labels, recipe.balance, folds):
-        seen = Activations({"features": features, "logits": logits})
-        train = np.flatnonzero(~held_out)
-        sample = train[rows_to_fit(labels[train], features.shape[1], recipe.seed)]
-        fitted = fit_scores(names, seen.select(sample).arrays, labels[sample])
-        for some in np.array_split(np.flatnonzero(held_out), math.ceil(held_out.sum() / _ROWS_AT_ONCE)):
-            batch = seen.select(some).arrays
-            scores = {name: score_by(name, batch, fitted.get(name, {})) for name in names}
-            parts.append({"logits": batch["logits"], **scores})
-            rows.append(some)
-    order = np.argsort(np.concatenate(rows))
-    return {name: values[order] for name, values in joined(parts).items()}
+
+    def __init__(self, features: np.ndarray, labels: np.ndarray, balance: bool, folds: np.ndarray) -> None:
+        self.features, self.labels, self.folds = features, labels, folds
+        numbers = np.unique(folds[folds >= 0])
+        self._weights = {
+            fold: classifier_weights(features[folds != fold], labels[folds != fold], balance)[0]
+            for fold in with_progress(numbers, len(numbers), "scoring each fold")
+        }
+
+    def hits(self, rows: np.ndarray | None = None, features: np.ndarray | None = None) -> np.ndarray:
+        """Return which rows are right out of fold: of all that have one, or of some with new features."""
+        rows = np.flatnonzero(self.folds >= 0) if rows is None else rows
+        features, given = self.features[rows] if features is None else features, np.zeros(len(rows), int)
+        for fold in self._weights:
+            own = self.folds[rows] == fold
+            given[own] = self._logits(features[own], fold).argmax(axis=1)
+        return given == self.labels[rows]
+
+    def scores(self, recipe: Recipe) -> Named:
+        """Return the `logits` and the gate scores of the rows that are in a fold, in their order."""
+        names = [name for name in recipe.gate_names if name != DETECTOR]
+        parts, rows = [], []
+        for fold in self._weights:
+            seen = Activations({"features": self.features, "logits": self._logits(self.features, fold)})
+            held_out, train = np.flatnonzero(self.folds == fold), np.flatnonzero(self.folds != fold)
+            sample = train[rows_to_fit(self.labels[train], self.features.shape[1], recipe.seed)]
+            fitted = fit_scores(names, seen.select(sample).arrays, self.labels[sample])
+            for some in np.array_split(held_out, math.ceil(len(held_out) / _ROWS_AT_ONCE)):
+                batch = seen.select(some).arrays
+                scores = {name: score_by(name, batch, fitted.get(name, {})) for name in names}
+                parts.append({"logits": batch["logits"], **scores})
+                rows.append(some)
+        order = np.argsort(np.concatenate(rows))
+        return {name: values[order] for name, values in joined(parts).items()}
+
+    def _logits(self, features: np.ndarray, fold: int) -> np.ndarray:
+        return (features @ self._weights[fold][:-1] + self._weights[fold][-1]).astype(np.float32)
 
 
-def _each_fold(
-    features: np.ndarray, labels: np.ndarray, balance: bool, folds: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield which rows are in a fold, and the logits of all rows from a classifier fitted without those."""
-    numbers = np.unique(folds[folds >= 0])
-    for fold in with_progress(numbers, len(numbers), "scoring each fold"):
-        held_out = folds == fold
-        weights, _ = classifier_weights(features[~held_out], labels[~held_out], balance)
-        yield held_out, (features @ weights[:-1] + weights[-1]).astype(np.float32)
+def in_folds(features: Features, folds: np.ndarray, name: str = "features") -> FoldClassifiers:
+    """Return the classifiers on the training rows' features of this name."""
+    train, balance = features.task.data.train, features.task.recipe.balance
+    return FoldClassifiers(features.of(train.rows, "training", [name])[name], train.labels, balance, folds)
 
 
 def _some(count: int, most: int, task: Task) -> np.ndarray:

@@ -15,7 +15,7 @@ from dbt_tf.recipes import defaults
 from dbt_tf.recipes.defaults import FINETUNE, PRETRAINED
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
-from dbt_tf.recipes.own import FOR_A_PROBE, OwnImageRecipe, OwnRecipe
+from dbt_tf.recipes.own import FOR_A_PROBE, OwnImageRecipe, OwnRecipe, OwnSoundRecipe
 from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.training.jobs import Changes, Job, listed_examples, resolved
 from dbt_tf.utils.errors import InputError
@@ -59,7 +59,9 @@ class OwnData:
         if job.preset not in defaults.PRESETS:
             raise InputError(f"--preset {job.preset}: expected one of {', '.join(defaults.PRESETS)}")
         passed_over = tuple(filter(None, [job.out, *outside]))
-        self.job = replace(job, choices=replace(job.choices, passed_over=passed_over))
+        may_be_one_class = job.preset == PRETRAINED and bool(job.noise)
+        choices = replace(job.choices, passed_over=passed_over, may_be_one_class=may_be_one_class)
+        self.job = replace(job, choices=choices)
         self.name = str(job.data) if str(job.data).startswith(TFDS) else job.data.resolve().name
         self._outside_paths = outside
         self.tests_outside = bool(outside)
@@ -67,22 +69,22 @@ class OwnData:
         self._noise: Noise | None = None
         self._outside: Screened | None = None
         self._export_tried = False
-        self._head_if_gaps = False
+        self._data_chooses_method = False
 
     def single_job(self, method: str | None, seed: int) -> Job:
         """Return the job of `train`. Its method is DBT, unless a frozen backbone has no noise.
 
-        The data may turn out to have noise between its stretches, and then `recipe` chooses DBT.
+        Without --noise, the data may turn out to have its own, so `recipe` chooses again.
         """
         job = self.job
         usual = BASELINE if job.preset == PRETRAINED and not job.noise else DBT
         if job.preset == PRETRAINED and method not in (None, usual):
             raise InputError(
-                f"--method {method}: --preset {PRETRAINED} fits DBT's head if it has --noise, and is the "
+                f"--method {method}: --preset {PRETRAINED} fits DBT's head if it has noise, and is the "
                 f"baseline if not. For more, use --preset {FINETUNE}"
             )
         require_methods([method or usual])
-        self._head_if_gaps = method is None and usual == BASELINE
+        self._data_chooses_method = method is None
         return replace(job, method=method or usual, seed=seed)
 
     def check(self, job: Job) -> None:
@@ -111,7 +113,18 @@ class OwnData:
         from dbt_tf.data.noise.derived import find_gaps
 
         examples, settings, chosen = self.read(job)
-        method = DBT if self._head_if_gaps and find_gaps(examples) else job.method
+        method = job.method
+        if settings.frozen and not job.noise:
+            has_background = bool(examples.background or find_gaps(examples))
+            if settings.one_class and not has_background:
+                raise InputError(
+                    f"{examples.source}: has only the class {examples.class_names[0]!r} to train on. "
+                    "Expected two classes or more, or background as --noise"
+                )
+            if self._data_chooses_method:
+                method = _method_of_probe(job, settings, has_background)
+        if settings.one_class and method != DBT:
+            raise InputError(f"--method {method}: has no head, and so nothing to learn from one class")
         preset = defaults.with_length(settings, job.preset, len(examples.train.labels), chosen)
         return resolved(job, preset, chosen | {"method": method, "seed": job.seed}, examples)
 
@@ -148,6 +161,14 @@ class OwnData:
             warn(warning)
         refresh_report(trained.path)
         return [evaluation]
+
+
+def _method_of_probe(job: Job, settings: OwnRecipe, has_background: bool) -> str:
+    """Return DBT if the data brings background, or if noise can be generated. A stored baseline stays one."""
+    if job.has_begun and job.folder.description().recipe.method == BASELINE:
+        return BASELINE
+    generates_noise = isinstance(settings, OwnSoundRecipe) and settings.weighted_mean
+    return DBT if has_background or generates_noise else BASELINE
 
 
 def shared_job(

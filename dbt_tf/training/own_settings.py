@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from dbt_tf.data.examples import VALIDATION, Examples
+from dbt_tf.data.examples import TRAIN, VALIDATION, Examples
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.own import training_white, typical_side
 from dbt_tf.recipes import defaults
@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 def settings_for(listed: Examples, job: Job) -> tuple[OwnRecipe, Changes]:
     """Return the settings for these files and this backbone, and those of them that are no longer open."""
     preset = defaults.preset_for(job.preset, is_sound=not isinstance(listed.inputs, Images))
-    typed = _typed(preset, job, may_have_noise=bool(job.noise) or listed.spans is not None)
+    may_have_noise = bool(job.noise or listed.background) or not isinstance(listed.inputs, Images)
+    typed = _typed(preset, job, may_have_noise)
     source, name = _backbone(preset, typed, job)
     side = typical_side(listed.inputs) if isinstance(listed.inputs, Images) else None
 
@@ -34,6 +35,12 @@ def settings_for(listed: Examples, job: Job) -> tuple[OwnRecipe, Changes]:
     if "split" in typed:
         chosen = {"choose_split": False} | chosen
     chosen = chosen | {key: x for key, x in _kept(preset, job).items() if key not in typed}
+    if preset.frozen and not source.has_places(name, chosen):
+        if typed.get("weighted_mean"):
+            raise InputError("weighted_mean=true: needs Whisper or DINOv2, with a split such as block1")
+        chosen["weighted_mean"] = False
+    if preset.frozen and len(set(listed.labels[listed.splits == TRAIN])) == 1:
+        chosen = defaults.ONE_CLASS | chosen
 
     if side is not None:
         if "white" not in chosen:

@@ -1,5 +1,6 @@
 """The places where `--backbone` finds a network, and what each decides about a run's settings."""
 
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,10 @@ class Source(ABC):
         `side` is the side of a typical image in the data, or None for sound.
         """
         return chosen
+
+    def has_places(self, name: str, chosen: dict[str, Any]) -> bool:
+        """Return whether the network ends in a mean over places, which a head at its `split` can weight."""
+        return False
 
     def notes(self, recipe: OwnRecipe) -> list[str]:
         """Return sentences that tell the user what was decided about the network on their behalf."""
@@ -176,6 +181,10 @@ class HuggingFace(Source):
             else:
                 decided["ignore_silence"] = True
         return decided | chosen | {"revision": checkpoint.revision}
+
+    def has_places(self, name: str, chosen: dict[str, Any]) -> bool:
+        family = hub.open_checkpoint(name, chosen["revision"]).family
+        return family != "vit" and bool(re.fullmatch(r"block\d+", str(chosen["split"])))
 
     def classifier(self, recipe: OwnRecipe, shape: Shape, classes: int) -> keras.Model:
         _refuse_weights(recipe)

@@ -7,6 +7,7 @@ import numpy as np
 from keras import KerasTensor, layers, ops
 from numpy.typing import NDArray
 
+from dbt_tf.backbones.blocks import PLACE_WEIGHTS
 from dbt_tf.backbones.hub.checkpoint import Checkpoint
 from dbt_tf.utils.errors import InputError
 
@@ -102,6 +103,11 @@ def block(
     # The padding becomes the mean of the other tokens, so that a head's plain mean needs no mask.
     x = layer_scale(y, 1) + x
     return layers.Add(name=name)([x * mask, ops.expand_dims(mean_token(x, mask), 1) * (1 - mask)])
+
+
+def place_weights(weights: KerasTensor) -> KerasTensor:
+    """Name the weights of a network's last mean, so that `gating.places` can multiply them by a head's."""
+    return layers.Identity(name=PLACE_WEIGHTS)(weights)
 
 
 def mean_token(x: KerasTensor, weights: KerasTensor | None) -> KerasTensor:

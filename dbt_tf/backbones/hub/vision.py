@@ -17,6 +17,8 @@ from dbt_tf.backbones.hub.transformer import (
     apply_with_weights,
     block,
     layer_norm,
+    mean_token,
+    place_weights,
 )
 from dbt_tf.utils.errors import InputError
 
@@ -46,16 +48,24 @@ def vit(checkpoint: Checkpoint, shape: tuple[int | None, ...]) -> keras.Model:
     return keras.Model(image, tokens[:, 0], name="vit")
 
 
-def dinov2(checkpoint: Checkpoint, shape: tuple[int | None, ...]) -> keras.Model:
-    """Build DINOv2 with the output that its own classifiers read: the class token and the mean patch."""
+def dinov2(checkpoint: Checkpoint, shape: tuple[int | None, ...], with_places: bool = False) -> keras.Model:
+    """Build DINOv2 with the output that its own classifiers read: the class token and the mean patch.
+
+    Args:
+        with_places: Lets DBT's head weight that mean.
+    """
     if checkpoint.config.get("use_swiglu_ffn"):
         keys = _DINOV2._replace(feed_forward=("mlp.weights_in", "mlp.weights_out"))
         image, tokens = _encoder(checkpoint, shape, keys, _swiglu)
     else:
         image, tokens = _encoder(checkpoint, shape, _DINOV2, activation(checkpoint, "hidden_act"))
-    patches = tokens[:, 1 + len(_registers(checkpoint)) :]
-    features = ops.concatenate([tokens[:, 0], ops.mean(patches, axis=1)], axis=1)
-    return keras.Model(image, features, name="dinov2")
+    first_patch = 1 + len(_registers(checkpoint))
+    if with_places:
+        ones = ops.tile(ops.ones_like(image[:, :1, 0, :1]), (1, tokens.shape[1] - first_patch, 1))
+        mean = mean_token(tokens, place_weights(ops.pad(ones, [(0, 0), (first_patch, 0), (0, 0)])))
+    else:
+        mean = ops.mean(tokens[:, first_patch:], axis=1)
+    return keras.Model(image, ops.concatenate([tokens[:, 0], mean], axis=1), name="dinov2")
 
 
 def _encoder(

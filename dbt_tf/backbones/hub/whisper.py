@@ -13,6 +13,7 @@ from dbt_tf.backbones.hub.transformer import (
     block,
     layer_norm,
     mean_token,
+    place_weights,
 )
 from dbt_tf.utils.errors import InputError
 
@@ -28,7 +29,10 @@ _KEYS = BlockKeys(
 
 
 def whisper(
-    checkpoint: Checkpoint, shape: tuple[int | None, ...], ignore_silence: bool = False
+    checkpoint: Checkpoint,
+    shape: tuple[int | None, ...],
+    ignore_silence: bool = False,
+    with_places: bool = False,
 ) -> keras.Model:
     """Build Whisper's encoder. Its output concatenates the mean over time of each block's hidden state.
 
@@ -38,6 +42,7 @@ def whisper(
     Args:
         ignore_silence: Zeros at the end of a waveform have no effect, so sounds can be padded to one batch.
             The means weight each moment by its amplitude, so that pauses do not dilute them.
+        with_places: Lets DBT's head weight those means.
     """
     config = checkpoint.config
     table = checkpoint["encoder.embed_positions.weight"]
@@ -66,6 +71,9 @@ def whisper(
     frame_numbers = _count_along(x[:, :, 0]) - 1
     embedding = layers.Embedding(*table.shape, trainable=False, name="positions")
     x = layers.Add(name="embeddings")([x, apply_with_weights(embedding, frame_numbers, table)])
+
+    if with_places:
+        amplitudes = place_weights(ops.ones_like(x[:, :, :1]) if amplitudes is None else amplitudes)
 
     heads = config["encoder_attention_heads"]
     activate = activation(checkpoint, "activation_function")

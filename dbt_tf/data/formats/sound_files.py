@@ -13,7 +13,7 @@ import mmap
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from dbt_tf.utils.errors import InputError
+from dbt_tf.utils.progress import stderr_held_back
 
 MAX_RATE = 384_000
 MAX_SECONDS = 48 * 3600
@@ -214,8 +215,10 @@ def _decode(path: Path, found: Header, first: int, count: int) -> NDArray[np.flo
 def _decode_with_libsndfile(path: Path, first: int, count: int) -> NDArray[np.float32]:
     with soundfile.SoundFile(_native(path)) as file:
         pre_roll = round(_PRE_ROLL_SECONDS * file.samplerate) if file.format == "MP3" else 0
-        position = file.seek(max(first - pre_roll, 0)) if file.seekable() else 0  # GSM cannot seek
-        return file.read(first - position + count, "float32", always_2d=True)[first - position :]
+        # After a seek, the MP3 decoder prints an error for each frame that lacks those before it.
+        with stderr_held_back() if first > pre_roll > 0 else nullcontext():
+            position = file.seek(max(first - pre_roll, 0)) if file.seekable() else 0  # GSM cannot seek
+            return file.read(first - position + count, "float32", always_2d=True)[first - position :]
 
 
 def _decode_with_ffmpeg(path: Path, found: Header, first: int, count: int) -> NDArray[np.float32]:

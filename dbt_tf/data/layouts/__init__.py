@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user has said about the layout. The fields are the flags of the same names.
+    """What the user has said about the layout. The other fields are the flags of the same names.
 
     Args:
         passed_over: Files and folders that hold no classes, such as the noise and the run's own folder.
+        may_be_one_class: Whether there is background to tell a single class from, so that one folder will do.
     """
 
     label_column: str | None = None
@@ -30,6 +31,11 @@ class Choices:
     ignore_tables: bool = False
     group: str | None = None
     passed_over: tuple[Path, ...] = ()
+    may_be_one_class: bool = field(default=False, repr=False)
+
+    @property
+    def flags(self) -> dict[str, object]:
+        return {name: x for name, x in vars(self).items() if name not in ("passed_over", "may_be_one_class")}
 
     @classmethod
     def of(
@@ -52,7 +58,7 @@ class Choices:
 
     def refuse(self, why: str, *names: str) -> None:
         """Raise an error if one of the named flags was given. Without names, any flag counts."""
-        for name in names or vars(self).keys() - {"passed_over"}:
+        for name in names or self.flags:
             if getattr(self, name):
                 raise InputError(f"--{name.replace('_', '-')}: would have no effect, as {why}")
 

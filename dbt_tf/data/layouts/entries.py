@@ -49,6 +49,7 @@ class Reading:
         notes: What was left out or decided.
         missing: The files that a table names, but that do not exist.
         tables: The tables and lists in a folder that gave labels or splits.
+        blank: The split of each recording that was checked, and holds no stretch.
     """
 
     layout: str
@@ -57,6 +58,7 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     tables: list[str] = field(default_factory=list)
+    blank: dict[str, str] = field(default_factory=dict)
 
     @property
     def classes(self) -> set[str]:
@@ -100,6 +102,7 @@ def examples_of(source: Path, reading: Reading, group: str | None = None) -> Exa
         layout=reading.layout,
         notes=reading.notes,
         warnings=reading.warnings,
+        blank={path: SPLITS.index(split or "train") for path, split in reading.blank.items()},
     )
 
 

@@ -5,7 +5,7 @@
 3. The class folders give them if the tables agree. The tables then add splits and groups.
 4. Tables give them if the folders are named for storage, as `images_part_1/` is.
 5. The command stops if a table has a column of labels, or names most files but none in one of the folders.
-6. The class folders give them.
+6. The class folders give them. Where there is background, files that all lie in one folder are one class.
 
 Audacity's and Raven's files count as tables. With `--ignore-tables`, a folder has none.
 """
@@ -25,12 +25,13 @@ from dbt_tf.data.layouts import Choices
 from dbt_tf.data.layouts.columns import Labels, NoLabels, UnclearLabels, same_classes, spellings
 from dbt_tf.data.layouts.entries import Entry, Reading, captured, examples_of, left_out, main_kind, some
 from dbt_tf.data.layouts.finder import Finder
-from dbt_tf.data.layouts.stretches import holds_stretches, is_named_after_a_recording
+from dbt_tf.data.layouts.stretches import holds_stretches, is_blank, is_named_after_a_recording, recording_of
 from dbt_tf.data.layouts.table import FileTable, NotOfFiles
 from dbt_tf.data.layouts.tree import (
     NoClassFolders,
     SplitFolders,
     are_for_storage,
+    one_class,
     read_tree,
     require_no_data_folder,
     without_masks,
@@ -57,6 +58,7 @@ def list_folder(root: Path, choices: Choices) -> Examples:
     kind = main_kind(visible, root)
     media = [path for path in visible if kind_of(path) == kind]
     others = [] if choices.ignore_tables else [path for path in visible if not kind_of(path)]
+    choices = replace(choices, may_be_one_class=choices.may_be_one_class or bool(noise))
     folder = _Folder(root, without_masks(media), others, choices)
 
     reading = _by_the_rules(folder)
@@ -88,7 +90,9 @@ class _Folder:
     def __init__(self, root: Path, media: list[str], others: list[str], choices: Choices) -> None:
         self.root, self.media, self.choices = root, media, choices
         self.splits, self.finder = SplitFolders(media), Finder(root, lambda: media)
-        texts = sorted((x for x in others if x.lower().endswith(ENDINGS)), key=lambda x: (x.count("/"), x))
+        texts = [name for name in others if name.lower().endswith(ENDINGS)]
+        self.blank_files = [name for name in texts if is_blank(root / name, self.finder)]
+        texts = sorted(set(texts).difference(self.blank_files), key=lambda x: (x.count("/"), x))
         self.stretch_files = {name for name in texts if holds_stretches(root / name, self.finder)}
         self.texts = [x for place, x in enumerate(texts) if place < _MOST_TABLES or x in self.stretch_files]
         # `test_1.txt` is no split if it is only named after `test_1.wav`.
@@ -110,6 +114,8 @@ def _by_the_rules(folder: _Folder) -> Reading:
     except NoClassFolders:
         if tables := _Tables(folder):  # rule 2
             return _by_tables(folder, tables.read())
+        if folder.choices.may_be_one_class and (one := one_class(folder.root, folder.media, folder.splits)):
+            return one
         raise
     try:
         tables = _Tables(folder, tree.classes)
@@ -154,8 +160,23 @@ def _by_tables_or_tree(folder: _Folder, tables: _Tables, tree: Reading) -> Readi
 def _by_tables(folder: _Folder, listed: Reading) -> Reading:
     listed.require_files(folder.root / listed.tables[0])
     paths = {entry.path for entry in listed.entries}
-    listed.notes += left_out([path for path in folder.media if path not in paths], "that no table labels")
+    if any(entry.span for entry in listed.entries):
+        _add_blank_recordings(folder, listed, paths)
+    unlabelled = [path for path in folder.media if path not in paths and path not in listed.blank]
+    listed.notes += left_out(unlabelled, "that no table labels")
     return listed
+
+
+def _add_blank_recordings(folder: _Folder, listed: Reading, labelled: set[str]) -> None:
+    for name in folder.blank_files:
+        if (path := recording_of(folder.root / name, folder.finder)) and path not in labelled:
+            listed.blank[path] = folder.splits.split_of(path)
+            listed.tables.append(name)
+    if listed.blank:
+        listed.notes.append(
+            f"{len(listed.blank):,} recording(s) have an empty label file, and are taken to hold no event, "
+            f"such as {min(listed.blank)}."
+        )
 
 
 def _by_pattern(folder: _Folder, pattern: re.Pattern[str]) -> Reading:
@@ -192,7 +213,7 @@ def _joined(folder: _Folder, tree: Reading, listed: Reading) -> Reading | None:
 
 def _split_by_lists(folder: _Folder, reading: Reading) -> None:
     """Give the reading the splits from lists of names, such as `validation_list.txt`."""
-    paths = {entry.path for entry in reading.entries}
+    paths = {entry.path for entry in reading.entries}.union(reading.blank)
     splits: dict[str, str] = {}  # by the path of each listed file
     used: dict[str, str] = {}  # by the path of each list
     for name, split in folder.text_splits.items():
@@ -208,9 +229,11 @@ def _split_by_lists(folder: _Folder, reading: Reading) -> None:
     if "train" in used.values():
         reading.notes += left_out(sorted(paths - splits.keys()), "that no split's list names")
         reading.entries = [entry for entry in reading.entries if entry.path in splits]
+        reading.blank = {path: split for path, split in reading.blank.items() if path in splits}
     elif splits.keys() == paths:  # nothing would be left to train on
         return
     reading.entries = [entry._replace(split=splits.get(entry.path, "train")) for entry in reading.entries]
+    reading.blank = {path: splits.get(path, "train") for path in reading.blank}
     reading.layout += f", split by {some(used)}"
     reading.tables = [*reading.tables, *used]
 

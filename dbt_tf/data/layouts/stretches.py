@@ -29,6 +29,7 @@ _AUDACITY_LINE = re.compile(r"-?\d+[.,]\d+\t-?\d+[.,]\d+\t[^\t]*")
 _RAVEN_TITLE = re.compile(r"selection|view|channel|(begin|end) .*|.*\(.*\)")  # all but the user's own
 _LABEL_WORD = r"(labels?([ _-]?track)?|annotations?|selections?([ _-]?table)?)"
 _AROUND_THE_NAME = re.compile(rf"^{_LABEL_WORD}([ ._-]+|$)|[ ._-]+{_LABEL_WORD}$", re.IGNORECASE)
+_MOST_BLANK_BYTES = 16  # a byte order mark, and a few line ends
 _LEAST_SECONDS = 0.01
 _MOST_PAST_THE_END = 1  # in seconds, as times may have been rounded
 _SAME_LENGTH = 0.05  # in seconds
@@ -170,8 +171,7 @@ def labels_of_a_recording(file: Path, finder: Finder) -> Columns | None:
     remarks, titles, rows = _titles_and_rows(file)
     if not rows or any(kind_of(original_path(cell)) == SOUND for cell in rows[0].cells):
         return None
-    names = _recordings_names(file)
-    recording = next(filter(None, (finder.nearest(name, file) for name in names)), None)
+    names, recording = _recordings_names(file), recording_of(file, finder)
     if not recording and len(titles) > 3 and not _is_ravens(titles):  # a column may hold ids
         return None
     if not recording and not names[-1]:  # as for labels.txt
@@ -182,6 +182,20 @@ def labels_of_a_recording(file: Path, finder: Finder) -> Columns | None:
             "its recording, as night.txt for night.wav"
         )
     return Columns(["file", *titles], [row._replace(cells=[recording, *row.cells]) for row in rows], remarks)
+
+
+def is_blank(file: Path, finder: Finder) -> bool:
+    """Return whether a text is named after a recording, and holds at most the titles of stretches."""
+    if not (file.is_file() and is_named_after_a_recording(file, finder)):
+        return False
+    if lines := first_lines(file):
+        return len(lines) == 1 and any(Times.titled(lines[0].split(mark)) for mark in "\t;,| ")
+    return file.stat().st_size <= _MOST_BLANK_BYTES  # or it is a text in another script
+
+
+def recording_of(file: Path, finder: Finder) -> str | None:
+    """Return the recording after which a text is named."""
+    return next(filter(None, (finder.nearest(name, file) for name in _recordings_names(file))), None)
 
 
 def is_named_after_a_recording(file: Path, finder: Finder) -> bool:

@@ -122,6 +122,21 @@ def read_tree(root: Path, paths: list[str], folders: SplitFolders) -> Reading:
     return reading
 
 
+def one_class(root: Path, paths: list[str], folders: SplitFolders) -> Reading | None:
+    """Return the files as one class, if they lie in one folder, or in one such folder for each split."""
+    names = set()
+    for parent in {path.rpartition("/")[0] for path in paths}:
+        parts = [root.resolve().name, *filter(None, parent.split("/"))]
+        if folders.split_of(f"{parent}/"):
+            del parts[folders.depth]
+        names.add(tuple(parts))
+    if len(names) > 1:
+        return None
+    name = composed(names.pop()[-1])
+    note = f"All files are taken as the one class {name!r}. If their names give classes, add --label-pattern."
+    return Reading("one folder, as one class", [Entry(folders.split_of(x), name, x) for x in paths], [note])
+
+
 def are_for_storage(names: Collection[str]) -> bool:
     """Return whether each of these folders has a word for how files are stored, as `images_part_1` has."""
     return all(split_in(name) or not STORAGE_WORDS.isdisjoint(words(name)) for name in names)

@@ -89,7 +89,8 @@ def find_gaps(examples: Examples) -> SoundFiles | None:
     for path, span in zip(examples.paths, examples.spans.tolist(), strict=True):
         stretches[path].append(span)
     paths, spans = [], []
-    for path in sorted({examples.paths[row] for row in np.flatnonzero(examples.splits == TRAIN)}):
+    labelled = {examples.paths[row] for row in np.flatnonzero(examples.splits == TRAIN)}
+    for path in sorted(labelled.union(examples.blank_recordings(TRAIN))):
         free_from, seconds = 0.0, header_length(examples.root / path) / RATE
         for start, end in [*sorted(stretches[path]), (seconds, seconds)]:
             if start - _MARGIN_SECONDS - free_from >= _LEAST_GAP_SECONDS:
@@ -102,7 +103,7 @@ def find_gaps(examples: Examples) -> SoundFiles | None:
     return SoundFiles(examples.root, paths, lengths, np.array(spans))
 
 
-def noise_from(gaps: SoundFiles, stretches: Sounds) -> Noise[Sounds]:
+def noise_from(gaps: SoundFiles, stretches: SoundFiles) -> Noise[Sounds]:
     """Return the gaps in pieces as long as the stretches, so that length tells the detector nothing."""
     pieces = cut_up_like(gaps, Traits.of(stretches))
     train, held_out = hold_out(len(pieces))
@@ -110,4 +111,19 @@ def noise_from(gaps: SoundFiles, stretches: Sounds) -> Noise[Sounds]:
         f"The noise is the {gaps.lengths.sum() / RATE:,.0f} s between the stretches, in {len(pieces):,} "
         "pieces. If some events there have no label, give --noise."
     )
-    return Noise(pieces.select(train), pieces.select(held_out), notes=[note])
+    neighbours = _nearest(gaps, stretches)[pieces.sources[train]]
+    return Noise(pieces.select(train), pieces.select(held_out), notes=[note], neighbours=neighbours)
+
+
+def _nearest(gaps: SoundFiles, stretches: SoundFiles) -> np.ndarray:
+    """Return the stretch that starts nearest to the end of each gap in its recording, or -1."""
+    assert gaps.spans is not None
+    assert stretches.spans is not None
+    rows = defaultdict(list)
+    for row, path in enumerate(stretches.paths):
+        rows[path].append(row)
+    nearest = np.full(len(gaps), -1)
+    for gap, path in enumerate(gaps.paths):
+        if own := rows.get(path):
+            nearest[gap] = own[np.abs(stretches.spans[own, 0] - gaps.spans[gap, 1]).argmin()]
+    return nearest

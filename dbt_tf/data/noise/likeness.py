@@ -74,7 +74,8 @@ class Pieces(Sounds):
         return resampled(resampled(samples, RATE, rate), rate, RATE)[: len(samples)]
 
     def name(self, index: int) -> str:
-        return self.whole.name(self.sources[index])
+        start = f" from {self.starts[index] / RATE:.2f} s" if self.starts[index] else ""
+        return self.whole.name(self.sources[index]) + start
 
     def rate(self, index: int) -> int:
         return min(int(self.rates[index]), self.whole.rate(self.sources[index]))

@@ -36,6 +36,9 @@ class Noise(Generic[R]):
         warnings: What a reader of the scores must know.
         decoded_hashes: As in `Examples`, if every file was decoded.
         files: The files that each folder gave, relative to it. A set of mined patches gives none.
+        is_generated: Whether it is sound that was computed, and not recorded.
+        neighbours: For noise between stretches, the nearest training row in the recording of each training
+            piece, or -1 if that has none.
     """
 
     train: R
@@ -45,11 +48,13 @@ class Noise(Generic[R]):
     warnings: Sequence[str] = ()
     decoded_hashes: np.ndarray | None = None
     files: list[list[str]] = field(default_factory=list)
+    is_generated: bool = False
+    neighbours: np.ndarray | None = None
 
     @property
     def made(self) -> bool:
-        """Whether the noise was made from the labelled images."""
-        return isinstance(self.train, Images) and self.source_sides is None
+        """Whether the noise was generated, or made from the labelled images."""
+        return self.is_generated or (isinstance(self.train, Images) and self.source_sides is None)
 
     @property
     def whole(self: "Noise[Images]") -> Images:

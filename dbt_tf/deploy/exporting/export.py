@@ -108,8 +108,9 @@ def export_model(
     signature, network = serving.signature, serving.network
     takes = _INPUTS.get(signature.name, f"{signature.dtype.name} of {signature.shape}")
     lines = [f"{kind}: {out}", f"input: {signature.name}, {takes}", f"outputs: {', '.join(outputs)}"]
-    if network.exit_below is not None:
-        lines.append(f"stopped at {place_of(trained.split)}: head_score < {network.exit_below:.5g}")
+    if network.head_threshold is not None:
+        what = f"stopped at {place_of(trained.split)}" if network.exits_early else "refused as background"
+        lines.append(f"{what}: head_score < {network.head_threshold:.5g}")
     if network.threshold is not None:
         lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
         lines[-1] += ", unless the input is far emptier or larger than the training inputs"

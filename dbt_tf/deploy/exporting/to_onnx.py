@@ -32,7 +32,7 @@ def converted(serving: Serving) -> onnx.ModelProto:
             "A SavedModel holds larger weights: give an --out without an ending"
         )
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
-    if serving.network.exit_below is not None:
+    if serving.network.exits_early:
         return _forked(serving)
     model, _ = _straight(serving, [serving.signature], serving.int8)
     return model

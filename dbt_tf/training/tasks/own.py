@@ -15,6 +15,7 @@ from dbt_tf.data.examples import TEST, UNUSED, Examples, Labelled, Rows, select
 from dbt_tf.data.formats.audio import long_sounds
 from dbt_tf.data.layouts.entries import some
 from dbt_tf.data.noise.derived import HOW, derive_noise, find_gaps, noise_from
+from dbt_tf.data.noise.generated import generated_like
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
@@ -153,6 +154,10 @@ class OwnSounds(_AnyBackbone, SoundTask):
         folders = folders or data.background_folders
         if not folders and (gaps := find_gaps(data)):
             return noise_from(gaps, data.train.rows)
+        if not folders and recipe.has_places:
+            generated = generated_like(data.train.rows, recipe.longest_seconds)
+            note = "The noise is generated: hisses, hums and whistles. To use your own, give --noise."
+            return Noise(generated, generated.select(np.zeros(0, int)), notes=[note], is_generated=True)
         noise = sound_noise(
             folders,
             data.train.rows,

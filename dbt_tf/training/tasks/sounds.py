@@ -13,8 +13,9 @@ from dbt_tf.data.formats.audio import FULL_SCALE, Sounds
 from dbt_tf.data.noise.likeness import Traits, made_like
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.noise.silence import sound_noise
+from dbt_tf.data.pipeline.front_ends import front_end
 from dbt_tf.data.pipeline.pictures import picture_of_sound, picture_of_spectrogram
-from dbt_tf.data.pipeline.spectrograms import front_end, training_batches
+from dbt_tf.data.pipeline.spectrograms import training_batches
 from dbt_tf.data.pipeline.streams import Stream
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.training.tasks.task import Architecture, Task
@@ -38,7 +39,11 @@ class SoundTask(Task[Sounds]):
 
     def shortcut_tests(self, real: Rows) -> dict[str, Rows]:
         """Return `narrowed_real`, if the noise has less bandwidth or is shorter."""
-        if self.noise is None or not self._traits.exceed(noise := Traits.of(self.noise.train)):
+        if (
+            self.noise is None
+            or self.noise.made
+            or not self._traits.exceed(noise := Traits.of(self.noise.train))
+        ):
             return {}
         assert isinstance(real, Sounds)
         return {"narrowed_real": made_like(real, noise)}

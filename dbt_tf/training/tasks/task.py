@@ -125,8 +125,8 @@ class Task(ABC, Generic[R]):
         return scores
 
     def confusions(self, outputs: dict[str, np.ndarray]) -> dict[str, list[list[int]]]:
-        """Return the confusion counts of each scored split, if the classes have names."""
-        splits = self.scored.items() if self.data.class_names else ()
+        """Return the confusion counts of each scored split, if there are several named classes."""
+        splits = self.scored.items() if len(self.data.class_names) > 1 else ()
         return {name: confusion(outputs[name], split.labels, self.classes) for name, split in splits}
 
     def scored_on(self) -> str:

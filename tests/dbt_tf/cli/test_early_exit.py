@@ -59,18 +59,21 @@ def test_the_head_keeps_its_share_and_both_stages_keep_what_was_asked(frozen_pho
     run, rng = shutil.copytree(frozen_photo_run, tmp_path / "run"), np.random.default_rng(0)
     scores = {"detector": rng.normal(size=4000), "mahalanobis": rng.normal(size=4000)}
     gate = {"format": 1, "validated": True, "probes": {"real": {x: y.tolist() for x, y in scores.items()}}}
+    head = json.loads((run / "head.json").read_text())
+    (run / "head.json").write_text(json.dumps(head | {"unseen": {}}))
     (run / "gate.json").write_text(json.dumps(gate))
     network = gated(Trained.read(run).with_networks(), GateOptions(keep, early_exit=True))
-    passed = scores["detector"] >= network.exit_below
+    passed = scores["detector"] >= network.head_threshold
     assert passed.mean() == pytest.approx(0.995 if keep == 0.99 else 0.99, abs=0.001)
     assert np.mean(passed & (scores["mahalanobis"] >= network.threshold)) == pytest.approx(keep, abs=0.001)
 
 
 def test_few_validation_files_are_joined_by_scores_out_of_fold(frozen_photo_run):
-    real = json.loads((frozen_photo_run / "head.json").read_text())["unseen"]["real"]
+    unseen = json.loads((frozen_photo_run / "head.json").read_text())["unseen"]
+    real = unseen["real"]
     assert len(real) == 30 + 21
     network = gated(Trained.read(frozen_photo_run).with_networks(), GateOptions(early_exit=True))
-    assert network.exit_below == min(real)
+    assert network.head_threshold == min(*real, max(0, np.quantile(unseen["noise"], 0.95)))
     assert "is expected to lose 1.9% of real inputs" in (frozen_photo_run / "report.html").read_text("utf-8")
 
 

@@ -72,7 +72,7 @@ def test_every_gate_is_that_of_its_predictions_and_the_report_leads_with_the_run
     dbt, frozen_photo_run, photos, tmp_path
 ):
     run = shutil.copytree(frozen_photo_run, tmp_path / "run")
-    assert "It has not been tested on anything else" in (run / "report.html").read_text(encoding="utf-8")
+    assert "It has not been tested on outside data" in (run / "report.html").read_text(encoding="utf-8")
     for person in range(3, 9):
         save(tmp_path / f"others/{person}.png", face(person, 0))
     shutil.copy(photos / "train/class0/0.png", tmp_path / "others/<i>twin.png")
@@ -132,10 +132,8 @@ def test_sound_needs_no_pauses_and_its_worst_mistake_is_shown(dbt, whisper, tmp_
     paths = {f"{split}/s{s}/{take}.wav": s for split in ("train", "val") for s in (0, 1) for take in range(4)}
     write_sounds(tmp_path / "data", paths | {"val/s0/wrong.wav": 1}, seconds=0.6)
     dbt(f"train {tmp_path}/data --backbone {whisper} --out {tmp_path}/run")
-    assert read(tmp_path / "run/results.json")["metrics"] == {
-        "validation/top1_accuracy": 8 / 9,
-        "validation/balanced_accuracy": 0.9,
-    }
+    metrics = read(tmp_path / "run/results.json")["metrics"]
+    assert (metrics["validation/top1_accuracy"], metrics["validation/balanced_accuracy"]) == (8 / 9, 0.9)
     assert re.search(
         r"s0, taken for s1 .*>s0/wrong\.wav<", (tmp_path / "run/report.html").read_text(encoding="utf-8")
     )
@@ -149,7 +147,7 @@ def test_sound_needs_no_pauses_and_its_worst_mistake_is_shown(dbt, whisper, tmp_
         ("train {photos} --backbone {dinov2} --set split=block1", "no head without --noise"),
         ("train {photos} --backbone {dinov2} --set centre=grey", "has its own preprocessing"),
         ("train {photos} --backbone {dinov2} --set revision=main", "applies to hf:// names"),
-        ("train {photos} --backbone {dinov2} --method dbt", "fits DBT's head if it has --noise"),
+        ("train {photos} --backbone {dinov2} --method dbt", "fits DBT's head if it has noise"),
         ("train {photos} --backbone {dinov2} --gate-score detector", "baseline has no detector"),
         ("train {photos} --backbone {whisper}", "takes sound"),
         ("train {speakers} --backbone {whisper} --set magnitude=log", "takes the waveform"),

@@ -46,11 +46,11 @@ def assert_same(found, expected):
 
 
 def test_every_format_says_who_speaks_when(dbt, frozen_sound_run, talk):
-    command = f"predict {frozen_sound_run} {talk} --gate-score softmax --keep 0.99 --format"
+    command = f"predict {frozen_sound_run} {talk} --gate-score detector --keep 0.99 --format"
     rows = json.loads(dbt(f"{command} json").out)
     assert [row["label"] for row in rows] == ["s2", "s0"]
     spans = [row[key] for row in rows for key in ("start", "end")]
-    assert spans == pytest.approx([3, 6, 10, 13], abs=1.5)
+    assert spans == pytest.approx([3, 6, 10, 13], abs=0.1)
     assert dbt(f"{command} audacity").out == "".join(
         f"{row['start']:.6f}\t{row['end']:.6f}\t{row['label']}\n" for row in rows
     )

@@ -7,7 +7,8 @@ from made_up import texture, voice
 from dbt_tf.data.formats.audio import FULL_SCALE, Clips
 from dbt_tf.data.formats.images import resize
 from dbt_tf.data.pipeline.augment import centre_crop
-from dbt_tf.data.pipeline.spectrograms import front_end, whole_sounds
+from dbt_tf.data.pipeline.front_ends import front_end
+from dbt_tf.data.pipeline.spectrograms import whole_sounds
 from dbt_tf.gating.preprocessing import resized, sound_in_graph
 from dbt_tf.recipes.own import OwnSoundRecipe
 from dbt_tf.recipes.recipe import SpeakerRecipe

@@ -5,7 +5,8 @@ from made_up import voice
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dbt_tf.data.formats.audio import Clips
-from dbt_tf.data.pipeline.spectrograms import Spectrogram, training_batches, whole_sounds
+from dbt_tf.data.pipeline.front_ends import Spectrogram
+from dbt_tf.data.pipeline.spectrograms import training_batches, whole_sounds
 from dbt_tf.data.pipeline.streams import Stream
 
 SOUND = (32768 * voice(0, 0, seconds=3.015)).astype(np.float32)

@@ -1,0 +1,85 @@
+"""Fits the heads of `gating.places`: one for each fold, so that no file meets a head that has learnt it.
+
+The tokens come from a sample of the files, so the memory does not grow with their number.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dbt_tf.backbones.blocks import PLACE_WEIGHTS
+from dbt_tf.data.examples import Rows
+from dbt_tf.data.formats.audio import Sounds
+from dbt_tf.data.noise.generated import generated_like
+from dbt_tf.gating.feeds import runner
+from dbt_tf.gating.places import PLACES_IN_A_FIT, Looking, fit_on_places
+from dbt_tf.modeling.graph import flatten
+from dbt_tf.modeling.split import cut_at, functional_graph
+from dbt_tf.recipes.recipe import SpeakerRecipe
+from dbt_tf.runs.measurements import Named
+from dbt_tf.training.features import Features
+from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.progress import with_progress
+
+FOLDS = 5
+
+_MOST_SOUNDS, _MOST_GENERATED = 200, 100  # of each kind, and beside real noise
+_MOST_REAL_VALUES, _MOST_NOISE_VALUES = 40_000_000, 20_000_000  # in the tokens of images
+
+
+class Pool(NamedTuple):
+    """Some inputs with their folds. One of the fold -1 is learnt by every head."""
+
+    rows: Rows
+    folds: np.ndarray
+
+    @classmethod
+    def in_stretches(cls, rows: Rows) -> "Pool":
+        """Neighbours share a fold, so that it meets folders and recordings that its head did not."""
+        return cls(rows, np.arange(len(rows)) * FOLDS // len(rows))
+
+    def some(self, most: int) -> "Pool":
+        chosen = np.linspace(0, len(self.rows) - 1, min(most, len(self.rows))).round().astype(int)
+        return Pool(self.rows.select(chosen), self.folds[chosen])
+
+
+def fold_heads(plain: Features, looking: Looking, split: int | str, real: Pool, noise: Pool) -> np.ndarray:
+    """Return the weights of each fold's head at a split of the plain backbone."""
+    recipe, graph = plain.task.recipe, flatten(functional_graph(plain.backbone))
+    tokens, weights = cut_at(graph, split)[0], cut_at(graph, PLACE_WEIGHTS)[0]
+    if isinstance(real.rows, Sounds):
+        assert isinstance(recipe, SpeakerRecipe)
+        assert plain.task.noise is not None
+        pools = [real.some(_MOST_SOUNDS), noise.some(_MOST_SOUNDS)]
+        if not plain.task.noise.is_generated:  # a few kinds of real noise would leave the others unknown
+            generated = generated_like(real.rows, recipe.longest_seconds)
+            pools.append(Pool.in_stretches(generated).some(_MOST_GENERATED))
+    else:
+        values = math.prod(length or 1 for length in tokens.shape)
+        pools = [real.some(_MOST_REAL_VALUES // values), noise.some(_MOST_NOISE_VALUES // values)]
+
+    def fitted() -> Named:
+        early = graph.until([tokens, weights])
+        run = runner(recipe, lambda inputs: early([inputs], training=False))
+        sampled = [(_places(run.batches, pool.rows, bool(looking.refits)), pool.folds) for pool in pools]
+        heads = []
+        for fold in with_progress(range(FOLDS), FOLDS, "fitting DBT's head"):
+            own, *others = (x[folds != fold] if (folds != fold).any() else x for x, folds in sampled)
+            heads.append(fit_on_places(own, others, looking.refits, recipe.seed))
+        return {"heads": np.array(heads, np.float32)}
+
+    return plain.kept(fitted, *(digest(x.rows.fingerprint(), x.folds) for x in pools))["heads"]
+
+
+def _places(batches: Callable, rows: Rows, keep_all: bool) -> np.ndarray:
+    """Return the tokens of all of each input's places, or of some that are drawn by their weights."""
+    rng, found = np.random.default_rng(0), []
+    count = math.ceil(PLACES_IN_A_FIT * FOLDS / (FOLDS - 1) / len(rows))
+    for batch in batches(rows):
+        for tokens, weights in zip(*batch, strict=True):
+            chances = weights[:, 0].astype(float) / weights.sum(dtype=float)
+            chosen = chances > 0 if keep_all else rng.choice(len(tokens), count, p=chances)
+            found.append(tokens[chosen].astype(np.float16))
+    return np.stack(found)
