@@ -97,11 +97,13 @@ def accuracies(split: Split, arms: dict[str, Labeller]) -> dict[tuple[str, str],
 def _rivals(bench: Bench, split: Split) -> dict[str, Labeller]:
     clips, copies = list(map(read_sound, split.train)), []
     decibels = np.random.default_rng(0).uniform(0, 10, len(clips))
-    for file, sound in zip(
-        split.train, _under(clips, files_in(split.noise), split.rate, decibels), strict=True
-    ):
-        (folder := bench.out / f"{split.name}-copies" / file.parent.name).mkdir(parents=True, exist_ok=True)
-        copies.append(write_sound(folder / f"{file.stem}.wav", sound, split.rate))
+    for length in (0, RATE) if split.rate == DIGITS_RATE else (0,):  # as in the tests
+        mixed = _under(clips, files_in(split.noise), split.rate, decibels, length)
+        for file, sound in zip(split.train, mixed, strict=True):
+            (folder := bench.out / f"{split.name}-copies" / file.parent.name).mkdir(
+                parents=True, exist_ok=True
+            )
+            copies.append(write_sound(folder / f"{file.stem}_{length}.wav", sound, split.rate))
     return {
         "noise mixed into a copy": _trained(
             bench, f"{split.name}-mixed", split.train + copies, weighted_mean=False

@@ -17,6 +17,7 @@ from dbt_tf.reporting.rows import answer_of
 from dbt_tf.utils.errors import InputError
 
 T = TypeVar("T")
+Window = tuple[int, np.ndarray]  # of a recording: the number of its first sample, and its samples
 
 _FRAMES_AT_ONCE = 8
 _DECIMALS = 3
@@ -26,15 +27,13 @@ class Piece(NamedTuple):
     """Some seconds of a file, with one answer. A frame with several faces is a piece for each.
 
     Args:
-        subject: The start and the end of what the answer is about, if that is not the whole piece.
-        places: The head's scores over the piece, evenly spaced, if it has those.
+        curve: Rows of a second and the score of DBT's head, for the time since the last such piece.
     """
 
     start: float
     end: float
     row: Row
-    subject: tuple[float, float] | None = None
-    places: np.ndarray | None = None
+    curve: np.ndarray | None = None
 
     @property
     def answer(self) -> str | None:
@@ -85,12 +84,9 @@ def events(file: str, pieces: Iterable[Piece]) -> Iterator[Row]:
         for ended in [event for event in ongoing.values() if event.end < last.start]:
             yield _row(file, ongoing.pop(ended.answer))
         if last.is_accepted:
-            new, found_any = Piece(*(last.subject or (last.start, last.end)), last.row), True
-            if (event := ongoing.get(last.answer, new)).end < new.start:
-                yield _row(file, event)
-                event = new
-            strongest = max(event, new, key=lambda piece: piece.strength)
-            ongoing[last.answer] = Piece(min(event.start, new.start), max(event.end, new.end), strongest.row)
+            event, found_any = ongoing.get(last.answer, last), True
+            strongest = max(event, last, key=lambda piece: piece.strength)
+            ongoing[last.answer] = Piece(event.start, last.end, strongest.row)
     yield from (_row(file, event) for event in ongoing.values())
     if last and not found_any:
         yield _row(file, Piece(0, last.end, refused(last.row)))

@@ -141,9 +141,8 @@ class TimedPrediction(Prediction):
             nonlocal seconds
             for piece in pieces:
                 seconds = piece.end
-                if self.draw and piece.places is not None and (not curve or curve[-1][-1, 0] <= piece.start):
-                    times = np.linspace(piece.start, piece.end, len(piece.places), endpoint=False)
-                    curve.append(np.column_stack([times, piece.places]))
+                if self.draw and piece.curve is not None:
+                    curve.append(piece.curve)
                 yield piece
 
         try:

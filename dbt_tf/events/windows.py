@@ -1,8 +1,8 @@
-"""Cuts a recording into windows like a run's training sounds, and says which of their answers count.
+"""Cuts a recording into windows like a run's training sounds. `curves` takes the events from those.
 
-The head's curve says where events start and end, and only the windows there are labelled. Without a curve,
-all but the quiet ones are. A window that holds part of a sound gets another label, and the gate is asked
-thousands of times. So a window counts only if a neighbour agrees, and no rival that overlaps it is stronger.
+A model whose head gives no curve has to label windows that overlap. Its gate was set on whole clips, and now
+meets quiet and parts of sounds, thousands of times. So a window that it accepts counts only if it is not
+quiet, a neighbour agrees, and no window that overlaps it has a better rival answer.
 """
 
 from __future__ import annotations
@@ -18,9 +18,9 @@ import numpy as np
 
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips, Sounds
 from dbt_tf.deploy.card import Card, card_of
-from dbt_tf.deploy.prediction import Answer, Answerer, Row, answers_of, refused
-from dbt_tf.events.curves import high_stretches, longest_within
-from dbt_tf.events.pieces import Piece, UpToDamage
+from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
+from dbt_tf.events.curves import Listener
+from dbt_tf.events.pieces import Piece, UpToDamage, Window
 from dbt_tf.events.quiet import is_quiet, quiet_level
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.utils.errors import InputError
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
 _HOPS = 4  # in the length of a window
 _LEAST_LENGTH = RATE // 10
 
-Window = tuple[int, np.ndarray]  # the number of its first sample, and its samples
-
 
 @dataclass(frozen=True)
 class Windows:
@@ -42,11 +40,13 @@ class Windows:
     Args:
         longest_clip: A longer sound is a recording.
         quiet_db: A steady window below this level is quiet. Full scale is 0.
+        trims_echoes: As for a `Listener`. In field recordings, the echoes would join the calls.
     """
 
     length: int
     longest_clip: int
     quiet_db: float
+    trims_echoes: bool = False
 
     @classmethod
     def of(cls, recipe: SpeakerRecipe, lengths: np.ndarray | None, sample: Sequence[np.ndarray]) -> Windows:
@@ -59,42 +59,24 @@ class Windows:
         return cls(int(np.clip(np.median(known), _LEAST_LENGTH, most)), 2 * int(known.max()) + RATE, quiet_db)
 
     def pieces(self, sounds: Sounds, index: int, model: Answerer, threshold: float | None) -> Iterator[Piece]:
-        """Yield a piece for each window of a sound. One that does not count has no answer.
-
-        Args:
-            threshold: The model's `place_threshold`, if it has a curve.
-        """
-        batches = self._batches(sounds, index)
+        """Yield the pieces of a sound. `threshold` is the model's `place_threshold`, if it has a curve."""
         if threshold is None:
-            return _confirmed(self._unless_quiet(batches, model))
-        return _confirmed(piece for batch in batches for piece in self._by_curve(batch, model, threshold))
-
-    def _by_curve(self, batch: list[Window], model: Answerer, threshold: float) -> Iterator[Piece]:
-        """Take the curve from windows that lie end to end. Those between them pass only where it is high."""
-        answers = _answers([*batch[:-1:_HOPS], batch[-1]], model)
-        length = len(batch[0][1])
-        curves = {start: x.places for start, x in answers.items() if x.places is not None}
-        stretches = high_stretches(curves, length, threshold, least_gap=length // _HOPS)
-        subjects = {start: x for start, _ in batch if (x := longest_within(stretches, start, start + length))}
-        answers |= _answers([x for x in batch if x[0] in subjects and x[0] not in answers], model)
-        for window in batch:
-            row, places = answers.get(window[0], Answer(answers[batch[0][0]].row))
-            if subject := subjects.get(window[0]):
-                yield _piece(window, Answer(row, places), (subject[0] / RATE, subject[1] / RATE))
-            else:
-                yield _piece(window, Answer(refused(row), places))
+            return _confirmed(self._unless_quiet(self._batches(sounds, index, self.length // _HOPS), model))
+        return Listener(model, threshold, self.trims_echoes).pieces(self._batches(sounds, index, self.length))
 
     def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
         blank: Row = {}
         for batch in batches:
-            blank = blank or refused(_answers(batch[:1], model)[batch[0][0]].row)
-            answers = _answers([x for x in batch if not is_quiet(x[1] / FULL_SCALE, self.quiet_db)], model)
-            yield from (_piece(window, answers.get(window[0], Answer(blank))) for window in batch)
+            blank = blank or refused(next(rows_of(Clips([batch[0][1]]), model)))
+            heard = {start: x for start, x in batch if not is_quiet(x / FULL_SCALE, self.quiet_db)}
+            rows = dict(zip(heard, rows_of(Clips(list(heard.values())), model), strict=True)) if heard else {}
+            for start, window in batch:
+                yield Piece(start / RATE, (start + len(window)) / RATE, rows.get(start, blank))
 
-    def _batches(self, sounds: Sounds, index: int) -> Iterator[list[Window]]:
+    def _batches(self, sounds: Sounds, index: int, hop: int) -> Iterator[list[Window]]:
         """Yield some windows at a time. The last one ends with the sound."""
-        hop, total = self.length // _HOPS, int(sounds.lengths[index])
-        first, count = 0, _HOPS * max(0, SAMPLES_AT_ONCE // self.length - 1) + 1
+        total = int(sounds.lengths[index])
+        first, count = 0, max(1, SAMPLES_AT_ONCE // self.length)
         with progress_bar(sounds.name(index), total // RATE, unit="s") as bar:
             while True:
                 wanted = (count - 1) * hop + self.length
@@ -117,20 +99,6 @@ class Windows:
                 bar.update(first // RATE - bar.n)
 
 
-def _answers(windows: Sequence[Window], model: Answerer) -> dict[int, Answer]:
-    """Return the answer to each of some windows, by its first sample."""
-    answers: list[Answer] = []
-    step = max(1, SAMPLES_AT_ONCE // len(windows[0][1])) if windows else 1
-    for first in range(0, len(windows), step):
-        answers += answers_of(Clips([samples for _, samples in windows[first : first + step]]), model)
-    return {start: answer for (start, _), answer in zip(windows, answers, strict=True)}
-
-
-def _piece(window: Window, answer: Answer, subject: tuple[float, float] | None = None) -> Piece:
-    start, samples = window
-    return Piece(start / RATE, (start + len(samples)) / RATE, answer.row, subject, answer.places)
-
-
 def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
     """Yield the windows, without their answers if no neighbour agrees or an overlapping rival is stronger."""
     reach, readable = _HOPS - 1, UpToDamage(windows)
@@ -141,9 +109,7 @@ def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
         if len(near) == near.maxlen:
             before, window, after = near[reach - 1], near[reach], near[reach + 1]
             is_seconded = any(x.is_accepted and x.answer == window.answer for x in (before, after))
-            is_beaten = any(
-                x.is_accepted and x.answer != window.answer and x.strength > window.strength for x in near
-            )
+            is_beaten = any(x.answer != window.answer and x.strength > window.strength for x in near)
             yield window if is_seconded and not is_beaten else window._replace(row=refused(window.row))
     readable.check()
 
@@ -157,5 +123,5 @@ def card_with_windows(trained: Trained) -> Card:
     if (
         trained.head and trained.head.knows_gaps
     ):  # its user has recordings, of which even a short one has gaps
-        windows = replace(windows, longest_clip=int(trained.trained_on["lengths"].max()))
+        windows = replace(windows, longest_clip=int(trained.trained_on["lengths"].max()), trims_echoes=True)
     return replace(card_of(trained), windows=asdict(windows))

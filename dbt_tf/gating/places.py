@@ -24,7 +24,7 @@ from dbt_tf.utils.keras_internals import Tensor
 PLACE_HEAD, PLACE_SCORES = "place_head", "place_scores"  # the names of their layers
 
 PLACES_IN_A_FIT = 4000  # of each side
-REAL_PLACE = 0.5  # the score from which a place is part of an event
+REAL_PLACE = 0.0  # the score from which a place can be part of an event
 
 _INVERSE_REGULARISATION = 10
 _HALF_WEIGHT_SCORE = 3.0  # so that a place must be clearly real to count in full

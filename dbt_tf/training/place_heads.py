@@ -5,14 +5,14 @@ The tokens come from a sample of the files, so the memory does not grow with the
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from dbt_tf.backbones.blocks import PLACE_WEIGHTS
 from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.audio import Sounds
-from dbt_tf.data.noise.generated import generated_like
+from dbt_tf.data.noise.generated import Amplified, generated_like
 from dbt_tf.gating.feeds import runner
 from dbt_tf.gating.places import PLACES_IN_A_FIT, Looking, fit_on_places
 from dbt_tf.modeling.graph import flatten
@@ -26,6 +26,7 @@ from dbt_tf.utils.progress import with_progress
 FOLDS = 5
 
 _MOST_SOUNDS, _MOST_GENERATED = 200, 100  # of each kind, and beside real noise
+_DECIBELS = 15
 _MOST_REAL_VALUES, _MOST_NOISE_VALUES = 40_000_000, 20_000_000  # in the tokens of images
 
 
@@ -53,6 +54,8 @@ def fold_heads(plain: Features, looking: Looking, split: int | str, real: Pool, 
         assert isinstance(recipe, SpeakerRecipe)
         assert plain.task.noise is not None
         pools = [real.some(_MOST_SOUNDS), noise.some(_MOST_SOUNDS)]
+        if plain.task.noise.neighbours is not None:  # a field recording's level tells only where it was made
+            pools = [_at_other_levels(pool) for pool in pools]
         if not plain.task.noise.is_generated:  # a few kinds of real noise would leave the others unknown
             generated = generated_like(real.rows, recipe.longest_seconds)
             pools.append(Pool.in_stretches(generated).some(_MOST_GENERATED))
@@ -71,6 +74,12 @@ def fold_heads(plain: Features, looking: Looking, split: int | str, real: Pool, 
         return {"heads": np.array(heads, np.float32)}
 
     return plain.kept(fitted, *(digest(x.rows.fingerprint(), x.folds) for x in pools))["heads"]
+
+
+def _at_other_levels(pool: Pool) -> Pool:
+    rows = np.resize(np.arange(len(pool.rows)), min(2 * len(pool.rows), _MOST_SOUNDS))
+    decibels = np.random.default_rng(len(rows)).uniform(-_DECIBELS, _DECIBELS, len(rows))
+    return Pool(Amplified(cast(Sounds, pool.rows.select(rows)), decibels), pool.folds[rows])
 
 
 def _places(batches: Callable, rows: Rows, keep_all: bool) -> np.ndarray:

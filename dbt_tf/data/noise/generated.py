@@ -1,4 +1,4 @@
-"""Sounds that are computed: noise for a run that has none, and real sounds laid under noise."""
+"""Sounds that are computed: noise for a run that has none, and real sounds that are altered."""
 
 from __future__ import annotations
 
@@ -99,3 +99,24 @@ class UnderNoise(Sounds):
 
     def fingerprint(self) -> str:
         return digest(self.sounds.fingerprint(), self.noise.fingerprint())
+
+
+@dataclass(frozen=True)
+class Amplified(Sounds):
+    """Each of the `sounds`, louder by its number of `decibels`."""
+
+    sounds: Sounds
+    decibels: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:  # type: ignore[override]
+        return self.sounds.lengths
+
+    def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
+        return self.sounds.read(index, start, count) * _gain(self.decibels[index])
+
+    def select(self, indices: np.ndarray) -> Amplified:
+        return Amplified(self.sounds.select(indices), self.decibels[indices])
+
+    def fingerprint(self) -> str:
+        return digest(self.sounds.fingerprint(), self.decibels)

@@ -28,7 +28,7 @@ dbt_tf.cli.main.main(sys.argv[1:])
 def talk(tmp_path):
     """Speaker 2 from 3 to 6 s, and speaker 0 from 10 to 13 s."""
     pause = np.zeros(16_000)
-    parts = [*3 * [pause], voice(2, 9, 3), *4 * [pause], voice(0, 9, 3), *3 * [pause]]
+    parts = [*3 * [pause], voice(2, 9, 8)[:48_000], *4 * [pause], voice(0, 9, 8)[:48_000], *3 * [pause]]
     soundfile.write(file := tmp_path / "talk.flac", np.concatenate(parts), 16_000)
     return file
 

@@ -163,7 +163,7 @@ def test_a_whole_compressed_recording_is_not_taken_for_a_damaged_one(tmp_path, n
 
 def test_memory_does_not_grow_with_a_recording_and_rows_come_before_its_end(tmp_path):
     peaks = []
-    for seconds in (90, 90, 900):
+    for seconds in (30, 30, 300):
         soundfile.write(file := tmp_path / f"{seconds}.wav", recording(seconds, (2, 3, "low")), RATE)
         tracemalloc.start()
         Tones().predict(file)
@@ -173,7 +173,7 @@ def test_memory_does_not_grow_with_a_recording_and_rows_come_before_its_end(tmp_
     rows = Tones().stream(file)
     assert next(rows)["label"] == "low"
     file.unlink()
-    with pytest.raises(UnreadableFiles, match=r"stop at \d\d\.\d s"):
+    with pytest.raises(UnreadableFiles, match=r"stop at \d\.\d s"):
         next(rows)
 
 
