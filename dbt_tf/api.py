@@ -56,8 +56,8 @@ def train(
         preset: `pretrained`, the default, fits a linear layer on a frozen public network, and `finetune` then
             trains that. `small` and `large` train from scratch. A `method`, a `backbone` that is not from the
             hub, or a setting of training implies `small`. `faces` takes a folder of photos for each person.
-        noise: Folders of background: unlabelled files of no class, for DBT's head. For `faces`, photos
-            without people.
+        noise: Folders of background: unlabelled files of no class, for DBT's head. With those, `pretrained`
+            needs only one class. For `faces`, photos without people.
         outside: Files of no class from another source, to test the gate on.
         backbone: `hf://OWNER/NAME` or its folder, one of ours or of `keras.applications`, or a `.keras` file.
             For `faces`, an `.onnx` or `.keras` face network instead of SFace.

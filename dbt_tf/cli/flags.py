@@ -18,7 +18,8 @@ from dbt_tf.training.own_data import shared_job
 _DATA_HELP = """
 DATA is an unpacked download of images or sounds, with a folder per class or a table
 of labels somewhere in it; such a table; or tfds:NAME. --dry-run shows how it is read.
-`pretrained` needs no noise. Without --noise, the other presets make it from the
+`pretrained` needs no noise, and for sound generates its own. With background, one
+class is enough for it. Without --noise, the other presets make noise from the
 training files: scrambled images, or the pauses in sound."""
 
 
@@ -110,7 +111,7 @@ def add_gate_flags(parser: argparse.ArgumentParser, with_exit: bool = True) -> N
     about = "real inputs that the run never trained on, to calibrate the gate (default: its validation split)"
     add("--calibration", type=Path, metavar="DIR", help=about)
     if with_exit:
-        about = "stop background at DBT's head, after the first layers; the gate judges the rest"
+        about = "save time: what DBT's head refuses skips the later layers"
         add("--early-exit", action="store_true", help=about)
 
 

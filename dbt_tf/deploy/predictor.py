@@ -52,7 +52,7 @@ class Predictor(ABC):
             calibration: Real inputs that were never trained on, to set the gate by instead of the validation
                 split.
             gate_score: `mahalanobis`, `react`, `knn`, `detector`, `softmax` or `energy`, instead of its own.
-            early_exit: Stops background at DBT's head, after the first layers.
+            early_exit: Saves time: what DBT's head refuses as background skips the later layers.
             find_faces: For a face run: searches even the images that have the size of an aligned crop.
             gallery: For a face run: a folder of photos for each person to name, instead of any of its own.
             false_match_rate: The share of strangers who get a name. The default is 0.01.

@@ -1,20 +1,21 @@
 """Events from the curve of DBT's head: it gives their start and end, and the classifier labels each.
 
-Times are numbers of samples, and the shares below are of a window's length.
+A short stretch of high scores is labelled as one clip. A long one may hold several events, so windows slide
+over it. Times are numbers of samples.
 """
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dbt_tf.data.formats.audio import RATE, Clips
+from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips
 from dbt_tf.deploy.prediction import Answerer, Row, answers_of, refused, rows_of
+from dbt_tf.events.overlaps import HOPS, confirmed
 from dbt_tf.events.pieces import Piece, UpToDamage, Window
 
-_MARGIN = 1 / 4  # a clip has so much on either side of its event, and a shorter dip does not end one
-_PART = 3 / 2  # a long event is labelled in parts of about this length
+_LONGEST_CLIP = 2  # in windows
 _LEAST_EVENT = RATE // 10
 _NO_ECHO = 3.0  # a score that counts beside any peak
 
@@ -32,37 +33,39 @@ class Listener:
         self._samples, self._origin = np.zeros(0, np.float32), 0
         self._high = np.zeros(0)  # the starts of the places that count, and are in no piece yet
         self._window, self._place = 0, 0.0  # their lengths
+        self._curve = np.zeros((0, 2))  # the start and the score of each place since the last piece
+        self._is_sliding = False  # whether the stretch at hand has turned out to be long
         self._blank: Row = {}
 
     def pieces(self, batches: Iterable[list[Window]]) -> Iterator[Piece]:
-        """Yield a piece for each event, and after those of a batch, one without an answer that has its curve.
-
-        Args:
-            batches: Of windows that lie end to end. Only the last may overlap the one before.
-        """
+        """Yield the pieces of windows that lie end to end. Only the last may overlap the one before."""
         readable = UpToDamage(batches)
-        for batch in readable:
-            curve = self._hear(batch)
+        for are_windows, pieces in groupby(self._pieces(readable), lambda _: self._is_sliding):
+            counted = confirmed if are_windows else iter
+            yield from counted(pieces)
+        readable.check()
+
+    def _pieces(self, batches: Iterable[list[Window]]) -> Iterator[Piece]:
+        for batch in batches:
+            self._hear(batch)
             yield from self._events(may_go_on=True)
-            unfinished = self._high[0] if len(self._high) else self._end
-            yield Piece(unfinished / RATE, self._end / RATE, self._blank, curve / [RATE, 1])
-            first = max(self._origin, int(unfinished - self._margin))
+            if not len(self._high):  # this ends the events so far
+                yield self._piece(self._end, self._end, self._blank)
+            first = max(self._origin, int(self._high.min(initial=self._end)) - self._hop)
             self._samples, self._origin = self._samples[first - self._origin :], first
         if len(self._high):
             yield from self._events(may_go_on=False)
-            yield Piece(self._end / RATE, self._end / RATE, self._blank)
-        readable.check()
+            yield self._piece(self._end, self._end, self._blank)
 
     @property
     def _end(self) -> int:
         return self._origin + len(self._samples)
 
     @property
-    def _margin(self) -> float:
-        return _MARGIN * self._window
+    def _hop(self) -> int:
+        return self._window // HOPS
 
-    def _hear(self, batch: list[Window]) -> np.ndarray:
-        """Take in some windows, and return the start and the score of each new place."""
+    def _hear(self, batch: list[Window]) -> None:
         points, answers = [], answers_of(Clips([samples for _, samples in batch]), self._model)
         for (start, samples), (row, scores) in zip(batch, answers, strict=True):
             assert scores is not None
@@ -77,20 +80,38 @@ class Listener:
             peaks = sliding_window_view(np.pad(scores, reach, "edge"), 2 * reach + 1).max(axis=1)
             is_high &= (scores >= np.minimum(peaks / 2, _NO_ECHO)) | (peaks < 0)
         self._high = np.concatenate([self._high, times[is_high]])
-        return curve
+        self._curve = np.concatenate([self._curve, curve])
 
     def _events(self, may_go_on: bool) -> Iterator[Piece]:
-        high, margin, self._high = self._high, self._margin, np.zeros(0)
-        for run in filter(len, np.split(high, np.flatnonzero(np.diff(high) - self._place >= margin) + 1)):
-            start, end = run[0], min(run[-1] + self._place, self._end)
-            edges = np.linspace(start, end, max(1, round((end - start) / (_PART * self._window))) + 1)
-            if may_go_on and end + margin >= self._end:  # its last part has to wait
-                edges = edges[:-1]
-                self._high = np.append(edges[-1], run[run > edges[-1]])
-            elif end - start < min(_LEAST_EVENT, margin):
-                continue
-            for first, last in pairwise(edges):
-                clip = self._samples[
-                    max(0, int(first - margin) - self._origin) : int(last + margin) - self._origin
-                ]
-                yield Piece(first / RATE, last / RATE, next(rows_of(Clips([clip]), self._model)))
+        """Label each stretch. A dip that is shorter than a hop does not end one."""
+        high, hop, self._high = self._high, self._hop, np.zeros(0)
+        for run in filter(len, np.split(high, np.flatnonzero(np.diff(high) - self._place >= hop) + 1)):
+            start, end = round(run[0]), min(round(run[-1] + self._place), self._end)
+            is_over = not may_go_on or end + hop < self._end
+            self._is_sliding |= end - start > _LONGEST_CLIP * self._window
+            if self._is_sliding:
+                starts = range(start, end - self._window, hop)
+                yield from self._slide([*starts, end - self._window] if is_over else starts)
+                start += len(starts) * hop
+            elif is_over and end - start >= min(_LEAST_EVENT, hop):
+                (row,) = rows_of(Clips([self._cut(start - hop, end + hop)]), self._model)
+                yield self._piece(start, end, row)
+            if is_over:
+                self._is_sliding = False
+                yield self._piece(end, end, self._blank)
+            else:
+                self._high = np.append(start, run[run > start])
+
+    def _slide(self, starts: Sequence[int]) -> Iterator[Piece]:
+        step = max(1, SAMPLES_AT_ONCE // self._window)
+        for some in (starts[first : first + step] for first in range(0, len(starts), step)):
+            rows = rows_of(Clips([self._cut(start, start + self._window) for start in some]), self._model)
+            for start, row in zip(some, rows, strict=True):
+                yield self._piece(start, start + self._window, row)
+
+    def _cut(self, start: int, end: int) -> np.ndarray:
+        return self._samples[max(0, start - self._origin) : end - self._origin]
+
+    def _piece(self, start: int, end: int, row: Row) -> Piece:
+        curve, self._curve = self._curve, np.zeros((0, 2))
+        return Piece(start / RATE, end / RATE, row, curve / [RATE, 1])

@@ -141,7 +141,7 @@ class TimedPrediction(Prediction):
             nonlocal seconds
             for piece in pieces:
                 seconds = piece.end
-                if self.draw and piece.curve is not None:
+                if self.draw and piece.curve is not None and len(piece.curve):
                     curve.append(piece.curve)
                 yield piece
 

@@ -1,17 +1,12 @@
-"""Cuts a recording into windows like a run's training sounds. `curves` takes the events from those.
+"""Cuts a recording into windows like a run's training sounds, from which `curves` takes the events.
 
-A model whose head gives no curve has to label windows that overlap. Its gate was set on whole clips, and now
-meets quiet and parts of sounds, thousands of times. So a window that it accepts counts only if it is not
-quiet, a neighbour agrees, and no window that overlaps it has a better rival answer.
+A model whose head gives no curve has to label all the windows that are not quiet.
 """
 
 from __future__ import annotations
 
-import math
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -20,7 +15,8 @@ from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips, 
 from dbt_tf.deploy.card import Card, card_of
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.curves import Listener
-from dbt_tf.events.pieces import Piece, UpToDamage, Window
+from dbt_tf.events.overlaps import HOPS, confirmed
+from dbt_tf.events.pieces import Piece, Window
 from dbt_tf.events.quiet import is_quiet, quiet_level
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.utils.errors import InputError
@@ -29,7 +25,6 @@ from dbt_tf.utils.progress import progress_bar
 if TYPE_CHECKING:
     from dbt_tf.runs.trained import Trained
 
-_HOPS = 4  # in the length of a window
 _LEAST_LENGTH = RATE // 10
 
 
@@ -61,7 +56,7 @@ class Windows:
     def pieces(self, sounds: Sounds, index: int, model: Answerer, threshold: float | None) -> Iterator[Piece]:
         """Yield the pieces of a sound. `threshold` is the model's `place_threshold`, if it has a curve."""
         if threshold is None:
-            return _confirmed(self._unless_quiet(self._batches(sounds, index, self.length // _HOPS), model))
+            return confirmed(self._unless_quiet(self._batches(sounds, index, self.length // HOPS), model))
         return Listener(model, threshold, self.trims_echoes).pieces(self._batches(sounds, index, self.length))
 
     def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
@@ -97,21 +92,6 @@ class Windows:
                     return
                 first += count * hop
                 bar.update(first // RATE - bar.n)
-
-
-def _confirmed(windows: Iterable[Piece]) -> Iterator[Piece]:
-    """Yield the windows, without their answers if no neighbour agrees or an overlapping rival is stronger."""
-    reach, readable = _HOPS - 1, UpToDamage(windows)
-    padding = [Piece(-math.inf, -math.inf, {})] * reach
-    near = deque(padding, 2 * reach + 1)
-    for latest in chain(readable, padding):
-        near.append(latest)
-        if len(near) == near.maxlen:
-            before, window, after = near[reach - 1], near[reach], near[reach + 1]
-            is_seconded = any(x.is_accepted and x.answer == window.answer for x in (before, after))
-            is_beaten = any(x.answer != window.answer and x.strength > window.strength for x in near)
-            yield window if is_seconded and not is_beaten else window._replace(row=refused(window.row))
-    readable.check()
 
 
 def card_with_windows(trained: Trained) -> Card:

@@ -31,7 +31,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("files", type=Path, nargs="+", metavar="FILE", help="a file, or a folder of them")
     add("--best", action="store_true", help="take the weights with the highest validation accuracy")
     add("--format", type=str.lower, choices=WRITERS, default="table", help="default: table")
-    about = "gets a timeline of each recording or video, and photos with their faces' boxes and names"
+    about = "gets timelines, photos with their faces named, or inputs with where DBT's head looked"
     add("--draw", type=Path, metavar="DIR", help=about)
     about = f"the frames to take from each second of a video (default: {FRAME_RATE})"
     add("--frame-rate", type=float, metavar="N", help=about)

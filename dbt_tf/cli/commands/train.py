@@ -22,7 +22,7 @@ from dbt_tf.utils.errors import InputError
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
     flags.add_own_data_flags(parser, with_faces=True)
-    about = f"{', '.join(METHODS)} (default: dbt, or if frozen and without --noise, baseline)"
+    about = f"{', '.join(METHODS)} (default: dbt, or for frozen images without noise, baseline)"
     parser.add_argument("--method", type=str.lower, choices=METHODS, metavar="NAME", help=about)
     flags.add_recipe_flags(parser)
 

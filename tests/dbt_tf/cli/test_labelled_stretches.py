@@ -60,3 +60,25 @@ def test_the_gaps_give_a_head_and_the_scores_are_those_of_the_predicted_rows(whi
     assert scores["labelled/time_precision"] == pytest.approx(
         right / sum(x["end"] - x["start"] for x in rows)
     )
+
+
+def test_one_class_is_enough_and_an_empty_label_file_is_noise_and_counts_for_false_alarms(whisper, tmp_path):
+    for night in range(3):
+        lines = write_night(tmp_path / f"data/{night}.wav", night)
+        (tmp_path / f"data/{night}.txt").write_text("".join(lines).replace("high", "low"))
+    soundfile.write(tmp_path / "data/calm.wav", np.random.default_rng(0).normal(0, 1e-4, 1_600_000), 16_000)
+    (tmp_path / "data/calm.txt").touch()
+    for _ in range(2):  # the second time from the stored table
+        model = dbt_tf.train(tmp_path / "data", out=tmp_path / "run", backbone=str(whisper))
+    assert "The noise is the 182 s between" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+
+    lines = write_night(tmp_path / "new/night.wav", seed=9)
+    (tmp_path / "new/night.txt").write_text("".join(lines).replace("high", "low"))
+    scores = model.evaluate(labelled=tmp_path / "new", gate_score="detector")
+    assert (scores["labelled/events_found"], scores["labelled/false_alarms_per_hour"]) == (1, 0)
+    assert scores["labelled/time_precision"] > 0.75
+
+    write_night(tmp_path / "new/missed.wav", seed=10)
+    (tmp_path / "new/missed.txt").write_text("\n")
+    scores = model.evaluate(labelled=tmp_path / "new", gate_score="detector")
+    assert scores["labelled/false_alarms_per_hour"] == pytest.approx(12 * 50)

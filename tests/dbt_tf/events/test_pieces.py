@@ -17,9 +17,10 @@ from dbt_tf.data.inputs import Intake
 from dbt_tf.data.names import IMAGE, SOUND
 from dbt_tf.deploy.card import Card
 from dbt_tf.deploy.predictor import Predictor
+from dbt_tf.events.overlaps import confirmed
 from dbt_tf.events.pieces import Piece, events
 from dbt_tf.events.videos import read_frames
-from dbt_tf.events.windows import Windows, _confirmed
+from dbt_tf.events.windows import Windows
 from dbt_tf.utils.errors import InputError, UnreadableFiles
 
 PITCHES = {"low": 300, "high": 900}
@@ -114,7 +115,7 @@ def test_a_clip_keeps_its_row_which_has_no_times_beside_a_recording(tmp_path):
 def test_a_window_needs_a_neighbour_that_agrees_and_no_stronger_rival():
     def found(*answers):
         rows = ({"label": x[:1] or None, "in_domain_score": float(x[1:] or 0)} for x in answers)
-        return spans(events("", _confirmed(Piece(n, n + 4, row) for n, row in enumerate(rows))))
+        return spans(events("", confirmed(Piece(n, n + 4, row) for n, row in enumerate(rows))))
 
     assert found("", "a9", "") == [(0, 6, None)]
     assert found("b2", "b3", "a8", "a9") == [(2, 7, "a")]

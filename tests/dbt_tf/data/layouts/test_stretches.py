@@ -248,3 +248,31 @@ def test_stretches_that_cover_their_recording_leave_no_noise(tmp_path):
     record(tmp_path / "a.wav", seconds=20)
     (tmp_path / "a.txt").write_text("".join(f"{n}\t{n + 1}\t{n % 2}\n" for n in range(20)))
     assert find_gaps(read_examples(tmp_path, OwnSoundRecipe())) is None
+
+
+@pytest.mark.parametrize("content", [b"", b"\r\n\r\n", b"\xef\xbb\xbf", b"start,end,label\n", RAVEN.encode()])
+def test_a_recording_with_an_empty_label_file_is_all_gaps_and_one_without_a_file_is_left_out(
+    tmp_path, content
+):
+    for name in ("a", "calm", "unheard"):
+        record(tmp_path / f"{name}.wav")
+    (tmp_path / "a.txt").write_text(AUDACITY)
+    (tmp_path / "calm.txt").write_bytes(content)
+    examples = read_examples(tmp_path, OwnSoundRecipe())
+    assert (stretches(examples), examples.blank) == (TRUTH, {"calm.wav": TRAIN})
+    assert not any("calm" in warning for warning in examples.warnings)
+    assert "Left out 1 file(s) that no table labels, such as unheard.wav." in examples.notes
+
+    gaps = find_gaps(examples)
+    assert (gaps.paths[-1], gaps.spans[-1].tolist()) == ("calm.wav", [0, 69.9])
+    neighbours = noise_from(gaps, examples.train.rows).neighbours
+    assert (neighbours[0], neighbours[30], neighbours[-1]) == (1, 0, -1)
+
+
+def test_an_empty_recording_of_the_test_split_is_not_trained_on(tmp_path):
+    for split in ("train", "test"):
+        for name, labels in ((f"{split}-a", AUDACITY), (f"{split}-calm", "")):
+            record(tmp_path / split / f"{name}.wav")
+            (tmp_path / split / f"{name}.txt").write_text(labels)
+    gaps = find_gaps(read_examples(tmp_path, OwnSoundRecipe()))
+    assert set(gaps.paths) == {"train/train-a.wav", "train/train-calm.wav"}

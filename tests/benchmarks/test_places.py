@@ -1,0 +1,33 @@
+"""The head on places, with the real Whisper and DINOv2 on the real samples."""
+
+import pytest
+
+import dbt_tf
+from benchmarks import noisy_words
+from benchmarks.bench import Bench
+from benchmarks.noisy_words import CLEAN, EQUALLY_LOUD, GENERATED, PLAIN, REAL
+from benchmarks.places import calls_found
+
+pytestmark = pytest.mark.slow
+
+
+def test_words_under_unheard_sounds_gain_and_clean_ones_lose_little(samples, whisper, tmp_path):
+    bench = Bench(samples, tmp_path)
+    split = noisy_words.split_of(bench, "words", 0)
+    found = noisy_words.accuracies(split, noisy_words.our_arms(bench, split))
+    for arm, least_gain in ((GENERATED, 0.03), (REAL, 0.06)):
+        assert found[EQUALLY_LOUD, arm] >= found[EQUALLY_LOUD, PLAIN] + least_gain
+        assert found[CLEAN, arm] >= 0.95
+
+
+def test_a_birds_calls_are_found_in_a_new_recording_and_its_gaps_are_left(samples, whisper, tmp_path, capfd):
+    found, _, seconds = calls_found(Bench(samples, tmp_path), "piha1")
+    assert found.mean() >= 0.85
+    assert seconds.gaps_marked / seconds.gaps <= 0.15
+    assert "mpg123" not in capfd.readouterr().err
+
+
+def test_small_flaws_gain_from_the_weighted_mean(samples, dinov2, tmp_path):
+    tiles = samples / "tile_defects"
+    model = dbt_tf.train(tiles / "defects", tmp_path, noise=tiles / "background", group=r"tile\d+")
+    assert model.scores["validation/top1_accuracy"] >= model.scores["plain_mean/accuracy"] + 0.03
