@@ -51,14 +51,18 @@ def label(method: str, kind: str) -> str:
 def gate_table(title: str, entries: Separations) -> Table:
     rows = []
     for key, seeds in entries.items():
-        areas = [auroc(*separation) for separation in seeds]
-        area = plus_minus(100 * np.array([score.value for score in areas]))
-        if len(seeds) == 1 and (interval := areas[0].interval):
-            area += f" ({100 * interval[0]:.1f} to {100 * interval[1]:.1f})"
-        rows.append([label(*key), area, plus_minus(100 * np.array([fpr_at_95_tpr(*x) for x in seeds]))])
+        areas, passed = [auroc(*x) for x in seeds], np.array([fpr_at_95_tpr(*x) for x in seeds])
+        if len(seeds) > 1:
+            rows.append(
+                [label(*key), plus_minus(100 * np.array([x.value for x in areas])), plus_minus(100 * passed)]
+            )
+        else:
+            interval = " ({:.1%} to {:.1%})".format(*areas[0].interval) if areas[0].interval else ""
+            rows.append([label(*key), f"{areas[0].value:.1%}{interval}", f"{passed[0]:.1%}"])
     if title == NOISE:  # it may be a single clip
         title += f" ({len(next(iter(entries.values()))[0].others):,} inputs)"
-    return Table(f"Gate: {title}", ["Score", "AUROC (%)", "FPR at 95% TPR (%)"], rows)
+    unit = " (%)" if len(next(iter(entries.values()))) > 1 else ""
+    return Table(f"Gate: {title}", ["Score", f"AUROC{unit}", f"FPR at 95% TPR{unit}"], rows)
 
 
 def _of_one_run(run: Trained) -> dict[tuple[str, str], Separation]:

@@ -24,7 +24,7 @@ from dbt_tf.runs.measurements import OUTSIDE, place_of
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.files import write_bytes
 from dbt_tf.utils.progress import duration
-from dbt_tf.utils.text import encodable, without_absolute_paths
+from dbt_tf.utils.text import counts_text, encodable, without_absolute_paths
 
 Runs = dict[str, list[Trained]]  # by method, in the order of the seeds
 
@@ -54,7 +54,7 @@ def write_report(path: Path, title: str, trained: list[Trained], warnings: Seque
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters["short"] = without_absolute_paths
+    environment.filters |= {"short": without_absolute_paths, "counted": counts_text}
     page = environment.get_template("report.html.jinja").render(
         **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown)),
         title=title,

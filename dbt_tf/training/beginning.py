@@ -15,6 +15,7 @@ from dbt_tf.training.tasks.task import Task
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.interruption import uninterrupted
 from dbt_tf.utils.progress import say
+from dbt_tf.utils.text import counts_text
 
 
 def check_folder(task: Task, folder: RunFolder) -> None:
@@ -34,7 +35,7 @@ def begin(title: str, task: Task, folder: RunFolder, devices: Devices) -> None:
             folder.write_description(describe(title, task))
             store_examples(task, folder)
     say(f"{title}: {recipe.method}, {recipe.backbone}, seed {recipe.seed}, on {devices}")
-    say(", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in task.counts().items()))
+    say(counts_text(task.counts()))
 
 
 def describe(title: str, task: Task) -> Description:

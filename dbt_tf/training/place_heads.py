@@ -11,7 +11,7 @@ import numpy as np
 
 from dbt_tf.backbones.blocks import PLACE_WEIGHTS
 from dbt_tf.data.examples import Rows
-from dbt_tf.data.formats.audio import Sounds
+from dbt_tf.data.formats.audio import RATE, Sounds
 from dbt_tf.data.noise.generated import Amplified, generated_like
 from dbt_tf.gating.feeds import runner
 from dbt_tf.gating.places import PLACES_IN_A_FIT, Looking, fit_on_places
@@ -25,7 +25,7 @@ from dbt_tf.utils.progress import with_progress
 
 FOLDS = 5
 
-_MOST_SOUNDS, _MOST_GENERATED = 200, 100  # of each kind, and beside real noise
+_LEAST_SOUNDS, _MOST_SOUNDS, _MOST_SECONDS = 50, 200, 300  # of each kind
 _DECIBELS = 15
 _MOST_REAL_VALUES, _MOST_NOISE_VALUES = 40_000_000, 20_000_000  # in the tokens of images
 
@@ -53,12 +53,13 @@ def fold_heads(plain: Features, looking: Looking, split: int | str, real: Pool, 
     if isinstance(real.rows, Sounds):
         assert isinstance(recipe, SpeakerRecipe)
         assert plain.task.noise is not None
-        pools = [real.some(_MOST_SOUNDS), noise.some(_MOST_SOUNDS)]
+        most = int(np.clip(_MOST_SECONDS * RATE / np.median(real.rows.lengths), _LEAST_SOUNDS, _MOST_SOUNDS))
+        pools = [real.some(most), noise.some(most)]
         if plain.task.noise.neighbours is not None:  # a field recording's level tells only where it was made
             pools = [_at_other_levels(pool) for pool in pools]
         if not plain.task.noise.is_generated:  # a few kinds of real noise would leave the others unknown
             generated = generated_like(real.rows, recipe.longest_seconds)
-            pools.append(Pool.in_stretches(generated).some(_MOST_GENERATED))
+            pools.append(Pool.in_stretches(generated).some(most // 2))
     else:
         values = math.prod(length or 1 for length in tokens.shape)
         pools = [real.some(_MOST_REAL_VALUES // values), noise.some(_MOST_NOISE_VALUES // values)]

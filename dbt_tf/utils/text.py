@@ -33,3 +33,9 @@ def without_absolute_paths(text: str) -> str:
 
 def _escape(found: re.Match[str]) -> str:
     return ascii(found[0])[1:-1]
+
+
+def counts_text(counts: dict[str, int]) -> str:
+    """Return counts such as `{"test_examples": 20, "classes": 1}` in words."""
+    texts = (f"{count:,} {name.replace('_', ' ')}" for name, count in counts.items())
+    return ", ".join(re.sub(r"(^1 .*?)(?:(?<=ss)es|s)$", r"\1", text) for text in texts)
