@@ -1,8 +1,7 @@
 """Events in recordings and videos that are made of held-out clips and photos.
 
-The windows' settings were chosen on the first speaker and on fold 1 of the everyday sounds, and on folds 1
-and 2 as background. None of those is held out here. The rule for quiet was mended after it had failed on the
-steps and the rumble of `quiet`, with limits from other made-up noise.
+The rules for events were chosen on the first three speakers and on fold 1 of the everyday sounds, and on
+folds 1 and 2 as background. None of those is held out here.
 """
 
 from collections.abc import Sequence
@@ -176,7 +175,7 @@ def _animal_model(bench: Bench) -> tuple[dbt_tf.GatedModel, list[Path]]:
 
 
 def _mostly_background(listener: Listener, out: Path, words: int) -> tuple[Path, list[Event]]:
-    """Write words between unknown sounds that are as loud, so that no window is passed over as quiet."""
+    """Write words between unknown sounds that are as loud."""
     recording = lay_out(listener.clips[:: len(listener.clips) // words], gaps=(8, 10))
     gains = np.ones(len(recording.sound))
     for event in recording.events:  # a speaker waits for a lull

@@ -78,12 +78,12 @@ class _Clips:
 
 
 class SoundSets:
-    """The features of the samples' sounds. A set passes through Whisper when a problem first needs it."""
+    """The plain means of the samples' sounds. A set passes through Whisper when a problem first needs it."""
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._clips = functools.cache(self._read)
-        bench.train("whisper", dict.fromkeys(bench.digits()[::10], "train"))
+        bench.train("whisper", dict.fromkeys(bench.digits()[::10], "train"), weighted_mean=False)
         run = bench.out / "whisper"
         self.default_gate: str = json.loads((run / "gate.json").read_bytes())["score"]
         classifier = keras.saving.load_model(run / "inference.keras")

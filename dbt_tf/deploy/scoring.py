@@ -173,20 +173,21 @@ def _outside_evaluation(
     calibration: Calibration, outside: Screened, inside: Screened | None, warnings: list[str]
 ) -> Evaluation:
     trained, gate = calibration.trained, calibration.gate
-    names = trained.gate_names()
+    shown = trained.gate_names()
+    names = {*shown, DETECTOR} if calibration.head_counts else set(shown)  # a head may count, and be no gate
     network = Network.of(trained, names)
     has_threshold = inside is None or calibration.is_possible
     calibrating = calibration.real_scores(network, names) if has_threshold else {}
     real = network.measure(inside.rows, "in_range", *names) if inside else calibrating
     others = network.measure(outside.rows, "in_range", *(name for name in names if name in real))
-    scores = {name: values for name, values in others.items() if name != "in_range"}
-    if lacking := [name for name in trained.recipe.gate_names if name not in scores and name != DETECTOR]:
+    shown = [name for name in shown if name in others]
+    if lacking := [name for name in trained.recipe.gate_names if name not in shown and name != DETECTOR]:
         say(f"{trained}: has no data to score by {', '.join(lacking)}")
 
     found = Evaluation(
         {}, title=f"{outside} against {inside or calibration.inputs or 'the validation split'}"
     )
-    for label, name in [("gate", gate), *((name, name) for name in scores)]:
+    for label, name in [("gate", gate), *((name, name) for name in shown)]:
         _add(
             found, f"{OUTSIDE}/{label}_auroc", auroc(real[name], others[name]), "" if label == name else name
         )

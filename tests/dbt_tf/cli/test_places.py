@@ -174,3 +174,10 @@ def test_what_one_class_cannot_do_is_refused(dbt, speakers, whisper, tmp_path, f
     soundfile.write(tmp_path / "hiss/0.wav", np.random.default_rng(0).normal(0, 0.01, 64_000), 16_000)
     command = f"train {speakers}/s0 --backbone {whisper} --out {tmp_path}/run {flags}"
     assert message in dbt(command.format(hiss=tmp_path / "hiss"), fails=2).err
+
+
+def test_a_head_that_leans_on_blur_still_refuses_background_in_evaluate(mark_run, tmp_path):
+    run = shutil.copytree(mark_run, tmp_path / "run")
+    (run / "head.json").write_text(json.dumps(read(run / "head.json") | {"leans_on": ["blurred_real"]}))
+    scores = dbt_tf.load(run).evaluate(outside=[wall(seed) for seed in range(200, 216)])
+    assert (scores["outside/accepted"], "outside/detector_auroc" in scores) == (0, False)
