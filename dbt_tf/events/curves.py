@@ -10,10 +10,11 @@ from itertools import groupby
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips
 from dbt_tf.deploy.prediction import Answerer, Row, answers_of, refused, rows_of
 from dbt_tf.events.overlaps import HOPS, confirmed
 from dbt_tf.events.pieces import Piece, UpToDamage, Window
+from dbt_tf.events.quiet import is_quiet
 
 _LONGEST_CLIP = 2  # in windows
 _LEAST_EVENT = RATE // 10
@@ -25,11 +26,13 @@ class Listener:
 
     Args:
         threshold: The score from which a place is part of an event.
+        quiet_db: The level under which a steady window is quiet. A head that knows rain may mark hiss.
         trims_echoes: Whether a place must also reach half of the highest score within half a window.
     """
 
-    def __init__(self, model: Answerer, threshold: float, trims_echoes: bool) -> None:
-        self._model, self._threshold, self._trims_echoes = model, threshold, trims_echoes
+    def __init__(self, model: Answerer, threshold: float, quiet_db: float, trims_echoes: bool) -> None:
+        self._model, self._threshold = model, threshold
+        self._quiet_db, self._trims_echoes = quiet_db, trims_echoes
         self._samples, self._origin = np.zeros(0, np.float32), 0
         self._high = np.zeros(0)  # the starts of the places that count, and are in no piece yet
         self._window, self._place = 0, 0.0  # their lengths
@@ -105,9 +108,10 @@ class Listener:
     def _slide(self, starts: Sequence[int]) -> Iterator[Piece]:
         step = max(1, SAMPLES_AT_ONCE // self._window)
         for some in (starts[first : first + step] for first in range(0, len(starts), step)):
-            rows = rows_of(Clips([self._cut(start, start + self._window) for start in some]), self._model)
-            for start, row in zip(some, rows, strict=True):
-                yield self._piece(start, start + self._window, row)
+            windows = [self._cut(start, start + self._window) for start in some]
+            for start, window, row in zip(some, windows, rows_of(Clips(windows), self._model), strict=True):
+                counts = not is_quiet(window / FULL_SCALE, self._quiet_db)
+                yield self._piece(start, start + self._window, row if counts else self._blank)
 
     def _cut(self, start: int, end: int) -> np.ndarray:
         return self._samples[max(0, start - self._origin) : end - self._origin]

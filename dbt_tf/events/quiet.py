@@ -1,4 +1,4 @@
-"""Tells quiet from sound by its level, for a model whose head gives no curve. A gate may take it for rain."""
+"""Tells quiet from sound by its level, as a gate that knows rain may accept it."""
 
 from collections.abc import Sequence
 

@@ -57,7 +57,8 @@ class Windows:
         """Yield the pieces of a sound. `threshold` is the model's `place_threshold`, if it has a curve."""
         if threshold is None:
             return confirmed(self._unless_quiet(self._batches(sounds, index, self.length // HOPS), model))
-        return Listener(model, threshold, self.trims_echoes).pieces(self._batches(sounds, index, self.length))
+        listener = Listener(model, threshold, self.quiet_db, self.trims_echoes)
+        return listener.pieces(self._batches(sounds, index, self.length))
 
     def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
         blank: Row = {}

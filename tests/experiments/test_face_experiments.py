@@ -55,7 +55,8 @@ def test_the_command_prints_progress_and_results_and_no_start_up_log(faces, nois
     title, counts, *progress = done.stderr.splitlines()
     assert title.startswith("face_ms1mv2: dbt")
     assert counts.startswith("56 examples, 14 classes")
-    assert all(line.startswith(("step ", "  scoring", "warning: The detector")) for line in progress)
+    expected = ("step ", "  scoring", "warning: The detector", "warning: The gate fails")
+    assert all(line.startswith(expected) for line in progress)
     assert any(line.startswith("step 4/4 [00:00 left") and "images/s, loss" in line for line in progress)
 
     longer = [arg.replace("steps=4", "steps=6") for arg in command if not arg.startswith("decay_at")]

@@ -78,7 +78,7 @@ def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
     (stored,) = map(read, Path("finished/evaluations").iterdir())
     auroc = stored["metrics"]["outside/detector_auroc"]
     run("dbt_tf report finished")
-    assert f"<td>{100 * auroc:.2f} (" in Path("finished/report.html").read_text(encoding="utf-8")
+    assert f"<td>{auroc:.1%} (" in Path("finished/report.html").read_text(encoding="utf-8")
     printed = run("dbt_tf evaluate finished --outside scenes")
     gate_auroc = stored["metrics"].get("outside/gate_auroc", auroc)  # the first gate was the detector
     assert f"outside/detector_auroc {auroc:.4f}" in printed
@@ -147,7 +147,8 @@ def test_a_finished_runs_command_upgrades_it_and_keeps_its_answers(name, tmp_pat
     for _ in range(2):  # the second goes by the stored table
         run(record["commands"][name])
         assert read(f"{name}/recipe.json")["format"] == 2
-        assert read(f"{name}/results.json")["metrics"] == pytest.approx(before)
+        metrics = read(f"{name}/results.json")["metrics"]
+        assert {key: metrics[key] for key in before} == pytest.approx(before)
     command, printed = next(x for x in record["printed"].items() if f"predict {name} " in x[0])
     scores = [[row["in_domain_score"] for row in json.loads(x)] for x in (run(command), printed)]
     assert scores[0] == pytest.approx(scores[1], abs=1e-3)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -189,7 +190,9 @@ def is_blank(file: Path, finder: Finder) -> bool:
     if not (file.is_file() and is_named_after_a_recording(file, finder)):
         return False
     if lines := first_lines(file):
-        return len(lines) == 1 and any(Times.titled(lines[0].split(mark)) for mark in "\t;,| ")
+        above = takewhile(lambda line: not any(Times.titled(line.split(x)) for x in "\t;,| "), lines)
+        from_titles = lines[len(list(above)) :]
+        return bool(from_titles) and not re.search(r"\d", "".join(from_titles[1:]))
     return file.stat().st_size <= _MOST_BLANK_BYTES  # or it is a text in another script
 
 

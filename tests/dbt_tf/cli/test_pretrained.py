@@ -71,7 +71,8 @@ def test_each_file_passes_once_even_if_the_run_is_interrupted(dbt, photos, dinov
 def test_every_gate_is_that_of_its_predictions_and_the_report_leads_with_the_runs_own(
     dbt, frozen_photo_run, photos, tmp_path
 ):
-    run = shutil.copytree(frozen_photo_run, tmp_path / "run")
+    run = shutil.copytree(frozen_photo_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
+    dbt(f"report {run}")  # without what other tests have scored
     assert "It has not been tested on outside data" in (run / "report.html").read_text(encoding="utf-8")
     for person in range(3, 9):
         save(tmp_path / f"others/{person}.png", face(person, 0))
@@ -180,9 +181,9 @@ def test_the_stored_features_are_capped_and_every_class_has_its_turn(dbt, dinov2
 def test_finetuning_starts_from_the_frozen_answers_and_moves_the_backbone(
     dbt, request, tmp_path, data, backbone, method
 ):
-    share = "--set validation_share=0.2" if data == "speakers" else ""  # or it would be fitted on all
+    alike = "--set validation_share=0.2 weighted_mean=false" if data == "speakers" else ""  # as fine-tuned
     data, backbone = map(request.getfixturevalue, (data, backbone))
-    dbt(f"train {data} --backbone {backbone} --out {tmp_path}/frozen {share}")
+    dbt(f"train {data} --backbone {backbone} --out {tmp_path}/frozen {alike}")
     flags = f"--preset finetune --method {method} --set steps=2 batch_size=4"
     dbt(f"train {data} --backbone {backbone} --out {tmp_path}/tuned {flags}")
     frozen, tuned = (

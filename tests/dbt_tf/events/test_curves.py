@@ -49,6 +49,7 @@ def recording(seconds, *steps):
     samples = np.zeros(round(seconds * RATE))
     for start, end, level in steps:
         samples[round(start * RATE) : round(end * RATE)] = level
+    samples[1::2] *= 0.5  # or it would be quiet
     return samples
 
 
@@ -72,6 +73,10 @@ def spans(rows):
 )
 def test_the_curve_gives_each_start_and_end(steps, expected):
     assert spans(Levels().predict(recording(70.5, *steps))) == expected
+
+
+def test_quiet_is_no_event_though_the_head_marks_it():
+    assert spans(Levels().predict(np.full(10 * RATE, 0.5))) == [(0, 10, None)]
 
 
 def test_background_passes_once_and_each_event_once_more():

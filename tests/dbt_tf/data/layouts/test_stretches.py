@@ -250,7 +250,9 @@ def test_stretches_that_cover_their_recording_leave_no_noise(tmp_path):
     assert find_gaps(read_examples(tmp_path, OwnSoundRecipe())) is None
 
 
-@pytest.mark.parametrize("content", [b"", b"\r\n\r\n", b"\xef\xbb\xbf", b"start,end,label\n", RAVEN.encode()])
+@pytest.mark.parametrize(
+    "content", [b"", b"\r\n\r\n", b"\xef\xbb\xbf", b"Night 2\nstart;end\n", RAVEN.encode()]
+)
 def test_a_recording_with_an_empty_label_file_is_all_gaps_and_one_without_a_file_is_left_out(
     tmp_path, content
 ):
