@@ -31,6 +31,7 @@ _PARTS = {
     "early-exit": ("onnx_exports:early_exit", "what the early exit saves, and what it loses"),
     "int8": ("onnx_exports:int8", "the size, speed and accuracy of 8-bit weights"),
     "recordings": ("recorded_events:recordings", "events found in recordings and in a video"),
+    "recorded-words": ("recorded_events:recorded_words", "spoken words found in recordings"),
     "recording-speed": ("recorded_events:recording_speed", "the time and memory that a recording takes"),
     "faces": ("named_faces:faces", "the people and the strangers whom the preset faces names"),
     "step": ("step_cost:step", "a step of DBT against one of plain Keras"),

@@ -1,7 +1,8 @@
 """Events in recordings and videos that are made of held-out clips and photos.
 
 The rules for events were chosen on the first three speakers and on fold 1 of the everyday sounds, and on
-folds 1 and 2 as background. None of those is held out here.
+folds 1 and 2 as background. None of those is held out here. Earlier forms of the rules were scored on the
+last speaker and on folds 4 and 5, so only the spoken words are wholly new to them.
 """
 
 from collections.abc import Sequence
@@ -26,6 +27,7 @@ from benchmarks.bench import (
     training_without,
 )
 from benchmarks.made_recordings import Event, Sound, film, gain, hiss, joined, lay_out, quiet, write_sound
+from benchmarks.noisy_words import SPLITS, split_of
 from benchmarks.timing import (
     PEERS,
     in_turns,
@@ -71,6 +73,17 @@ def recordings(bench: Bench) -> Figures:
     rows = model.predict(bench.out / "animals.mp4")
     yield "video: events found", counted(found(rows, events)[_labelled_rightly(model, animals)])
     yield "video: other events", str(count_others(rows, events))
+
+
+def recorded_words(bench: Bench) -> Figures:
+    """Measure the events of the spoken words, over five splits that hold out speakers and kinds of sound."""
+    splits = []
+    for split in (split_of(bench, "words", number) for number in range(SPLITS)):
+        model = bench.train(f"{split.name}-real", dict.fromkeys(split.train, "train"), split.noise)
+        splits.append(sound_figures(Listener(model, split.test, split.unheard, split.rate), bench.out))
+    for name, first in splits[0].items():
+        each = [figures[name] for figures in splits]
+        yield name, counted(np.hstack(each)) if isinstance(first, np.ndarray) else str(each)
 
 
 def recording_speed(bench: Bench) -> Figures:

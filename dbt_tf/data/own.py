@@ -36,21 +36,22 @@ class OwnReader(Reader):
     def checked(self, examples: Examples) -> Examples:
         if not examples.is_split:
             check_listing(examples, self.recipe.validation_share)  # before the long read
-            self._require_classes(examples)
+            self._with_classes(examples)
         return decoded(examples, self.recipe.cached_size, self.recipe.white)
 
     def split(self, examples: Examples) -> Examples:
-        self._require_classes(examples)  # again, as some files may have been unreadable
-        warnings = check_pitch(with_training_classes(examples))
+        warnings = check_pitch(self._with_classes(examples))  # again, as files may have been unreadable
         return split(examples, self.recipe.validation_share).noted(warnings=warnings)
 
-    def _require_classes(self, examples: Examples) -> None:
-        names = with_training_classes(examples).class_names
+    def _with_classes(self, examples: Examples) -> Examples:
+        examples = with_training_classes(examples)
+        names = examples.class_names
         if len(names) == 1 and not self.recipe.one_class:
             raise InputError(
                 f"{examples.source}: has only the class {names[0]!r} to train on. Expected two classes or "
                 "more. One is enough for --preset pretrained, with background"
             )
+        return examples
 
 
 def check_listing(examples: Examples, validation_share: float) -> None:

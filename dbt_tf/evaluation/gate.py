@@ -1,6 +1,7 @@
 """What a gate keeps, and what an early exit loses and saves. Both keep the inputs from a threshold up."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ def head_keep(keep: float) -> float:
     return max(HEAD_KEEP, (1 + keep) / 2)
 
 
-def head_ceiling(noise: NDArray[np.floating]) -> float:
+def _head_ceiling(noise: NDArray[np.floating]) -> float:
     """Return the highest threshold that a head needs: a logit of 0, or what it takes to stop most noise.
 
     A threshold right under the real inputs would stop little more, and would lose those of a new speaker.
@@ -63,9 +64,14 @@ def head_ceiling(noise: NDArray[np.floating]) -> float:
     return max(0.0, float(np.quantile(noise, _NOISE_TO_STOP))) if len(noise) else math.inf
 
 
+def head_threshold(reals: Sequence[NDArray[np.floating]], noise: NDArray[np.floating], keep: float) -> float:
+    """Return the score from which a head passes an input, so that it keeps `keep` of each of the `reals`."""
+    return min(_head_ceiling(noise), *(threshold(real, keep) for real in reals))
+
+
 def stopped(real: NDArray[np.floating], noise: NDArray[np.floating], keep: float = HEAD_KEEP) -> float:
     """Return the share of `noise` that a head stops, if it must keep the share `keep` of `real` inputs."""
-    return float(np.mean(noise < min(threshold(real, keep), head_ceiling(noise))))
+    return float(np.mean(noise < head_threshold([real], noise, keep)))
 
 
 def time_share(

@@ -10,11 +10,11 @@ from itertools import groupby
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips
+from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips
 from dbt_tf.deploy.prediction import Answerer, Row, answers_of, refused, rows_of
 from dbt_tf.events.overlaps import HOPS, confirmed
 from dbt_tf.events.pieces import Piece, UpToDamage, Window
-from dbt_tf.events.quiet import is_quiet
+from dbt_tf.events.quiet import rows_unless_quiet
 
 _LONGEST_CLIP = 2  # in windows
 _LEAST_EVENT = RATE // 10
@@ -109,9 +109,8 @@ class Listener:
         step = max(1, SAMPLES_AT_ONCE // self._window)
         for some in (starts[first : first + step] for first in range(0, len(starts), step)):
             windows = [self._cut(start, start + self._window) for start in some]
-            for start, window, row in zip(some, windows, rows_of(Clips(windows), self._model), strict=True):
-                counts = not is_quiet(window / FULL_SCALE, self._quiet_db)
-                yield self._piece(start, start + self._window, row if counts else self._blank)
+            rows = rows_unless_quiet(windows, self._model, self._quiet_db, self._blank)
+            yield from (self._piece(x, x + self._window, row) for x, row in zip(some, rows, strict=True))
 
     def _cut(self, start: int, end: int) -> np.ndarray:
         return self._samples[max(0, start - self._origin) : end - self._origin]

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import RATE
+from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Clips
+from dbt_tf.deploy.prediction import Answerer, Row, rows_of
 
 _FRAME = RATE // 40
 _SILENT_DB = -90  # about the least step of 16 bits
@@ -17,6 +18,15 @@ def quiet_level(sample: Sequence[np.ndarray]) -> float:
     """Return a level, in decibels, that lies well below a sample of a run's sounds."""
     peaks = [_levels(sound).max() for sound in sample if len(sound) >= _FRAME]
     return float(np.percentile(peaks, 5)) - _BELOW_TRAINING_DB if peaks else _USUAL_QUIET_DB
+
+
+def rows_unless_quiet(
+    windows: Sequence[np.ndarray], model: Answerer, quiet_db: float, blank: Row
+) -> list[Row]:
+    """Return each window's row. A quiet window gets the `blank` one, and the model never hears it."""
+    heard = {number: x for number, x in enumerate(windows) if not is_quiet(x / FULL_SCALE, quiet_db)}
+    rows = dict(zip(heard, rows_of(Clips(list(heard.values())), model), strict=True)) if heard else {}
+    return [rows.get(number, blank) for number in range(len(windows))]
 
 
 def is_quiet(window: np.ndarray, quiet_db: float) -> bool:

@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import FULL_SCALE, RATE, SAMPLES_AT_ONCE, Clips, Sounds
+from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips, Sounds
 from dbt_tf.deploy.card import Card, card_of
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.curves import Listener
 from dbt_tf.events.overlaps import HOPS, confirmed
 from dbt_tf.events.pieces import Piece, Window
-from dbt_tf.events.quiet import is_quiet, quiet_level
+from dbt_tf.events.quiet import quiet_level, rows_unless_quiet
 from dbt_tf.recipes.recipe import SpeakerRecipe
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import progress_bar
@@ -64,10 +64,9 @@ class Windows:
         blank: Row = {}
         for batch in batches:
             blank = blank or refused(next(rows_of(Clips([batch[0][1]]), model)))
-            heard = {start: x for start, x in batch if not is_quiet(x / FULL_SCALE, self.quiet_db)}
-            rows = dict(zip(heard, rows_of(Clips(list(heard.values())), model), strict=True)) if heard else {}
-            for start, window in batch:
-                yield Piece(start / RATE, (start + len(window)) / RATE, rows.get(start, blank))
+            rows = rows_unless_quiet([window for _, window in batch], model, self.quiet_db, blank)
+            for (start, window), row in zip(batch, rows, strict=True):
+                yield Piece(start / RATE, (start + len(window)) / RATE, row)
 
     def _batches(self, sounds: Sounds, index: int, hop: int) -> Iterator[list[Window]]:
         """Yield some windows at a time. The last one ends with the sound."""
@@ -101,8 +100,6 @@ def card_with_windows(trained: Trained) -> Card:
 
     sample = list(raw_rows(trained.validation_sample or {}))
     windows = Windows.of(cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths"), sample)
-    if (
-        trained.head and trained.head.knows_gaps
-    ):  # its user has recordings, of which even a short one has gaps
+    if trained.head and trained.head.knows_gaps:  # then even a short file may be a recording with gaps
         windows = replace(windows, longest_clip=int(trained.trained_on["lengths"].max()), trims_echoes=True)
     return replace(card_of(trained), windows=asdict(windows))

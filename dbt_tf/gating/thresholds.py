@@ -15,7 +15,7 @@ from dbt_tf.data.copies import have_copy_among
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.inputs import open_inputs
 from dbt_tf.data.screening import Screened, marks_of
-from dbt_tf.evaluation.gate import KEEP, enough_for, gate_fails, head_ceiling, head_keep, stopped, threshold
+from dbt_tf.evaluation.gate import KEEP, enough_for, gate_fails, head_keep, head_threshold, stopped, threshold
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.network import Network
 from dbt_tf.gating.places import REAL_PLACE
@@ -128,7 +128,7 @@ class Calibration:
             real = head.unseen.get("real", real)  # which adds the training files, scored out of fold
         noise = self.trained.head_scores.get("noise", np.zeros(0))
         altered = [stored.by_kind[kind][DETECTOR] for kind in head.leans_on]  # such as blurred real inputs
-        limit = min(head_ceiling(noise), *(threshold(scores, keep) for scores in (real, *altered)))
+        limit = head_threshold([real, *altered], noise, keep)
         # The faintest calls in a field recording score as its gaps do, so to keep them is to accept it all.
         return max(limit, REAL_PLACE) if head.knows_gaps and self.keep <= KEEP else limit
 

@@ -81,12 +81,10 @@ def _gate_fails(run: Trained) -> bool:
 
 
 def _background(run: Trained) -> str:
-    if not _accepted(run):
+    if not (accepted := _accepted(run)):
         return ""
-    (real, noise), kind = (
-        _accepted(run),
-        "generated noise" if run.head and run.head.made_noise else "background",
-    )
+    real, noise = accepted
+    kind = "generated noise" if run.head and run.head.made_noise else "background"
     return f"Of what it held out, it accepts {real:.1%} of the real inputs and {noise:.1%} of the {kind}."
 
 
