@@ -14,7 +14,7 @@ from benchmarks.timing import Usage, in_turns, run_command, seconds_in_turns, ti
 from dbt_tf.events.scoring import Seconds, match_events, match_times
 from dbt_tf.runs.trained import Trained
 
-TUNED_ON, UNTOUCHED = ("piha1", "piha3", "piha5"), ("piha7", "piha9", "piha11")
+TUNED_ON, OTHERS = ("piha1", "piha3", "piha5"), ("piha7", "piha9", "piha11")
 
 _TILE = r"tile\d+"
 _FOLD = r"/(\d)-"
@@ -22,9 +22,9 @@ _ROUNDS = 3
 
 
 def birds(bench: Bench) -> Figures:
-    """Hold out each recording in turn. The settings were chosen on the first three."""
+    """Hold out each recording in turn. Three chose the settings, and the others judged between two rules."""
     for mean, settings in {"weighted": {}, "plain": {"weighted_mean": False}}.items():
-        for title, names in {"untouched": UNTOUCHED, "tuned on": TUNED_ON}.items():
+        for title, names in {"the others": OTHERS, "tuned on": TUNED_ON}.items():
             results = [calls_found(bench, name, **settings) for name in names]
             found, alarms, times = zip(*results, strict=True)
             total, each = (
