@@ -34,8 +34,13 @@ _PARTS = {
     "recorded-words": ("recorded_events:recorded_words", "spoken words found in recordings"),
     "recording-speed": ("recorded_events:recording_speed", "the time and memory that a recording takes"),
     "faces": ("named_faces:faces", "the people and the strangers whom the preset faces names"),
+    "filmed-faces": ("filmed_faces:filmed_faces", "the same in a made-up video"),
+    "strangers": (
+        "named_faces:strangers",
+        "the strangers who pass the threshold of small or blurred galleries",
+    ),
     "step": ("step_cost:step", "a step of DBT against one of plain Keras"),
-    "naming-speed": ("whole_commands:naming_speed", "naming faces against a script"),
+    "naming-speed": ("named_faces:naming_speed", "naming faces against a script"),
     "commands": ("whole_commands:commands", "the time and memory of each command"),
 }
 _SCORES = "scores"  # the one part that measures nothing

@@ -21,6 +21,7 @@ from dbt_tf.utils.files import require_folder, writing_csv
 RATE = 16_000  # at which a model takes sound
 DIGITS_RATE = 8000
 SFACE = "models/face_recognition_sface_2021dec.onnx"
+YUNET = "models/face_detection_yunet_2023mar.onnx"
 
 # Caltech-101's folders that may show a face or an animal, even a drawn one. Model-labelled, by name.
 _ALIVE = """BACKGROUND_Google Faces Faces_easy Leopards ant bass beaver brontosaurus butterfly cougar_body

@@ -5,7 +5,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +17,8 @@ _LAUNCHER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
 status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - began, used.ru_maxrss, used.ru_utime + used.ru_stime)
 sys.exit(status)
 """
 _BYTES_IN_MAXRSS = 1 if sys.platform == "darwin" else 1024
@@ -29,6 +30,7 @@ class Usage:
 
     seconds: float
     peak_gigabytes: float
+    processor_seconds: float
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.peak_gigabytes:.2f} GB"
@@ -40,8 +42,8 @@ def run_python(*arguments: object) -> Usage:
     done = subprocess.run([sys.executable, "-c", _LAUNCHER, *command], capture_output=True, text=True)
     if done.returncode != 0:
         raise ChildProcessError(f"{' '.join(command)} failed: {done.stderr[-1000:]}")
-    seconds, peak = map(float, done.stdout.split())
-    return Usage(seconds, peak * _BYTES_IN_MAXRSS / 1e9)
+    seconds, peak, processor = map(float, done.stdout.split())
+    return Usage(seconds, peak * _BYTES_IN_MAXRSS / 1e9, processor)
 
 
 def run_command(*arguments: object) -> Usage:
@@ -76,10 +78,7 @@ def seconds_in_turns(works: Mapping[str, Callable[[], object]], rounds: int) -> 
 
 
 def median_usage(rounds: Sequence[Usage]) -> Usage:
-    return Usage(
-        statistics.median(usage.seconds for usage in rounds),
-        statistics.median(usage.peak_gigabytes for usage in rounds),
-    )
+    return Usage(*map(statistics.median, zip(*map(astuple, rounds), strict=True)))
 
 
 def time_ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
@@ -89,7 +88,9 @@ def time_ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
 
 
 def usage_ratio(ours: Sequence[Usage], theirs: Sequence[Usage]) -> str:
-    """Return our time and our peak memory as multiples of theirs."""
+    """Return our time, our processor time and our peak memory as multiples of theirs."""
     times = time_ratio([usage.seconds for usage in ours], [usage.seconds for usage in theirs])
+    processor = time_ratio(*([usage.processor_seconds for usage in side] for side in (ours, theirs)))
     own, other = median_usage(ours).peak_gigabytes, median_usage(theirs).peak_gigabytes
-    return f"time {times}, memory {own / other:.2f}x ({own:.2f} GB against {other:.2f} GB)"
+    memory = f"{own / other:.2f}x ({own:.2f} GB against {other:.2f} GB)"
+    return f"time {times}, processor time {processor}, memory {memory}"

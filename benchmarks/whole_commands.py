@@ -4,7 +4,7 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import SFACE, Bench, Figures, files_in
+from benchmarks.bench import Bench, Figures, files_in
 from benchmarks.timing import PEERS, Usage, in_turns, median_usage, run_command, run_python, usage_ratio
 
 _ROUNDS = 3
@@ -18,24 +18,6 @@ def commands(bench: Bench) -> Figures:
     yield from _each_command(bench, "small", small, new=objects / "chair")
     if not bench.quick:
         yield from _each_command(bench, "large", bench.samples / "animal_faces", new=objects)
-
-
-def naming_speed(bench: Bench) -> Figures:
-    """Time enrolling a tenth of the photos and all of them, and then naming their faces against the peer."""
-    photos = files_in(bench.classes("lfw_photos/images"))[: 40 if bench.quick else 1000]
-    run, sface = bench.out / "enrolled", bench.samples / SFACE
-    for count in (len(photos) // 10, len(photos)):
-        people = bench.copy(f"lfw-{count}", photos[:count])
-        yield (
-            f"enrolling {count:,} photos",
-            str(_train_anew(people, run, "--preset=faces", "--backbone", sface)),
-        )
-    works = {
-        "ours": partial(run_command, "predict", run, people),
-        "peer": partial(run_python, PEERS / "name_faces.py", sface, people),
-    }
-    usage = in_turns(works, _rounds(bench))
-    yield f"naming {len(photos):,} photos, against the script", usage_ratio(usage["ours"], usage["peer"])
 
 
 def _each_command(bench: Bench, size: str, data: Path, new: Path) -> Figures:

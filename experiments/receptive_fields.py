@@ -17,8 +17,8 @@ _FIELDS = 10
 @user_errors()
 def main(argv: list[str] | None = None) -> None:
     runs = open_runs(args := _parser().parse_args(argv))
-    from dbt_tf.faces.finding import refuse_raw_photos
     from dbt_tf.faces.people import sample_faces
+    from dbt_tf.faces.raw_photos import refuse_raw_photos
     from dbt_tf.paper.figures import picture_rows
     from dbt_tf.paper.receptive_fields import strongest_fields, tiles
 

@@ -1,43 +1,50 @@
-"""What `dbt-tf predict` does for photos of people, written with the mtcnn package and onnxruntime.
+"""What a user would write instead of the preset `faces`, with OpenCV's own calls and its usual threshold.
 
-    python benchmarks/peers/name_faces.py SFACE PHOTOS
+    python benchmarks/peers/name_faces.py YUNET SFACE GALLERY.npz PHOTOS...
 
-It uses the package's batch mode, which is the quicker. Only its time is of use: the gallery that it searches
-is made up, with a row for each photo.
+If the gallery does not exist yet, the photos are enrolled into it, each under the name of its folder.
 """
 
+import json
 import sys
 from pathlib import Path
 
 import cv2
 import numpy as np
-import onnxruntime
-from mtcnn import MTCNN
-from PIL import Image
 
-BATCH_SIZE = 32
-SIDE = 112
-# Where ArcFace puts the eyes, the nose and the corners of the mouth.
-TEMPLATE = np.array(
-    [(38.2946, 51.6963), (73.5318, 51.5014), (56.0252, 71.7366), (41.5493, 92.3655), (70.7299, 92.2041)]
-)
+SCORE = 0.7  # OpenCV's default of 0.9 misses many faces
+SAME_PERSON = 0.363
 
 
-def main(sface: str, folder: str) -> None:
-    files = sorted(Path(folder).rglob("*.jpg"))
-    onnxruntime.set_default_logger_severity(3)
-    detector, session = MTCNN(), onnxruntime.InferenceSession(sface)
-    gallery = np.random.default_rng(0).standard_normal((len(files), 128), np.float32)
-    for start in range(0, len(files), BATCH_SIZE):
-        batch = files[start : start + BATCH_SIZE]
-        photos = [np.array(Image.open(file).convert("RGB")) for file in batch]
-        for file, photo, faces in zip(batch, photos, detector.detect_faces(photos), strict=True):
-            for face in faces:
-                landmarks = np.array(list(face["keypoints"].values()), float)
-                transform, _ = cv2.estimateAffinePartial2D(landmarks, TEMPLATE, method=cv2.LMEDS)
-                crop = cv2.warpAffine(photo, transform, (SIDE, SIDE))
-                (embedding,) = session.run(None, {"data": crop.transpose(2, 0, 1)[None].astype(np.float32)})
-                print(file, face["box"], np.argmax(gallery @ embedding[0]))
+def main(yunet: str, sface: str, gallery: str, *paths: str) -> None:
+    detector = cv2.FaceDetectorYN.create(yunet, "", (320, 320), SCORE)
+    recogniser = cv2.FaceRecognizerSF.create(sface, "")
+
+    def faces(file: Path) -> list[tuple[np.ndarray, np.ndarray]]:
+        photo = cv2.imread(str(file))
+        assert photo is not None
+        detector.setInputSize(photo.shape[1::-1])
+        _, rows = detector.detect(photo)
+        found = [
+            (x, recogniser.feature(recogniser.alignCrop(photo, x))[0]) for x in ([] if rows is None else rows)
+        ]
+        return [(np.r_[row[:2], row[:2] + row[2:4]], x / np.linalg.norm(x)) for row, x in found]
+
+    files = [
+        x for path in map(Path, paths) for x in (sorted(path.rglob("*.jpg")) if path.is_dir() else [path])
+    ]
+    if not Path(gallery).exists():
+        known = {
+            x: max(found, key=lambda face: face[0][2] - face[0][0]) for x in files if (found := faces(x))
+        }
+        np.savez(gallery, names=[x.parent.name for x in known], embeddings=[x for _, x in known.values()])
+        return
+    names, embeddings = np.load(gallery).values()
+    for file in files:
+        for box, embedding in faces(file):
+            cosines = embeddings @ embedding
+            person = names[cosines.argmax()] if cosines.max() > SAME_PERSON else "unknown"
+            print(json.dumps({"file": str(file), "box": box.tolist(), "person": person, "accepted": True}))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,8 @@ from dbt_tf.data.formats.images import ImageFiles, encode, resize
 from dbt_tf.data.names import ALIGNED, ALIGNED_FORMAT
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.faces.alignment import SIDE, smooth_warp
-from dbt_tf.faces.finding import Face, FaceFinder, Photo, read_photos
+from dbt_tf.faces.finding import Face
+from dbt_tf.faces.mtcnn_finder import FaceFinder, Photo, read_photos
 from dbt_tf.paper.ytf import labelled_centres
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import write_bytes, writing_csv

@@ -18,7 +18,7 @@ from data_prep.mining.sources import People, Sources
 from data_prep.mining.store import Patch, Store
 from dbt_tf.data.formats.images import encode, resize
 from dbt_tf.data.pipeline.python_calls import reader_errors
-from dbt_tf.faces.finding import FaceFinder, Faces, Photo, read_photos
+from dbt_tf.faces.mtcnn_finder import FaceFinder, Faces, Photo, read_photos
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import progress_bar, say
 

@@ -124,6 +124,7 @@ def add_face_flags(parser: argparse.ArgumentParser, for_photos: bool = False) ->
     add("--threshold", type=float, metavar="COSINE", help="the similarity above which a face gets a name")
     if for_photos:
         add("--find-faces", action="store_true", help="search even images with the size of an aligned crop")
+        add("--embeddings", action="store_true", help="add each face's embedding, to group strangers by")
 
 
 def list_settings(presets: Mapping[str, Recipe]) -> str:

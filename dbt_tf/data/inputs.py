@@ -179,8 +179,7 @@ def open_files(files: list[str], intake: Intake, given: list[Path], tolerant: bo
     source = _source(given)
     screened: Screened
     if intake.kind == IMAGE:
-        images = _packed(given[0]) if _is_pack(given) else ImageFiles(Path(), files)
-        screened = screen_images(images.with_white(intake.white), intake.cached_size, source, tolerant)
+        screened = screen_images(images_in(files, intake, given), intake.cached_size, source, tolerant)
     else:
         screened = screen_sounds(Path(), files, source, tolerant, intake.longest_seconds)
         for note in long_sounds(screened.rows, intake.longest_seconds):
@@ -188,6 +187,11 @@ def open_files(files: list[str], intake: Intake, given: list[Path], tolerant: bo
     for note in screened.notes:
         say(note)
     return screened
+
+
+def images_in(files: list[str], intake: Intake, given: list[Path]) -> Images:
+    """Return the images that `list_files` found for the paths `given`, without reading any."""
+    return (_packed(given[0]) if _is_pack(given) else ImageFiles(Path(), files)).with_white(intake.white)
 
 
 def open_arrays(arrays: Sequence | np.ndarray, intake: Intake) -> Pixels | Clips | Arrays:

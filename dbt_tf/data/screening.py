@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -222,23 +222,26 @@ def _screen(rows: R, read: Callable[[int], _Read], source: object, tolerant: boo
                 else:
                     unreadable.append(str(result))
             if len(unreadable) > tolerated:
-                raise _too_many(source, unreadable, count, all_tried=done == count)
+                raise too_many(source, unreadable, count, all_tried=done == count)
             bar.update(done - start)
     for number, problem in enumerate(unreadable, start=1):
         say(f"left out, {number} of {len(unreadable)}: {problem}")
 
     kept = np.array(list(found))
     file_hashes, decoded_hashes, remarks, thumbnails = zip(*found.values(), strict=True)
-    notes = [
-        f"{times:,} file(s) {remark}, such as {rows.name(kept[remarks.index(remark)])}."
-        for remark, times in Counter(filter(None, remarks)).items()
-    ]
+    notes = notes_on({rows.name(row): remark for row, remark in zip(kept, remarks, strict=True) if remark})
     hashes = np.array(file_hashes), np.array(decoded_hashes, np.uint64)
     stacked = None if thumbnails[0] is None else np.stack(thumbnails)
     return Screened(str(source), rows, kept, *hashes, unreadable, notes, stacked)
 
 
-def _too_many(source: object, unreadable: list[str], count: int, all_tried: bool) -> InputError:
+def notes_on(remarks: Mapping[str, str]) -> list[str]:
+    """Return a sentence for each kind of remark, from the remarks on some files by their names."""
+    first = {remark: name for name, remark in reversed(list(remarks.items()))}
+    return [f"{times:,} file(s) {x}, such as {first[x]}." for x, times in Counter(remarks.values()).items()]
+
+
+def too_many(source: object, unreadable: list[str], count: int, all_tried: bool) -> InputError:
     if count == 1:
         return InputError(unreadable[0])
     number = f"{len(unreadable):,}" if all_tried else f"at least {len(unreadable):,}"

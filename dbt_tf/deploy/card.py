@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dbt_tf import kinds
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 KEY = "dbt-tf"  # among an ONNX file's metadata
 
 _FORMAT = 1
+_BYTES_AT_THE_END = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Card:
         windows: For sound, the fields of the `Windows` into which a recording is cut.
         hidden: The outputs that rows leave out.
         place_threshold: If its head scores each place, the score from which a place is part of an event.
+        face_finder: The file of YuNet in Base64, if that finds its faces and not MTCNN.
+        name_threshold: The similarity above which a face gets a name.
     """
 
     intake: Intake
@@ -38,6 +43,8 @@ class Card:
     windows: dict[str, Any] | None = None
     hidden: list[str] = field(default_factory=list)
     place_threshold: float | None = None
+    face_finder: str | None = None
+    name_threshold: float = -1.0
 
     @property
     def kind(self) -> Kind:
@@ -56,6 +63,13 @@ class Card:
         if found.pop("format") != _FORMAT:
             raise ValueError("another format")
         return cls(Intake(**found.pop("intake")), **found)
+
+
+def seems_of_faces(path: Path) -> bool:
+    """Return whether the card at the end of an ONNX file has `crop_sides`, without loading the model."""
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _BYTES_AT_THE_END))
+        return re.search(rb'"crop_sides": \[\d', file.read()) is not None
 
 
 def card_of(trained: Trained) -> Card:

@@ -1,6 +1,7 @@
 """`ExportedModel`: what `load` returns for an ONNX file."""
 
 from collections.abc import Iterator
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -8,20 +9,22 @@ import numpy as np
 from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.arrays import Arrays
 from dbt_tf.data.formats.audio import FULL_SCALE, RATE, Sounds, is_one_batch
-from dbt_tf.data.formats.images import Images
-from dbt_tf.deploy.card import KEY, Card
+from dbt_tf.data.formats.images import Images, Pixels
+from dbt_tf.deploy.card import KEY, Card, seems_of_faces
 from dbt_tf.deploy.prediction import Answerer
 from dbt_tf.deploy.predictor import Predictor
 from dbt_tf.options import GateOptions, NamingOptions
 from dbt_tf.utils.environment import require_extra, turn_telemetry_off
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.progress import with_progress
+from dbt_tf.utils.threads import in_threads
 
 _MOST_ROWS = 128
+_MOST_PIXELS = 2 * 112**2  # larger batches leave the processor's cache
 
 
 class ExportedModel(Predictor):
-    """An ONNX file from `export`, on onnxruntime. It imports TensorFlow only to find faces in photos.
+    """An ONNX file from `export`, on onnxruntime. Only a run whose faces MTCNN finds needs TensorFlow.
 
     Its thresholds and its gallery are those that it was exported with.
 
@@ -38,6 +41,8 @@ class ExportedModel(Predictor):
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # errors only
+        if seems_of_faces(path):  # a face is too small to share among the cores, so each takes its own
+            options.intra_op_num_threads = 1
         try:
             session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # its errors share no other type
@@ -58,8 +63,12 @@ class ExportedModel(Predictor):
         """Yield the file's outputs by their names, for some inputs at a time."""
         (raw,) = self._session.get_inputs()
         names = [output.name for output in self._session.get_outputs()]
-        for batch in self._batches(rows):
-            yield dict(zip(names, self._session.run(names, {raw.name: batch}), strict=True))
+
+        def answer(batch: np.ndarray) -> dict[str, np.ndarray]:
+            return dict(zip(names, self._session.run(names, {raw.name: batch}), strict=True))
+
+        batches = self._batches(rows)
+        return in_threads(answer, batches) if self._card.crop_sides else map(answer, batches)
 
     @property
     def _card(self) -> Card:
@@ -78,6 +87,11 @@ class ExportedModel(Predictor):
         """Inputs of one shape go together, and others alone."""
         if is_one_batch(rows):
             rows = Arrays(np.stack(rows.clips) / np.float32(FULL_SCALE))
+        if isinstance(rows, Pixels):
+            for (height, width, _), alike in groupby(rows.arrays, np.shape):
+                while some := list(islice(alike, max(1, _MOST_PIXELS // (height * width)))):
+                    yield np.stack(some)
+            return
         step = _MOST_ROWS if isinstance(rows, Arrays) else 1
         starts = range(0, len(rows), step)
         for start in with_progress(starts, len(starts), f"scoring {len(rows):,} inputs"):

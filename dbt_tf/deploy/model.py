@@ -215,8 +215,10 @@ class GatedModel(Predictor):
         return network, self._card_of(network)
 
     def _card_of(self, network: Network) -> Card:
-        people = network.namer.names[:-1] if network.namer else []
-        return replace(self._card, people=people, place_threshold=network.place_threshold)
+        card = replace(self._card, people=[], place_threshold=network.place_threshold)
+        if namer := network.namer:
+            return replace(card, people=namer.names[:-1], name_threshold=namer.threshold)
+        return card
 
     def _network(self, options: GateOptions) -> Network:
         if options.calibration is None:

@@ -8,8 +8,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from dbt_tf.data.examples import Rows
-from dbt_tf.data.inputs import are_paths, as_items, is_dataset, open_inputs
-from dbt_tf.data.screening import Screened
+from dbt_tf.data.inputs import are_paths, as_items, is_dataset, list_files, open_files, open_inputs
 from dbt_tf.deploy.card import Card
 from dbt_tf.reporting.rows import Value
 from dbt_tf.utils.errors import InputError, UnreadableFiles
@@ -59,6 +58,8 @@ def answers_of(inputs: Rows, model: Answerer, hidden: Collection[str] = ()) -> I
             columns["stopped_at"] = [place or None for place in outputs["stopped_at"].tolist()]
         if "embedding" in outputs and "embedding" not in hidden:
             columns["embedding"] = _rounded(outputs["embedding"])
+        if "nearest" in outputs:
+            columns["nearest"] = outputs["nearest"].tolist()
         for number, values in enumerate(zip(*columns.values(), strict=True)):
             row = dict(zip(columns, values, strict=True))
             if row.get("stopped_at"):
@@ -97,16 +98,22 @@ class Prediction:
         if items is not None and are_paths(items):
             yield from self._of_files(list(map(path_of, items)))
         else:
-            yield from self._of_arrays(open_inputs(inputs if items is None else items, self.card.intake))
+            yield from self._of_arrays(open_inputs(inputs if items is None else items, self.card.intake).rows)
         if self._unreadable:
             raise UnreadableFiles(self._unreadable, [])
 
     def _of_files(self, paths: list[Path]) -> Iterator[Row]:
-        return self._of_arrays(open_inputs(paths, self.card.intake, tolerant=True))
+        return self._of_arrays(self._opened(list_files(paths, self.card.intake), paths))
 
-    def _of_arrays(self, opened: Screened) -> Iterator[Row]:
-        self._prepare(names_of(opened.rows))
-        return self._whole(opened)
+    def _opened(self, files: list[str], given: list[Path]) -> Rows:
+        """Return the readable ones of the files that were found for the paths `given`."""
+        opened = open_files(files, self.card.intake, given, tolerant=True)
+        self._unreadable += opened.unreadable
+        return opened.rows
+
+    def _of_arrays(self, inputs: Rows) -> Iterator[Row]:
+        self._prepare(names_of(inputs))
+        return self._answers(inputs)
 
     def _prepare(self, names: list[str]) -> None:
         """Refuse the flags that do not suit the inputs of these names."""
@@ -114,10 +121,6 @@ class Prediction:
             raise InputError(NEEDS_VIDEO)
         if self.draw:
             raise InputError(NOTHING_TO_DRAW)
-
-    def _whole(self, opened: Screened) -> Iterator[Row]:
-        self._unreadable += opened.unreadable
-        return self._answers(opened.rows)
 
     def _answers(self, inputs: Rows) -> Iterator[Row]:
         for name, row in zip(names_of(inputs), rows_of(inputs, self.model, self.card.hidden), strict=True):

@@ -1,9 +1,10 @@
-"""`predict`, for a run and for an exported file alike. It imports TensorFlow only to find faces."""
+"""`predict`, for a run and for an exported file alike. It imports no TensorFlow."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from pkgutil import resolve_name
 
 from dbt_tf.deploy.card import Card
@@ -37,6 +38,7 @@ class Predictor(ABC):
         gate_score: str | None = None,
         early_exit: bool = False,
         find_faces: bool = False,
+        embeddings: bool = False,
         gallery: PathLike | None = None,
         false_match_rate: float | None = None,
         threshold: float | None = None,
@@ -54,6 +56,7 @@ class Predictor(ABC):
             gate_score: `mahalanobis`, `react`, `knn`, `detector`, `softmax` or `energy`, instead of its own.
             early_exit: Saves time: what DBT's head refuses as background skips the later layers.
             find_faces: For a face run: searches even the images that have the size of an aligned crop.
+            embeddings: For a face run: adds each face's unit `embedding`, by which strangers can be grouped.
             gallery: For a face run: a folder of photos for each person to name, instead of any of its own.
             false_match_rate: The share of strangers who get a name. The default is 0.01.
             threshold: The similarity above which a face gets a name, instead of one for that rate.
@@ -63,8 +66,8 @@ class Predictor(ABC):
 
         Returns:
             Rows of `file`, `label` and `confidence` (or `embedding`), `in_domain_score` and `accepted`. A
-            face run gives a row for each face, with its `box`, and any `person` and `similarity`. A recording
-            or a video gives a row for each event, with its `start` and `end` in seconds.
+            face run gives a row for each face, with its `box`, and any `person`, `similarity` and `nearest`.
+            A recording or a video gives a row for each event, with its `start` and `end` in seconds.
 
         Raises:
             ValueError: For a wrong keyword or input. If some files are unreadable, or damaged part-way, the
@@ -82,6 +85,7 @@ class Predictor(ABC):
                 gate_score=gate_score,
                 early_exit=early_exit,
                 find_faces=find_faces,
+                embeddings=embeddings,
                 gallery=gallery,
                 false_match_rate=false_match_rate,
                 threshold=threshold,
@@ -104,6 +108,7 @@ class Predictor(ABC):
         gate_score: str | None = None,
         early_exit: bool = False,
         find_faces: bool = False,
+        embeddings: bool = False,
         gallery: PathLike | None = None,
         false_match_rate: float | None = None,
         threshold: float | None = None,
@@ -118,10 +123,13 @@ class Predictor(ABC):
         """
         if find_faces:
             self._require_face_run("--find-faces")
+        if embeddings:
+            self._require_face_run("--embeddings")
         if frame_rate is not None and not 0 < frame_rate < float("inf"):
             raise InputError(f"--frame-rate: expected a number above 0, not {frame_rate}")
         gate = GateOptions(keep, calibration, gate_score, early_exit)
         model, card = self._answerer(gate, NamingOptions(as_path(gallery), false_match_rate, threshold))
+        card = replace(card, hidden=[]) if embeddings else card
         prediction: type[Prediction] = resolve_name(self._kind.prediction)
         return prediction(card, model, find_faces, as_path(draw), frame_rate).rows(inputs)
 

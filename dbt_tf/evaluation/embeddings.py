@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 _CELLS_AT_ONCE = 1 << 24
 
@@ -31,6 +30,8 @@ def centres(
         sets: Each embedding's set, numbered from 0.
         weights: Each embedding's weight. By default, all count alike.
     """
+    from scipy.sparse import csr_array  # which is slow to import, and naming faces needs none
+
     sums = np.zeros(0)
     start = 0
     for batch in batches:

@@ -28,12 +28,14 @@ class Piece(NamedTuple):
 
     Args:
         curve: Rows of a second and the score of DBT's head, for the time since the last such piece.
+        is_after_cut: Whether it is of a frame that starts a new shot.
     """
 
     start: float
     end: float
     row: Row
     curve: np.ndarray | None = None
+    is_after_cut: bool = False
 
     @property
     def answer(self) -> str | None:
@@ -49,6 +51,9 @@ class Piece(NamedTuple):
         """How clear its answer is, among pieces of the same file."""
         scores = (self.row.get(name) for name in ("similarity", "in_domain_score", "confidence"))
         return next((score for score in scores if isinstance(score, float)), -math.inf)
+
+
+Merger = Callable[[Iterable[Piece]], Iterator[Piece]]
 
 
 class UpToDamage(Generic[T]):
@@ -69,25 +74,36 @@ class UpToDamage(Generic[T]):
             raise InputError(f"{self._error}{remark}") from self._error
 
 
-def events(file: str, pieces: Iterable[Piece]) -> Iterator[Row]:
-    """Yield a row for each event as it ends, with the columns of its strongest piece.
+def merged(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Yield each event as it ends, with the row of its strongest piece. They come in the order of starts."""
+    ongoing: dict[str | None, Piece] = {}
+    for piece in pieces:
+        for ended in [event for event in ongoing.values() if event.end < piece.start]:
+            yield ongoing.pop(ended.answer)
+        if piece.is_accepted:
+            event = ongoing.get(piece.answer, piece)
+            strongest = max(event, piece, key=lambda x: x.strength)
+            ongoing[piece.answer] = Piece(event.start, piece.end, strongest.row)
+    yield from ongoing.values()
 
-    Args:
-        pieces: In the order of their starts.
+
+def events(file: str, pieces: Iterable[Piece], merge: Merger = merged) -> Iterator[Row]:
+    """Yield a row for each event, or else one without an answer for the whole file.
 
     Raises:
         InputError: After the rows, if the file could not be read to its end.
     """
-    ongoing: dict[str | None, Piece] = {}
     readable, last, found_any = UpToDamage(pieces), None, False
-    for last in readable:
-        for ended in [event for event in ongoing.values() if event.end < last.start]:
-            yield _row(file, ongoing.pop(ended.answer))
-        if last.is_accepted:
-            event, found_any = ongoing.get(last.answer, last), True
-            strongest = max(event, last, key=lambda piece: piece.strength)
-            ongoing[last.answer] = Piece(event.start, last.end, strongest.row)
-    yield from (_row(file, event) for event in ongoing.values())
+
+    def followed() -> Iterator[Piece]:
+        nonlocal last
+        for piece in readable:
+            last = piece
+            yield piece
+
+    for event in merge(followed()):
+        found_any = True
+        yield _row(file, event)
     if last and not found_any:
         yield _row(file, Piece(0, last.end, refused(last.row)))
     readable.check(f". Its rows stop at {last.end:,.1f} s" if last else "")

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 
 import numpy as np
 
+from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.audio import Clips, SoundFiles, Sounds, header_length
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.formats.sound_files import header
-from dbt_tf.data.inputs import list_files, open_files
+from dbt_tf.data.inputs import list_files
 from dbt_tf.data.names import IMAGE, is_video
-from dbt_tf.data.screening import Screened
 from dbt_tf.deploy.prediction import NEEDS_VIDEO, NOTHING_TO_DRAW, Prediction, Row, answers_of, names_of
 from dbt_tf.events.drawings import draw_places, draw_timeline, drawing_paths
-from dbt_tf.events.pieces import Piece, events, frames
+from dbt_tf.events.pieces import Piece, events, frames, merged
 from dbt_tf.events.windows import Windows
 from dbt_tf.options import FRAME_RATE
 from dbt_tf.utils.errors import InputError
@@ -42,9 +42,7 @@ class TimedPrediction(Prediction):
         files = [str(Path(x)) for x in list_files(paths, intake, with_videos=intake.kind == IMAGE)]
         self._timed = set(filter(self._is_timed, files))
         if not self._timed:
-            opened = open_files(files, intake, paths, tolerant=True)
-            self._prepare(names_of(opened.rows))
-            yield from self._whole(opened)
+            yield from super()._of_arrays(self._opened(files, paths))
             return
         self._prepare(files)
         has_rows = False
@@ -64,20 +62,22 @@ class TimedPrediction(Prediction):
         """Yield the rows of one timed file, or of several others."""
         file, path = files[0], Path(files[0])
         if file not in self._timed:
-            yield from self._whole(open_files(files, self.card.intake, list(map(Path, files)), tolerant=True))
+            yield from self._answers(self._opened(files, list(map(Path, files))))
         elif self._windows:
             yield from self._events(file, self._recording(path))
         else:
-            yield from self._events(file, frames(path, self.frame_rate or FRAME_RATE, self._answers))
+            yield from self._events(file, self._video(path, self.frame_rate or FRAME_RATE))
 
-    def _of_arrays(self, opened: Screened) -> Iterator[Row]:
-        arrays, windows = opened.rows, self._windows
-        if windows:
-            self._timed = set(map(arrays.name, np.flatnonzero(arrays.lengths > windows.longest_clip)))
-        self._prepare(names_of(arrays))
-        if not (windows and self._timed):
-            yield from self._whole(opened)
+    def _video(self, path: Path, rate: float) -> Iterator[Piece]:
+        return frames(path, rate, super()._answers)
+
+    def _of_arrays(self, arrays: Rows) -> Iterator[Row]:
+        windows = self._windows
+        if not (windows and isinstance(arrays, Sounds) and (arrays.lengths > windows.longest_clip).any()):
+            yield from super()._of_arrays(arrays)
             return
+        self._timed = set(compress(names_of(arrays), arrays.lengths > windows.longest_clip))
+        self._prepare(names_of(arrays))
         for index, name in enumerate(names_of(arrays)):
             if name in self._timed:
                 yield from self._events(
@@ -113,11 +113,11 @@ class TimedPrediction(Prediction):
     def _is_drawn(self, name: str) -> bool:
         return name in self._timed or self.card.place_threshold is not None
 
-    def _whole(self, opened: Screened) -> Iterator[Row]:
+    def _answers(self, inputs: Rows) -> Iterator[Row]:
         if not self.draw or self.card.place_threshold is None:
-            return super()._whole(opened)
-        self._unreadable += opened.unreadable
-        return self._looked_at(opened.rows, names_of(opened.rows))
+            return super()._answers(inputs)
+        assert isinstance(inputs, Images | Sounds)
+        return self._looked_at(inputs, names_of(inputs))
 
     def _looked_at(self, inputs: Images | Sounds, names: list[str]) -> Iterator[Row]:
         """Yield each input's row, and for --draw, show where the head looked."""
@@ -134,6 +134,9 @@ class TimedPrediction(Prediction):
         if shortfall := header(path).shortfall:
             raise InputError(f"{path}: {shortfall}")
 
+    def _merged(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        return merged(pieces)
+
     def _events(self, name: str, pieces: Iterable[Piece]) -> Iterator[Row]:
         drawn, curve, seconds = [], list[np.ndarray](), 0.0
 
@@ -146,7 +149,7 @@ class TimedPrediction(Prediction):
                 yield piece
 
         try:
-            for row in events(name, measured()):
+            for row in events(name, measured(), self._merged):
                 drawn += [row] if self.draw else []
                 yield row
         except GeneratorExit:  # the reader has left, as `head` does, and a part would pass for the whole

@@ -16,12 +16,14 @@ from numpy.typing import NDArray
 from dbt_tf.data.formats.images import ImageFiles
 from dbt_tf.data.layouts.entries import some
 from dbt_tf.evaluation.embeddings import unit
-from dbt_tf.faces.finding import faces_in
 from dbt_tf.faces.gallery import Albums, Gallery, Status, list_albums
 from dbt_tf.faces.matching import Tail
 from dbt_tf.faces.networks import crop_sides_of
+from dbt_tf.faces.photos import Searcher, in_batches
+from dbt_tf.faces.yunet import require_working
 from dbt_tf.gating.network import Network
-from dbt_tf.runs.measurements import keep_arrays
+from dbt_tf.recipes.own import PeopleRecipe
+from dbt_tf.runs.measurements import keep_arrays, missing
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, file_digest
@@ -59,6 +61,7 @@ class Enroller:
     """
 
     network: Network
+    searcher: Searcher
     tail: Tail
     mark: str
 
@@ -108,16 +111,10 @@ class Enroller:
 
     def _faces(self, root: Path, paths: list[str]) -> Iterator[_Faces]:
         """Yield the faces of each photo in turn."""
-        is_readable = [_is_readable(root / path) for path in paths]
-        found = self._faces_in_readable(ImageFiles(root, paths).select(np.flatnonzero(is_readable)))
-        for readable in is_readable:
-            yield next(found) if readable else _Faces(*[np.zeros(0, np.float32)] * 3)
-
-    def _faces_in_readable(self, photos: ImageFiles) -> Iterator[_Faces]:
-        for found in faces_in(photos, crop_sides_of(self.network.backbone)):
-            seen = self.network.measure(found.crops, "outputs", "in_range")
+        for batch, aligned in in_batches(self.searcher.each(ImageFiles(root, paths))):
+            seen = self.network.measure(aligned, "outputs", "in_range")
             crops = zip(unit(seen["outputs"]), seen["in_range"], strict=True)
-            for faces in found.faces.values():
+            for faces in (photo.faces for photo in batch):
                 # An image of a crop's size is taken for a face, but it may be a blank placeholder.
                 shown = [(face, x) for face, (x, in_range) in zip(faces, crops, strict=False) if in_range]
                 areas = np.array([face.area for face, _ in shown])
@@ -178,10 +175,18 @@ def gallery_warnings(gallery: Gallery) -> list[str]:
     return sentences
 
 
+def searcher_of(trained: Trained) -> Searcher:
+    if trained.face_finder is not None:
+        require_working(trained.face_finder, trained.folder.face_finder)
+    elif isinstance(trained.recipe, PeopleRecipe) and trained.recipe.has_yunet:
+        raise missing(trained.folder.face_finder)
+    return Searcher(trained.face_finder, crop_sides_of(trained.backbone))
+
+
 def open_gallery(trained: Trained, path: Path, tail: Tail) -> Gallery:
     """Return the gallery of `--gallery`. The run's folder keeps the last such folder's, and no other."""
     home = trained.home if path.is_dir() else None
-    enroller = Enroller(Network.of(trained), tail, trained.weights_digest)
+    enroller = Enroller(Network.of(trained), searcher_of(trained), tail, trained.weights_digest)
     earlier = Gallery.read(home.last_gallery) if home else None
     gallery = enroller.enrol(list_albums(path), earlier)
     sentences = gallery_warnings(gallery)

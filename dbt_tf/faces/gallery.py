@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
@@ -15,12 +16,13 @@ from numpy.typing import NDArray
 from dbt_tf.data.folders import list_media
 from dbt_tf.data.layouts.entries import composed
 from dbt_tf.data.names import IMAGE, SPLITS, shared_depth
+from dbt_tf.faces.matching import UNKNOWN
 from dbt_tf.runs.measurements import Named, missing, read_gallery
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import is_within
+from dbt_tf.utils.files import is_signed, is_within
+from dbt_tf.utils.progress import say
 
-UNKNOWN = "unknown"  # what a stranger is called
 MAX_PHOTOS = 250_000
 
 _DATE = re.compile(r"(19|20)\d\d(\D.*|[01]\d[0-3]\d.*)?")
@@ -62,9 +64,14 @@ def list_albums(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Albums:
 def list_with_strangers(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Albums:
     """List a folder that has a folder for each person. A loose photo is a person of its own name."""
     if gallery.is_file():
+        if _is_drawing(gallery):
+            raise InputError(f"{gallery}: is a drawing from --draw. Give the photo that it was made from")
         return Albums(gallery.parent, {composed(gallery.stem): [gallery.name]})
     within = [path for path in passed_over if is_within(path, gallery)]
     paths = [x for x in list_media(gallery, IMAGE) if not any(is_within(gallery / x, y) for y in within)]
+    if len(paths) <= MAX_PHOTOS and (drawings := {x for x in paths if _is_drawing(gallery / x)}):
+        say(f"{gallery}: left out {len(drawings):,} drawing(s) from --draw, such as {min(drawings)}")
+        paths = [path for path in paths if path not in drawings]
     if not 0 < len(paths) <= MAX_PHOTOS:
         raise InputError(f"{gallery}: has {len(paths):,} photos. A gallery holds from 1 to {MAX_PHOTOS:,}")
 
@@ -82,6 +89,10 @@ def list_with_strangers(gallery: Path, passed_over: tuple[Path, ...] = ()) -> Al
     if len(photos) == 1:
         return Albums(gallery, {owner: paths} if nameless else photos)
     return Albums(gallery, photos, owner if wrappers or 2 * numbered >= len(photos) else None, nameless)
+
+
+def _is_drawing(file: Path) -> bool:
+    return os.access(file, os.R_OK) and is_signed(file)
 
 
 def _by_name(paths: list[str], depth: int) -> dict[str, list[str]]:

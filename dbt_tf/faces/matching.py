@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 
 from dbt_tf.evaluation.embeddings import cosines
 
+UNKNOWN = "unknown"  # what a stranger is called
 SAME_PHOTO = 0.99  # a cosine that only copies of one photo reach
 
 _MOST_QUERIES = 2000
 
 _TAIL_SHARE = 0.01
 _LEAST_IN_TAIL = 30  # pairs
-_DOUBT = 3  # scales by which a median of two people may lie too low: about two standard errors
-_OUTLYING = 6  # scales above the median. One stranger in 600 gets so far
-# Of Gumbel's distribution, which the best of many matches follows, in scales from its median:
-_LOWER_QUARTILE, _MEAN_OF_UPPER_HALF = 0.693, 1.179
+# In a tail's scales, as measured for SFace: the deviation of all pairs, and how far their median is below it.
+_DEVIATION, _MEDIAN_DEPTH = 2.67, 6.4
+_TAIL_GROWTH, _MOST_GROWTH = 1.5, 1.15  # a tail grows by this power of the deviation, within this factor
+_BLUR_POWER = 0.8
 
 
 class Search(NamedTuple):
@@ -103,10 +104,15 @@ class Tail(NamedTuple):
 
     The cosines are taken through Fisher's transform, `arctanh`. Their upper tail is then close to
     exponential, and a normal tail is lighter, so two numbers extend it to any rate on the safe side.
+
+    Args:
+        blur_axes: Columns along which the embeddings of blurred faces gather, if they are known. The mean
+            square of some faces' lengths along them is about 1 if they are sharp, and grows with their tail.
     """
 
     start: float
     scale: float
+    blur_axes: NDArray[np.float32] | None = None
 
     @classmethod
     def of(cls, embeddings: NDArray[np.floating], people: NDArray[np.integer]) -> "Tail":
@@ -121,35 +127,38 @@ class Tail(NamedTuple):
         return math.tanh(self.start + self.scale * math.log(_TAIL_SHARE / share))
 
 
-SFACE_TAIL = Tail(0.3203, 0.0334)  # of 524 people in LFW; docs/results.md has the command
+class Threshold(NamedTuple):
+    """The similarity above which a face gets a name, and a clause that says what set it."""
+
+    value: float
+    cause: str
 
 
 def naming_threshold(
     tail: Tail, embeddings: NDArray[np.floating], people: NDArray[np.integer], rate: float
-) -> float:
+) -> Threshold:
     """Return the similarity to a gallery's nearest photo that the share `rate` of strangers exceeds.
 
     A stranger meets every photo, so those share the rate. That is enough for faces like the ones that gave
-    the network's `tail`. Grey or blurred ones, or a family's, can be more alike. The gallery shows that, as
-    each of its photos is a stranger to its other people. The higher of the two thresholds holds.
+    the network's `tail`. Blurred ones, or a family's, are more alike, and the highest estimate holds.
     """
-    expected = tail.cosine(rate / len(people))
-    if np.ptp(people) == 0:
-        return expected
-    queries = np.unique(np.linspace(0, len(people) - 1, _MOST_QUERIES).astype(int))
-    best = np.empty(len(queries))
-    for rows, block in cosines(embeddings[queries], embeddings):
-        best[rows] = _fisher(np.where(people[queries[rows], None] == people, -1, block).max(axis=1))
-    photos_met = len(people) - np.bincount(people)[people[queries]]
-    best += tail.scale * np.log(len(people) / photos_met)  # as a stranger meets them all
-
-    median = np.median(best)
-    scale = max(tail.scale, (median - np.quantile(best, 0.25)) / _LOWER_QUARTILE)
-    # An outlier is a person with two folders, or a photo in the wrong one.
-    upper_half = best[(median <= best) & (best < median + _OUTLYING * scale)]
-    scale = max(tail.scale, (upper_half.mean() - median) / _MEAN_OF_UPPER_HALF)
-    median += _DOUBT * tail.scale / math.sqrt(people.max())
-    return max(expected, math.tanh(median + scale * math.log(math.log(2) / -math.log1p(-rate))))
+    usual = tail.start - _MEDIAN_DEPTH * tail.scale
+    reach = math.atanh(tail.cosine(rate / len(people))) - usual
+    heights = {"how alike the network finds strangers": usual + reach}
+    if tail.blur_axes is not None:
+        blur = np.square(embeddings @ tail.blur_axes).sum(axis=1).mean() ** _BLUR_POWER
+        heights["the blur of the enrolled faces, which makes strangers more alike"] = usual + reach * blur
+    rows = np.unique(np.linspace(0, len(people) - 1, _MOST_QUERIES).astype(int))
+    pairs = _fisher((embeddings[rows] @ embeddings[rows].T)[people[rows, None] < people[rows]])
+    if len(pairs):
+        median = float(np.median(pairs))
+        pairs = pairs[pairs < median + reach]  # the others are of one person in two folders
+        spread = max(1, np.sqrt(np.mean(np.square(pairs - median))) / (_DEVIATION * tail.scale))
+        doubt = tail.scale / math.comb(people.max() + 1, 2)  # of a median of very few people
+        stretch = min(spread**_TAIL_GROWTH, _MOST_GROWTH * spread)
+        heights["how alike the gallery's different people are"] = median + doubt + reach * stretch
+    cause = max(heights, key=heights.__getitem__)
+    return Threshold(math.tanh(heights[cause]), cause)
 
 
 def _fisher(cosines: NDArray[np.floating]) -> NDArray[np.floating]:

@@ -3,7 +3,6 @@
 To train or ship one, it is rebuilt in Keras. To score one, `open_embedder` runs the file as it is.
 """
 
-import hashlib
 from pathlib import Path
 
 import cv2
@@ -12,23 +11,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dbt_tf.backbones import keras_file
-from dbt_tf.backbones.hub.checkpoint import download
 from dbt_tf.backbones.keras_file import scales_itself
 from dbt_tf.data.examples import places_in_class
 from dbt_tf.data.formats.images import Images
 from dbt_tf.faces.alignment import SIDE
-from dbt_tf.faces.finding import refuse_raw_photos
+from dbt_tf.faces.public import SFACE_MODEL
+from dbt_tf.faces.raw_photos import refuse_raw_photos
+from dbt_tf.faces.sface import SFACE_DIGEST, is_sface
 from dbt_tf.gating.feeds import ImageFeed
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.recipes.recipe import SFACE, is_face_network, pixel_scaling
 from dbt_tf.utils.errors import InputError, one_line
 from dbt_tf.utils.fingerprints import digest, file_digest
 from dbt_tf.utils.progress import say
-
-SFACE_REPO = "opencv/face_recognition_sface"
-SFACE_FILE = "face_recognition_sface_2021dec.onnx"
-SFACE_REVISION = "3d7082438a6e4551e840c9b2bb60b71e8da4b524"
-SFACE_SHA256 = "0ba9fbfa01b5270c96627c4ef784da859931e02f04419c829e83484087c34e79"
 
 BYTES = "0..255"
 _USUAL_RANGES = (BYTES, "-1..1", "0..1")
@@ -151,15 +146,10 @@ def _mismatch(maps: NDArray[np.floating], norm: keras.layers.BatchNormalization)
     return float(np.mean(shifts**2 + stretches**2))
 
 
-def is_sface(name: str) -> bool:
-    """Return whether `name` is "sface", or a file with the same content."""
-    return name.lower() == SFACE or _sha256(_file(name)) == SFACE_SHA256
-
-
 def network_digest(name: str) -> str:
     """Return a fingerprint of the network's files. "sface" and a copy of it have the same."""
     if name.lower() == SFACE:
-        return digest(SFACE_SHA256[:16])
+        return SFACE_DIGEST
     files = [_file(name)]
     if not _is_keras(name):
         from dbt_tf.backbones.onnx_file import files_of
@@ -172,22 +162,10 @@ def _file(name: str) -> Path:
     if not is_face_network(name):
         raise InputError(f"backbone {name!r}: expected {SFACE}, an .onnx file or a .keras file")
     if name.lower() == SFACE:
-        return _download_sface()
+        return SFACE_MODEL.downloaded()
     if not Path(name).is_file():
         raise InputError(f"{name}: no such file")
     return Path(name)
-
-
-def _download_sface() -> Path:
-    try:
-        path = download(SFACE_REPO, SFACE_FILE, SFACE_REVISION)
-    except InputError as error:
-        raise InputError(
-            f"{error}. SFace is public: you can also download it elsewhere, and give --backbone FILE"
-        ) from error
-    if _sha256(path) != SFACE_SHA256:
-        raise InputError(f"{path.resolve()}: has the wrong checksum for SFace. Delete it, and try again")
-    return path
 
 
 def _load(name: str, faces: NDArray[np.uint8], frozen: bool) -> keras.Model:
@@ -222,8 +200,3 @@ def _flat(
 
 def _is_keras(name: str) -> bool:
     return name.lower().endswith(".keras")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,93 +1,104 @@
-"""`predict` for a face network: a row for each face, and copies of the photos with the names drawn in."""
+"""`predict` for a face network: a row for each face in a photo, and for each track in a video."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import base64
+import functools
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+import numpy as np
 
 from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.images import Images
-from dbt_tf.data.screening import Screened
+from dbt_tf.data.inputs import images_in
+from dbt_tf.data.screening import too_many
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
-from dbt_tf.events.drawings import write_drawing
+from dbt_tf.events.pieces import Piece, UpToDamage
 from dbt_tf.events.prediction import TimedPrediction
-from dbt_tf.faces.alignment import is_crop
-from dbt_tf.faces.gallery import UNKNOWN
-from dbt_tf.reporting.rows import Value
-from dbt_tf.utils.environment import start_tensorflow
-from dbt_tf.utils.progress import with_progress
-from dbt_tf.utils.text import printable
+from dbt_tf.faces.photos import Searcher, Seen, in_batches
+from dbt_tf.faces.tracks import glimpse, is_cut, tracks
+from dbt_tf.utils.progress import say
+from dbt_tf.utils.threads import in_threads
 
-_NAMED, _UNKNOWN, _REFUSED = "#00795a", "#b45000", "#666666"
+_OF_A_PHOTO = ("faces", "box")  # the columns that aligned crops do without
 
 
 class FacePrediction(TimedPrediction):
-    """Finds the faces in each photo or frame, unless all the inputs are aligned crops."""
+    """Finds the faces in each photo or frame. An unreadable photo shows only when its turn comes."""
+
+    @functools.cached_property
+    def _searcher(self) -> Searcher:
+        yunet = base64.b64decode(self.card.face_finder) if self.card.face_finder else None
+        return Searcher(yunet, () if self.find_faces else self.card.crop_sides)
 
     def _is_drawn(self, name: str) -> bool:
         return True
 
-    def _whole(self, opened: Screened) -> Iterator[Row]:
-        drawn = []
-        for row in super()._whole(opened):
-            drawn += [row] if self.draw else []
-            yield row
-        if drawn:
-            draw_faces(opened.rows, drawn, self._drawings)
+    def _opened(self, files: list[str], given: list[Path]) -> Rows:
+        return images_in(files, self.card.intake, given)
 
     def _answers(self, inputs: Rows) -> Iterator[Row]:
         assert isinstance(inputs, Images)
-        sides = self.card.crop_sides
-        are_crops = (is_crop(inputs.decode(index), sides) for index in range(len(inputs)))
-        if self.find_faces or self.draw or self._timed or not all(are_crops):
-            return rows_by_face(inputs, self.model, () if self.find_faces else sides, self.card.hidden)
-        return super()._answers(inputs)
+        left_out = _OF_A_PHOTO if not (self.draw or self._timed) and self._are_crops(inputs) else ()
+        seen, problems = self._searcher.each(inputs, keeps_pixels=bool(self.draw)), list[str]()
+        for index, (photo, rows) in enumerate(rows_by_photo(seen, self.model, self.card.hidden)):
+            if photo.problem:
+                problems.append(photo.problem)
+                continue
+            if photo.pixels is not None:
+                from dbt_tf.faces.drawings import draw_faces  # Matplotlib's fonts are slow to import
+
+                draw_faces(photo.pixels, rows, self._drawings[inputs.name(index)])
+            yield from ({"file": inputs.name(index), **_without(row, left_out)} for row in rows)
+        if len(problems) == len(inputs):
+            raise too_many("the photos", problems, len(inputs), all_tried=True)
+        for number, problem in enumerate(problems, start=1):
+            say(f"left out, {number} of {len(problems)}: {problem}")
+        self._unreadable += problems
+
+    def _are_crops(self, images: Images) -> bool:
+        sides = map(images.side_lengths, range(len(images)))
+        return all(len(own) < 2 and own <= set(self._searcher.crop_sides) for own in sides)
+
+    def _video(self, path: Path, rate: float) -> Iterator[Piece]:
+        from dbt_tf.events.videos import Frame, read_frames
+
+        readable, times = UpToDamage(read_frames(path, rate)), deque[tuple[float, float, bool]]()
+
+        def timed() -> Iterator[Frame]:
+            before = np.zeros(0)
+            for frame in readable:
+                now = glimpse(frame.pixels)
+                times.append((frame.start, frame.end, not len(before) or is_cut(before, now)))
+                before = now
+                yield frame
+
+        seen = in_threads(lambda frame: self._searcher.look_at(frame.pixels), timed())
+        for _, rows in rows_by_photo(seen, self.model):
+            start, end, is_after_cut = times.popleft()
+            yield from (Piece(start, end, row, is_after_cut=is_after_cut) for row in rows)
+        readable.check()
+
+    def _merged(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        return tracks(pieces, self.card.name_threshold)
+
+    def _events(self, name: str, pieces: Iterable[Piece]) -> Iterator[Row]:
+        return (_without(row, self.card.hidden) for row in super()._events(name, pieces))
 
 
-def rows_by_face(
-    photos: Images, model: Answerer, crop_sides: Collection[int], hidden: Collection[str] = ()
-) -> Iterator[Row]:
-    """Yield a row for each face in the photos. A photo without one gets a row with the same columns."""
-    start_tensorflow()  # for MTCNN, even if the model needs none
-    from dbt_tf.faces.finding import faces_in
-
-    for found in faces_in(photos, crop_sides):
-        answers = list(rows_of(found.crops, model, hidden))
-        rows = iter(answers)
-        for photo, faces in found.faces.items():
-            start: Row = {"file": photos.name(photo), "faces": len(faces)}
-            for face in faces:
-                yield {**start, "box": face.box.round().astype(int).tolist(), **next(rows)}
-            if not faces:
-                yield {**start, "box": None, **refused(answers[0])}
+def rows_by_photo(
+    photos: Iterable[Seen], model: Answerer, hidden: Collection[str] = ()
+) -> Iterator[tuple[Seen, list[Row]]]:
+    """Yield each photo with a row for each face. A photo without one gets a row with the same columns."""
+    for batch, crops in in_batches(photos):
+        answers = list(rows_of(crops, model, hidden))
+        remaining, blank = iter(answers), refused(answers[0])
+        for photo in batch:
+            boxes = [face.box.round().astype(int).tolist() for face in photo.faces]
+            rows = zip(boxes, islice(remaining, len(boxes)), strict=True) if boxes else [(None, blank)]
+            yield photo, [{"faces": len(boxes), "box": box, **row} for box, row in rows]
 
 
-def draw_faces(photos: Images, rows: Sequence[Mapping[str, Value]], paths: Mapping[str, Path]) -> None:
-    """Write each photo with the faces in its `rows`, as `predict` gave them."""
-    rows_by_file = defaultdict(list)
-    for row in rows:
-        rows_by_file[row["file"]].append(row)
-    for index in with_progress(range(len(photos)), len(photos), "drawing"):
-        image, path = Image.fromarray(photos.decode(index)), paths[photos.name(index)]
-        for row in rows_by_file[photos.name(index)]:
-            if isinstance(box := row["box"], list):
-                _draw_face(image, box, row)
-        write_drawing(image, path)
-
-
-def _draw_face(image: Image.Image, box: Sequence[float], row: Mapping[str, Value]) -> None:
-    from dbt_tf.reporting.fonts import font_for
-
-    name = str(row.get("person", "face"))
-    colour = _UNKNOWN if name == UNKNOWN else _NAMED
-    if row.get("accepted") is False:
-        name, colour = "refused", _REFUSED
-    size = max(11, max(image.size) // 50)
-    pen, text = ImageDraw.Draw(image), printable(name)
-    font = ImageFont.truetype(font_for(text), size)
-    pen.rectangle(box, outline=colour, width=max(2, size // 6))
-    width, height = pen.textlength(text, font) + size / 2, 1.4 * size
-    left, top = max(0, min(box[0], image.width - width)), min(box[3], image.height - height)
-    pen.rectangle([left, top, left + width, top + height], fill=colour)
-    pen.text((left + width / 2, top + height / 2), text, "white", font, anchor="mm")
+def _without(row: Row, columns: Collection[str]) -> Row:
+    return {name: value for name, value in row.items() if name not in columns}

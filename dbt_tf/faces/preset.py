@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dbt_tf.options import Tests
 from dbt_tf.recipes.defaults import FACES
 from dbt_tf.recipes.methods import BASELINE, DBT
-from dbt_tf.recipes.own import PeopleRecipe
+from dbt_tf.recipes.own import MTCNN, YUNET, PeopleRecipe
 from dbt_tf.recipes.recipe import SFACE
 from dbt_tf.runs.folder import RunFolder
 from dbt_tf.training.jobs import Job
@@ -28,6 +29,7 @@ from dbt_tf.utils.files import (
     require_folder,
     require_unlocked,
 )
+from dbt_tf.utils.keywords import require_existing
 from dbt_tf.utils.progress import say
 
 if TYPE_CHECKING:
@@ -50,17 +52,24 @@ def plan(job: Job, method: str | None, seed: int, outside: Sequence[Path]) -> tu
     job.choices.refuse(why)
     if method:
         raise InputError(f"--method: would have no effect, as {why}")
-    preset = PeopleRecipe(method=DBT if job.noise else BASELINE, seed=seed)
+    earlier = job.folder.earlier() if job.out else None
+    finder = earlier.recipe.face_finder if earlier and isinstance(earlier.recipe, PeopleRecipe) else YUNET
+    preset = PeopleRecipe(seed=seed, face_finder=finder)
     typed = preset.parse(list(job.settings))
-    if unused := sorted(typed.keys() - {"backbone", "pixels"}):
+    if unused := sorted(typed.keys() - {"backbone", "pixels", "face_finder"}):
         raise InputError(f"--set {unused[0]}: would have no effect, as {why}")
     recipe = preset.changed(typed)
+    if "face_finder" in typed and recipe.face_finder.lower() not in (YUNET, MTCNN):
+        require_existing("--set face_finder", Path(recipe.face_finder))
+    from dbt_tf.faces.sface import is_sface  # which carries a head
+
+    recipe = replace(recipe, method=DBT if job.noise or is_sface(recipe.backbone) else BASELINE)
 
     require_folder(job.data)
     check_paths(job, outside)
     if job.out:
         require_unlocked(job.out)
-        _check_folder(job.folder, recipe)
+        _check_folder(job, recipe)
     from dbt_tf.faces.gallery import list_albums
 
     return recipe, list_albums(job.data, (*job.noise, *outside, *filter(None, [job.out])))
@@ -82,7 +91,7 @@ def train_people(job: Job, method: str | None, seed: int, outside: Sequence[Path
 
     folder = job.folder
     with locked(folder.path):
-        _check_folder(folder, recipe)  # again, as another process may have used it until it was locked
+        _check_folder(job, recipe)  # again, as another process may have used it until it was locked
         trained, removed = build_recogniser(recipe, albums, job.noise, folder)
 
         def make_way(_draft: RunFolder) -> None:
@@ -96,12 +105,13 @@ def train_people(job: Job, method: str | None, seed: int, outside: Sequence[Path
     return GatedModel(trained, evaluations)
 
 
-def _check_folder(folder: RunFolder, recipe: PeopleRecipe) -> None:
-    earlier = folder.earlier()
-    if earlier and earlier.recipe.kind == recipe.kind and earlier.recipe.detects != recipe.detects:
-        made = "with --noise. Give that again" if earlier.recipe.detects else "without --noise. Leave it out"
-        raise InputError(f"--out {folder.path}: was made {made}, or choose a new folder")
-    folder.check_recipe(recipe, ignoring=("backbone", "image_size"))  # its content is checked later
+def _check_folder(job: Job, recipe: PeopleRecipe) -> None:
+    earlier = job.folder.earlier()
+    if earlier and earlier.recipe.kind == recipe.kind and "noise" in earlier.fingerprints and not job.noise:
+        raise InputError(f"--out {job.out}: was made with --noise. Give that again, or choose a new folder")
+    job.folder.check_recipe(
+        recipe, ignoring=("backbone", "image_size", "method")
+    )  # the file is checked later
 
 
 def _remove_exports(folder: RunFolder) -> None:

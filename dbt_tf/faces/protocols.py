@@ -9,8 +9,8 @@ from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.pairs import over_used_images, read_bin
 from dbt_tf.evaluation.embeddings import fold_accuracies, pair_distances
 from dbt_tf.evaluation.statistics import mean_of_folds
-from dbt_tf.faces.finding import refuse_raw_photos
 from dbt_tf.faces.pairs import read_pair_list
+from dbt_tf.faces.raw_photos import refuse_raw_photos
 from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.runs.measurements import Evaluation
 from dbt_tf.runs.trained import Trained

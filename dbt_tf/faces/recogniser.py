@@ -1,11 +1,8 @@
 """Builds all that a run of the preset `faces` ships, and takes over what its folder already has."""
 
-import os
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 
 import keras
@@ -21,24 +18,26 @@ from dbt_tf.data.screening import marks_of, screen_images
 from dbt_tf.evaluation.statistics import Score, share
 from dbt_tf.faces.alignment import SIDE, smooth_warp
 from dbt_tf.faces.enrolment import Enroller, gallery_warnings, unmeasured_warnings
-from dbt_tf.faces.finding import faces_in
 from dbt_tf.faces.gallery import Albums, Gallery, Status
-from dbt_tf.faces.head import FALSE_FACES, MOST_PHOTOS, fit_face_head
-from dbt_tf.faces.matching import SAME_PHOTO, SFACE_TAIL, alike_people, named_by_the_others
+from dbt_tf.faces.head import FALSE_FACES, MOST_PHOTOS, FaceHead, carried_head, fit_face_head
+from dbt_tf.faces.matching import SAME_PHOTO, alike_people, named_by_the_others
 from dbt_tf.faces.naming import GalleryNamer
-from dbt_tf.faces.networks import face_network, network_digest
+from dbt_tf.faces.networks import crop_sides_of, face_network, network_digest
+from dbt_tf.faces.photos import Searcher
 from dbt_tf.faces.report import ALIKE, ENROLLED, NAMED, NEAREST_NOISE, REFUSED, SECTIONS
+from dbt_tf.faces.sface import SFACE_DIGEST, SFACE_TAIL, assumed_tail, carried
+from dbt_tf.faces.yunet import read_yunet
 from dbt_tf.gating.calibration import calibrated
 from dbt_tf.gating.levels import LEVELS, levels_of
 from dbt_tf.gating.network import Activations, Network
 from dbt_tf.options import FALSE_MATCH_RATE, NamingOptions
 from dbt_tf.recipes.own import PeopleRecipe
-from dbt_tf.recipes.recipe import SFACE
 from dbt_tf.runs.folder import Description, RunFolder, results_of
 from dbt_tf.runs.measurements import Named, ReportData
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say, warn
+from dbt_tf.utils.threads import in_threads
 
 _PHOTOS_FOR_PIXELS = 16
 _LEAST_NOISE = 10  # photos
@@ -53,74 +52,77 @@ def build_recogniser(
     """Return the recogniser, and whether a person of the folder's earlier run is gone."""
     began = time.monotonic()
     fingerprints = {"backbone": network_digest(recipe.backbone)}
+    is_sface, tail = fingerprints["backbone"] == SFACE_DIGEST, assumed_tail(fingerprints["backbone"])
     folder.check_data(fingerprints, {})
     earlier = Trained.read(folder.path).with_networks() if folder.finished() else None
     before = Gallery(**earlier.gallery) if earlier and earlier.gallery else None
     noise = _open_noise(noise_folders) if noise_folders else None
 
-    backbone = earlier.backbone if earlier else _open_network(recipe, albums)
+    yunet = earlier.face_finder if earlier else None
+    if recipe.has_yunet and yunet is None:
+        yunet = read_yunet(recipe.face_finder)
+    backbone = earlier.backbone if earlier else _open_network(recipe, albums, Searcher(yunet, [SIDE]))
+    searcher = Searcher(yunet, crop_sides_of(backbone))
     recipe = replace(recipe, image_size=backbone.input_shape[1])
-    enroller = Enroller(Network(recipe, 0, backbone), SFACE_TAIL, fingerprints["backbone"])
+    enroller = Enroller(Network(recipe, 0, backbone), searcher, tail, fingerprints["backbone"])
     gallery = enroller.enrol(albums, before)
     known, removed = gallery.enrolled, before is not None and _check_changes(before, gallery, folder)
     marks = _marks(known, albums.root, before, earlier.trained_on if earlier else {})
     sample = known.select(_some_of_each(known, _MOST_SHOWN))
     crops = _crops(sample, albums.root)
 
-    detector, head, pictures = None, None, dict[str, Pictures]()
     if noise is not None:
         fingerprints["noise"] = noise.fingerprint()
-        if (
-            earlier
-            and earlier.report_data
-            and earlier.head
-            and earlier.description.fingerprints == fingerprints
-        ):
-            detector, head, nearest = (
-                earlier.detector,
-                earlier.head,
-                earlier.report_data.pictures[NEAREST_NOISE],
-            )
-        if detector is None:
-            linear, nearest = fit_face_head(backbone, recipe, list(crops.arrays), noise)
-            detector, head = linear.detector(backbone), linear.record
-        pictures[NEAREST_NOISE] = nearest
+    head = _earlier_head(earlier, fingerprints)
+    if head is None and noise is not None:
+        known_faces = carried() if is_sface else None
+        head = fit_face_head(backbone, recipe, list(crops.arrays), noise, searcher.finder, known_faces)
+    elif head is None and is_sface:
+        head = carried_head(backbone, carried())
 
-    namer = GalleryNamer.of(gallery, SFACE_TAIL, NamingOptions())
+    namer = GalleryNamer.of(gallery, tail, NamingOptions())
     pairs = alike_people(known.embeddings, known.numbers, SFACE_TAIL.cosine(FALSE_MATCH_RATE / len(known)))
     warnings = gallery_warnings(gallery)
     if pairs:
         names = some(f"{known.names[one]} and {known.names[other]}" for one, other, _ in pairs)
-        warnings.append(
-            f"{len(pairs):,} pair(s) of people seem to be one person: {names}. That can raise the threshold."
-        )
-    if fingerprints["backbone"] != network_digest(SFACE):
+        warnings.append(f"{len(pairs):,} pair(s) of people seem to be one person: {names}.")
+    if not is_sface:
         warnings += unmeasured_warnings(gallery)
     for warning in warnings:
         warn(warning)
-    pictures |= _pictures_of_doubts(gallery, pairs, albums.root)
+    pictures = _pictures_of_doubts(gallery, pairs, albums.root) | {
+        NEAREST_NOISE: head.nearest if head else []
+    }
     pictures[ENROLLED] = _pictures(sample, crops, sample.people)
 
     scores = _gallery_scores(gallery, near_copies(marks["thumbnails"]), namer.threshold)
-    if head and len(false_faces := head.unseen[FALSE_FACES]):
+    if head and len(false_faces := head.record.unseen.get(FALSE_FACES, np.zeros(0))):
         scores[REFUSED] = share(false_faces < 0)
     counts = {"examples": len(known), "classes": len(known.names)}
     notes = [
-        f"A face gets a name if its similarity to one of the {namer} is above {namer.threshold:.3f}. "
-        f"At most {FALSE_MATCH_RATE:.0%} of strangers should reach that."
+        f"The gallery has {namer}. {namer.rule} At most {FALSE_MATCH_RATE:.0%} of strangers should reach it."
     ]
     say(notes[0])
     trained = Trained(
         Description(albums.root.resolve().name, recipe, counts, [], fingerprints=fingerprints),
         backbone,
-        detector,
-        head,
+        head.detector if head else None,
+        head.record if head else None,
         gallery=gallery.columns,
+        face_finder=yunet,
         trained_on=marks,
         results=results_of(scores, warnings, steps=0, seconds=time.monotonic() - began, scored_on=""),
         report_data=ReportData(counts, notes, pictures=pictures),
     )
     return _with_gate(trained, sample, crops), removed
+
+
+def _earlier_head(earlier: Trained | None, fingerprints: dict[str, str]) -> FaceHead | None:
+    """Return the head of the folder's run, if that is whole and had the same noise."""
+    if not (earlier and earlier.detector and earlier.head and earlier.report_data):
+        return None
+    head = FaceHead(earlier.detector, earlier.head, earlier.report_data.pictures.get(NEAREST_NOISE, []))
+    return head if earlier.description.fingerprints == fingerprints else None
 
 
 def _with_gate(model: Trained, sample: Gallery, crops: Pixels) -> Trained:
@@ -151,11 +153,11 @@ def _open_noise(folders: Sequence[Path]) -> Images:
     return photos
 
 
-def _open_network(recipe: PeopleRecipe, albums: Albums) -> keras.Model:
+def _open_network(recipe: PeopleRecipe, albums: Albums, searcher: Searcher) -> keras.Model:
     """Return the frozen network. Some of the user's faces help to work out its range of pixels."""
-    paths = [path for path in albums.paths if (albums.root / path).is_file()]
+    paths = albums.paths
     tried = ImageFiles(albums.root, paths[:: max(1, len(paths) // _PHOTOS_FOR_PIXELS)])
-    faces = [crop for found in faces_in(tried, [SIDE]) for crop in found.crops.arrays[:-1]]
+    faces = [crop for photo in searcher.each(tried) for crop in photo.crops]
     if not faces:
         raise InputError(f"{albums.root}: no face was found in the {len(tried)} photo(s) that were tried")
     network = face_network(recipe.backbone, np.stack(faces), recipe.pixels, frozen=True)
@@ -200,10 +202,10 @@ def _some_of_each(gallery: Gallery, most: int) -> np.ndarray:
 
 def _crops(gallery: Gallery, root: Path) -> Pixels:
     photos = ImageFiles(root, gallery.files.tolist())
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return Pixels(
-            list(pool.map(lambda row, x: smooth_warp(photos.decode(row), x), count(), gallery.landmarks))
-        )
+    crops = in_threads(
+        lambda row: smooth_warp(photos.decode(row), gallery.landmarks[row]), range(len(photos))
+    )
+    return Pixels(list(crops))
 
 
 def _pictures(gallery: Gallery, crops: Pixels, captions: Sequence[str] | np.ndarray) -> Pictures:

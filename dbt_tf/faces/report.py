@@ -32,10 +32,13 @@ def verdict_on_people(run: Trained) -> Verdict:
             f"Its gate, DBT's head, refused {refused.value:.1%} of the false faces in the noise, each time "
             "fitted without that photo. A refused face gets no name."
         )
-    elif run.recipe.detects:
+    elif run.recipe.detects and "noise" not in run.description.fingerprints:
         sentences.append(
-            "The noise had no false face, so its gate knows only background. Add photos of animals."
+            "Its gate is the head that comes with the network, which refuses most animals. A refused face "
+            "gets no name. --noise teaches it what else your photos hold."
         )
+    elif run.recipe.detects:
+        sentences.append("The noise had no false face to test its gate on. Add photos of animals.")
     else:
         sentences.append("It has no gate, so an animal gets a row, as unknown. --noise gives it one.")
     sentences.append(

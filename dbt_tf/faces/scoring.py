@@ -9,13 +9,13 @@ import numpy as np
 from dbt_tf.data.inputs import open_inputs
 from dbt_tf.data.layouts.entries import composed
 from dbt_tf.data.screening import Screened
-from dbt_tf.deploy.prediction import Row
+from dbt_tf.deploy.prediction import Row, names_of
 from dbt_tf.evaluation.statistics import share
-from dbt_tf.faces.gallery import UNKNOWN, list_with_strangers
-from dbt_tf.faces.matching import SAME_PHOTO
+from dbt_tf.faces.enrolment import searcher_of
+from dbt_tf.faces.gallery import list_with_strangers
+from dbt_tf.faces.matching import SAME_PHOTO, UNKNOWN
 from dbt_tf.faces.naming import namer_for
-from dbt_tf.faces.networks import crop_sides_of
-from dbt_tf.faces.prediction import rows_by_face
+from dbt_tf.faces.prediction import rows_by_photo
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.network import Network
 from dbt_tf.gating.thresholds import as_asked, unseen
@@ -61,9 +61,8 @@ def _scored(
     people: dict[str, str],
     warnings: list[str],
 ) -> Evaluation:
-    faces = defaultdict(list)
-    for row in rows_by_face(photos.rows, network, crop_sides_of(network.backbone), ["embedding"]):
-        faces[str(row["file"])].append(row)
+    found = rows_by_photo(searcher_of(trained).each(photos.rows), network, ["embedding"])
+    faces = dict(zip(names_of(photos.rows), (rows for _, rows in found), strict=True))
     assert network.namer is not None
     known = [name for name in network.namer.names if name != UNKNOWN]
     outcomes = _of_people(faces, people, set(known)) if people else _of_outside(faces)

@@ -14,11 +14,11 @@ from dbt_tf.data.formats.pairs import Pairs, read_bin
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.evaluation.embeddings import centres, fold_accuracies, pair_distances, unit
 from dbt_tf.evaluation.statistics import Score, mean_of_folds
-from dbt_tf.faces.finding import refuse_raw_photos
 from dbt_tf.faces.networks import face_network, few_of_each, find_pixels, network_digest
 from dbt_tf.faces.pairs import draw_pairs
 from dbt_tf.faces.partial_fc import sampling, with_samples
 from dbt_tf.faces.people import verification_files
+from dbt_tf.faces.raw_photos import refuse_raw_photos
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.heads import CosineClassifier

@@ -49,7 +49,7 @@ class Namer(Hashable, Protocol):
     def threshold(self) -> float: ...
 
     def __call__(self, embedding: tf.Tensor, accepted: tf.Tensor) -> Tensors:
-        """Return the `person`, as a place in `names`, with the `similarity`, and `accepted`."""
+        """Return the `person` and the `nearest`, as places in `names`, the `similarity`, and `accepted`."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +152,7 @@ class Network:
     def outputs(self, rows: Rows) -> Iterator[Named]:
         """Yield what an export gives, a batch at a time."""
         for answer in self._answering.batches(rows):
-            for name in answer.keys() & {"label", "person", "stopped_at"}:
+            for name in answer.keys() & {"label", "person", "nearest", "stopped_at"}:
                 answer[name] = np.array([x.decode(errors="surrogatepass") for x in answer[name]], object)
             yield answer
 
@@ -271,7 +271,7 @@ class Network:
         return Range(self.recipe.least_contrast, np.inf).holds(levels)
 
     def with_texts(self, answer: Tensors, spell: Callable[[str], str | bytes]) -> Tensors:
-        """Return an answer with its `label`, its `person` by name, and `stopped_at` in place of `passed`.
+        """Return an answer with its `label`, its people by name, and `stopped_at` in place of `passed`.
 
         Args:
             spell: Makes a name fit for a tensor.
@@ -284,7 +284,8 @@ class Network:
                 best = tf.where(passed, best, len(self.class_names))
             answer["label"] = tf.gather([*map(spell, self.class_names), spell("")], best)
         if self.namer:
-            answer["person"] = tf.gather([*map(spell, self.namer.names)], answer["person"])
+            names = tf.constant([*map(spell, self.namer.names)])
+            answer |= {key: tf.gather(names, answer[key]) for key in ("person", "nearest")}
         if passed is not None:
             answer["stopped_at"] = tf.gather([place_of(self.split or ""), ""], tf.cast(passed, tf.int32))
         return answer

@@ -16,10 +16,10 @@ from dbt_tf.data.formats.images import Images, Subset
 from dbt_tf.data.layouts import Choices
 from dbt_tf.data.reading import checked_and_split
 from dbt_tf.evaluation.embeddings import centres, unit
-from dbt_tf.faces.finding import refuse_raw_photos
 from dbt_tf.faces.matching import Search, search
 from dbt_tf.faces.people import list_people, open_people
 from dbt_tf.faces.protocols import FaceProtocol
+from dbt_tf.faces.raw_photos import refuse_raw_photos
 from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.paper.ijb import IJB
 from dbt_tf.runs.examples import is_training_data, stored_examples

@@ -10,9 +10,9 @@ import numpy as np
 from dbt_tf.data.examples import Labelled
 from dbt_tf.evaluation.embeddings import centres, fold_accuracies, pair_distances, unit
 from dbt_tf.evaluation.statistics import mean_of_folds
-from dbt_tf.faces.finding import refuse_raw_photos
 from dbt_tf.faces.people import open_people
 from dbt_tf.faces.protocols import FaceProtocol, PairVerification
+from dbt_tf.faces.raw_photos import refuse_raw_photos
 from dbt_tf.gating.runners import ImageRunner
 from dbt_tf.options import Tests
 from dbt_tf.paper import distractors

@@ -11,6 +11,8 @@ from dbt_tf.recipes.recipe import SFACE, FaceRecipe, ImageRecipe, Recipe, Speake
 from dbt_tf.recipes.settings import Verbatim, choice, setting, switch, whole
 from dbt_tf.utils.errors import InputError
 
+YUNET, MTCNN = "yunet", "mtcnn"
+
 FOR_A_PROBE = {  # the settings that a frozen backbone uses
     *("method", "seed", "backbone", "revision", "weights", "split", "validation_share", "gate_score"),
     *("folds", "check_head", "white", "ignore_silence", "weighted_mean"),
@@ -120,6 +122,11 @@ class PeopleRecipe(FaceRecipe):
     kind = "people"
 
     backbone: Verbatim = setting(SFACE, f"{SFACE}, an .onnx file or a .keras file", is_face_network)
+    face_finder: Verbatim = setting(  # a stored run that lacks this setting has MTCNN
+        MTCNN,
+        f"{YUNET}, {MTCNN} or an .onnx file of YuNet",
+        lambda name: name.lower() in (YUNET, MTCNN) or name.lower().endswith(".onnx"),
+    )
 
     @property
     def frozen(self) -> bool:
@@ -130,6 +137,10 @@ class PeopleRecipe(FaceRecipe):
         return True
 
     @property
+    def has_yunet(self) -> bool:
+        return self.face_finder.lower() != MTCNN
+
+    @property
     def fixed_threshold(self) -> float:
         return 0.0  # faces like the gallery's would set it too high
 
@@ -138,7 +149,7 @@ class PeopleRecipe(FaceRecipe):
         return [DETECTOR] if self.detects else []
 
     def unused(self) -> dict[str, str]:
-        known = {"method", "seed", "backbone", "pixels", "image_size"}
+        known = {"method", "seed", "backbone", "pixels", "image_size", "face_finder"}
         return {x.name: "the network is frozen" for x in dataclasses.fields(self) if x.name not in known}
 
     def as_json(self) -> dict[str, Any]:

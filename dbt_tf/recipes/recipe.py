@@ -200,7 +200,8 @@ class Recipe(Settings):
     @property
     def files(self) -> dict[str, Path]:
         """The settings that can name a file or a folder, as paths."""
-        return {key: Path(value) for key, value in vars(self).items() if key in ("backbone", "weights")}
+        keys = ("backbone", "weights", "face_finder")
+        return {key: Path(value) for key, value in vars(self).items() if key in keys}
 
     @property
     def summary(self) -> str:

@@ -104,6 +104,7 @@ class RunFolder:
         self.trained_on = path / "trained_on.npz"
         self.features = path / "features"
         self.gallery = path / "gallery.npz"
+        self.face_finder = path / "face_finder.onnx"
         self.last_gallery = self.features / "gallery.npz"  # of the last `--gallery`
         self.report_data = path / "report_data.npz"
         self.report = path / "report.html"
@@ -233,6 +234,7 @@ class RunFolder:
                 self.results.unlink(missing_ok=True)
                 for stale in (self.report, self.detector_model, self.head, self.examples, self.gallery):
                     stale.unlink(missing_ok=True)
+                self.face_finder.unlink(missing_ok=True)
                 self.last_gallery.unlink(missing_ok=True)
                 for file in sorted(draft.path.iterdir(), key=lambda file: file == draft.results):
                     file.replace(self.path / file.name)

@@ -51,6 +51,7 @@ class Trained:
         detector: DBT's head with the early layers, as a model from the input to one logit.
         class_weights: Those of a classifier on embeddings: its class vectors, or a kernel and a bias.
         gallery: The columns of the `Gallery` of a run that names people.
+        face_finder: The file of YuNet, if that finds its faces.
         trained_on: The decoded hashes of the `training` inputs and of the `noise`, the `thumbnails` of the
             former, and for sound some `rates` and `lengths`.
         fitted: For each gate score that needs fitting, the arrays that its `fit` gave.
@@ -64,6 +65,7 @@ class Trained:
     head: Head | None = None
     class_weights: list[np.ndarray] = field(default_factory=list)
     gallery: Named | None = None
+    face_finder: bytes | None = None
     trained_on: Named = field(default_factory=dict)
     # What `gating.calibration` adds.
     fitted: dict[str, Named] = field(default_factory=dict)
@@ -111,6 +113,7 @@ class Trained:
             detector=folder.load(folder.detector_model) if folder.detector_model.exists() else None,
             class_weights=class_weights,
             gallery=measurements.read_gallery(folder.gallery),
+            face_finder=folder.face_finder.read_bytes() if folder.face_finder.exists() else None,
             trained_on=read_arrays(folder.trained_on) or {},
             fitted=dict(fitted),
             validation_sample=read_arrays(folder.validation_sample),
@@ -251,6 +254,8 @@ class Trained:
         self.backbone.save(draft.inference_model)
         if self.detector is not None:
             self.detector.save(draft.detector_model)
+        if self.face_finder is not None:
+            draft.face_finder.write_bytes(self.face_finder)
         if self.head is not None:
             measurements.write_head(draft, self.head)
         if self.gate_scores is not None and self.recipe.gate_names:

@@ -9,7 +9,8 @@ from PIL import Image
 from data_prep import align
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.pairs import read_bin
-from dbt_tf.faces.finding import Face, FaceFinder
+from dbt_tf.faces.finding import Face
+from dbt_tf.faces.mtcnn_finder import FaceFinder
 from dbt_tf.utils.errors import InputError
 
 FACE = Face(np.array([40, 30, 110, 115]), np.add(TEMPLATE, (20, 10)))
@@ -65,7 +66,7 @@ def test_an_interrupted_alignment_ends_as_an_unbroken_one(photos, monkeypatch):
             raise KeyboardInterrupt
         return real(*args)
 
-    monkeypatch.setattr("dbt_tf.faces.finding._CHUNK", 6)
+    monkeypatch.setattr("dbt_tf.faces.mtcnn_finder._CHUNK", 6)
     monkeypatch.setattr(FaceFinder, "sure", interrupted)
     with pytest.raises(SystemExit, match="130"):
         align.main(["lfw", "--out=broken"])

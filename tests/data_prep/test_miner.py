@@ -11,7 +11,7 @@ from data_prep.mining import miner
 from data_prep.mining.patches import Settings
 from data_prep.mining.sources import Sources
 from dbt_tf.data.noise.sets import open_noise
-from dbt_tf.faces.finding import Faces
+from dbt_tf.faces.mtcnn_finder import Faces
 from dbt_tf.utils.errors import InputError
 
 
@@ -107,7 +107,7 @@ def test_in_a_pack_an_image_whose_face_was_missed_is_left_out(tmp_path, out, cap
 
 
 def test_an_interrupted_run_resumes_to_the_same_files(photos, out, tmp_path, monkeypatch):
-    monkeypatch.setattr("dbt_tf.faces.finding._CHUNK", 2)
+    monkeypatch.setattr("dbt_tf.faces.mtcnn_finder._CHUNK", 2)
     monkeypatch.setattr(miner, "_SHARD_PATCHES", 8)
     seen = []
 

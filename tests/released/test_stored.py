@@ -73,6 +73,7 @@ def test_a_finished_run_predicts_as_it_did_and_keeps_its_evaluation(record):
                 '"person": "1"', '"person": "0"'
             )  # 0/1.png is now named after its folder
             for row, stored in zip(json.loads(run(command)), json.loads(printed), strict=True):
+                row.pop("nearest", None)  # a later column
                 assert row == {key: pytest.approx(value, abs=1e-4) for key, value in stored.items()}
     assert contents().items() >= before.items()
     (stored,) = map(read, Path("finished/evaluations").iterdir())
@@ -251,6 +252,7 @@ def test_a_saved_model_trains_on_with_its_optimisers_state(record, name):
 
 
 def assert_same_rows(found, stored):
+    found = [{key: x for key, x in row.items() if key != "nearest"} for row in found]  # a later column
     assert found == [{key: pytest.approx(x, abs=1e-3) for key, x in row.items()} for row in stored]
 
 

@@ -1,7 +1,7 @@
 """Train one model on your own files.
 
     dbt-tf train photos --out run
-    dbt-tf train people --preset faces --noise animals --out face_run
+    dbt-tf train people --preset faces --out face_run
 
 Those fit a classifier or a face recogniser, and a gate, on a frozen public network,
 in minutes on a CPU. The run can then predict, be evaluated and be exported.

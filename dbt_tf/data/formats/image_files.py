@@ -136,9 +136,12 @@ def decode_stored(data: bytes) -> Stored:
         return decoder(data)
 
 
-def check_header(file: io.BufferedReader) -> None:
-    """Raise `Unreadable` unless the file has an image's header, and no more than `MAX_PIXELS`."""
-    (_open_tiff if _TIFF.match(file.peek()) else _open)(file)
+def check_header(file: io.BufferedReader) -> tuple[int, int]:
+    """Return the stored width and height. Raise `Unreadable` for no image, or for more than `MAX_PIXELS`."""
+    if _TIFF.match(file.peek()):
+        page = _open_tiff(file)
+        return page.imagewidth, page.imagelength
+    return _open(file).size
 
 
 def _jpeg(data: bytes) -> Stored:

@@ -6,6 +6,7 @@ Faces and noise must share that way, or the detector can learn their resampling 
 from __future__ import annotations
 
 import functools
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from typing import Self
 import cv2
 import numpy as np
 
-from dbt_tf.data.formats.image_files import Unreadable, header_problem, read_image
+from dbt_tf.data.formats.image_files import Decoded, Unreadable, check_header, header_problem, read_image
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest, files_digest
 
@@ -69,10 +70,20 @@ class Images(ABC):
 
     def decode(self, index: int) -> np.ndarray:
         """Return the image in RGB, upright, at its own size."""
+        return self.decode_with_remark(index).pixels
+
+    def decode_with_remark(self, index: int) -> Decoded:
         try:
-            return read_image(self.read(index), self.white).pixels
+            return read_image(self.read(index), self.white)
         except Unreadable as error:
             raise InputError(f"{self.name(index)}: not a readable image ({error})") from error
+
+    def side_lengths(self, index: int) -> set[int]:
+        """Return the lengths of an image's sides from its header alone, or none if that cannot be read."""
+        try:
+            return set(check_header(io.BufferedReader(io.BytesIO(self.read(index)))))
+        except (OSError, Unreadable):
+            return set()
 
     def load(self, indices: Iterable[int], size: int, crop: Crop | None = None) -> np.ndarray:
         """Return a uint8 array of shape (rows, size, size, 3)."""
@@ -254,6 +265,12 @@ class Computed(Images):
 
     @abstractmethod
     def decode(self, index: int) -> np.ndarray: ...
+
+    def decode_with_remark(self, index: int) -> Decoded:
+        return Decoded(self.decode(index))
+
+    def side_lengths(self, index: int) -> set[int]:
+        return set(self.decode(index).shape[:2])
 
     def read(self, index: int) -> bytes:
         return encode(self.decode(index), ".png")

@@ -90,6 +90,7 @@ def _straight(
     new_names = dict(zip(input_names + output_names, (x.name for x in (*inputs, *outputs)), strict=True))
     model = _translated(graph, weights, input_names, output_names, new_names)
     gc.collect()  # tf2onnx's graph holds the weights, in cycles of references
+    _leaks_as_sums(model.graph)
     if int8:
         _quantise_kernels(model.graph)
     return model, outputs
@@ -169,6 +170,26 @@ def _constants_not_rewritten() -> Iterator[None]:
 
     with mock.patch.object(tf2onnx.graph.Node, "update_proto", rewrite_unless_constant):
         yield
+
+
+def _leaks_as_sums(graph: onnx.GraphProto) -> None:
+    """Write each max(x, ax) as ax + relu((1 - a)x), which makes a face network a fifth quicker.
+
+    onnxruntime keeps those operators in the layout of its convolutions, and would leave it for a `Max`.
+    """
+    constants, makers = {x.name: x for x in graph.initializer}, {x.output[0]: x for x in graph.node}
+    for number, node in reversed(list(enumerate(graph.node))):
+        product = makers.get(node.input[-1]) if node.op_type == "Max" else None
+        if product is None or product.op_type != "Mul" or product.input[0] != node.input[0]:
+            continue
+        if slopes := constants.get(product.input[1]):
+            rest, scaled, kept = (f"{node.output[0]}/{name}" for name in ("rest", "scaled", "kept"))
+            graph.initializer.append(
+                onnx.numpy_helper.from_array(1 - onnx.numpy_helper.to_array(slopes), rest)
+            )
+            graph.node.insert(number, onnx.helper.make_node("Relu", [scaled], [kept]))
+            graph.node.insert(number, onnx.helper.make_node("Mul", [node.input[0], rest], [scaled]))
+            node.op_type, node.input[0] = "Add", kept
 
 
 def _quantise_kernels(graph: onnx.GraphProto) -> None:

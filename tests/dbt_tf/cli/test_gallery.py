@@ -10,15 +10,19 @@ import keras
 import numpy as np
 import pytest
 from leaks import files_that_hold
+from local_hub import local_hub
 from made_up import TEMPLATE, crop, save
 from made_up_videos import write_video
 from matplotlib import font_manager
 from PIL import Image
 
 import dbt_tf
+from dbt_tf.data.formats import image_files
+from dbt_tf.data.formats.image_files import decode_stored
 from dbt_tf.deploy.exporting.formats import FORMATS
-from dbt_tf.faces.finding import Face, FaceFinder
+from dbt_tf.faces.finding import Face
 from dbt_tf.faces.gallery import Gallery
+from dbt_tf.faces.mtcnn_finder import FaceFinder
 from dbt_tf.reporting.charts import timeline
 
 NOBODY = np.zeros((112, 112, 3))
@@ -70,7 +74,7 @@ def embedder(tmp_path_factory):
 @pytest.fixture
 def train(embedder):
     return lambda data="people", out="run", **more: dbt_tf.train(
-        data, out, preset="faces", backbone=embedder, **more
+        data, out, preset="faces", backbone=embedder, settings={"face_finder": "mtcnn"}, **more
     )
 
 
@@ -201,7 +205,7 @@ def test_a_gallery_gives_the_name_that_was_meant_or_asks(train):
             assert names(model, 1, 2, gallery=folder) == expected, folder
 
 
-def test_drawings_have_the_boxes_and_replace_only_drawings(train):
+def test_drawings_have_the_boxes_and_replace_only_drawings_and_are_never_enrolled(train, capsys):
     photo("people/Ada/a.png", 1)
     photo("new/trip/a.png", None, 1)
     photo("new/b.png", 2, None)
@@ -209,9 +213,14 @@ def test_drawings_have_the_boxes_and_replace_only_drawings(train):
     for _ in range(2):
         model.predict("new", draw="drawn")
     named, unknown = (np.array(Image.open(f"drawn/{name}.png.jpg"), int) for name in ("trip/a", "b"))
-    assert named[97:99, 114:130].mean(axis=(0, 1)) == pytest.approx([0, 121, 90], abs=30)
-    assert unknown[97:99, 2:18].mean(axis=(0, 1)) == pytest.approx([180, 80, 0], abs=30)
+    assert named[20:60, 112:114].mean(axis=(0, 1)) == pytest.approx([0, 121, 90], abs=45)
+    assert unknown[20:60, :2].mean(axis=(0, 1)) == pytest.approx([180, 80, 0], abs=45)
     assert named[:, :100].max() < 20
+    assert np.abs(unknown - np.array(Image.open("new/b.png")))[8:-8, 8:100].mean() < 8  # no word covers it
+
+    model.predict("people", draw="people/named")
+    assert train().people == ["Ada"]
+    assert "left out 1 drawing(s) from --draw, such as named/a.png.jpg" in capsys.readouterr().err
 
     for path in ("own.jpg", "new/own.jpg"):
         Image.new("RGB", (200, 112)).save(path)
@@ -249,8 +258,6 @@ def test_labelled_photos_are_scored_by_the_person_who_was_meant(train, capsys):
     assert "labelled/strangers_named" not in scores
     with pytest.raises(ValueError, match=r"2 of 2 files.* are training data"):
         model.evaluate(labelled="people")
-    with pytest.raises(ValueError, match=r"was made without --noise\. Leave it out"):
-        train(noise="new")
 
 
 @pytest.mark.parametrize("exported", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -266,7 +273,7 @@ def test_a_video_says_who_appears_when(train, exported):
     rows = model.predict(["people/Bo", "party.avi"], draw="drawn")
     expected = [("Bo", None, None), ("Ada", 0, 5), ("Bo", 3, 8), ("unknown", 10, 12)]
     assert [(row["person"], row["start"], row["end"]) for row in rows] == expected
-    assert {" ".join(row) for row in rows} == {"file start end faces box person similarity accepted"}
+    assert {" ".join(row) for row in rows} == {"file start end faces box person similarity accepted nearest"}
     assert sorted(path.name for path in Path("drawn").rglob("*.*")) == ["a.png.jpg", "party.avi.png"]
 
 
@@ -291,6 +298,9 @@ def test_an_export_names_people_and_says_that_it_holds_them(train, out):
         ("--group x", "--group: would have no effect"),
         ("--backbone resnet8", "expected sface, an .onnx file or a .keras file"),
         ("--backbone gone.onnx", "gone.onnx: no such file"),
+        ("--set face_finder=retina", "expected yunet, mtcnn or an .onnx file"),
+        ("--set face_finder=gone.onnx", "gone.onnx: no such file"),
+        ("--set face_finder=text.onnx", "text.onnx: is no YuNet that OpenCV can run"),
         ("--noise people/Ada", "has 1 photo(s). A gate needs 10"),
         ("--noise crowd", "12 of 12 photos seem to show people"),
     ],
@@ -300,6 +310,8 @@ def test_wrong_flags_are_refused_and_leave_no_run(dbt, embedder, flags, message)
     photo("people/Bo/a.png", 2)
     for number in range(12):
         photo(f"crowd/{number}.png", number, None)
+    Path("text.onnx").write_text("a page that says 404")
+    flags += "" if "face_finder" in flags else " --set face_finder=mtcnn"
     backbone = "" if "backbone" in flags else f"--backbone {embedder}"
     assert message in dbt(f"train people --preset faces --out run {backbone} {flags}", fails=2).err
     assert not Path("run").exists()
@@ -363,3 +375,39 @@ def test_a_blank_placeholder_is_neither_enrolled_nor_named(train, capsys):
     assert "no face of Bo" in capsys.readouterr().err
     (row,) = model.predict("white.png", threshold=-0.99)
     assert (row["person"], row["accepted"]) == ("unknown", False)
+
+
+def test_a_row_says_who_a_stranger_was_nearest_to_and_can_carry_its_embedding(dbt, train):
+    photo("people/Ada/a.png", 1)
+    photo("people/Bo/a.png", 2)
+    for name in "ab":
+        save(Path(f"new/{name}.png"), np.hstack([0.3 * crop(2, 0) + 0.7 * crop(7, ord(name)), NOBODY]))
+    row, _ = train().predict("new", threshold=0.9)
+    assert (row["person"], row["nearest"], "embedding" in row) == ("unknown", "Bo", False)
+    one, other = json.loads(dbt("predict run new --embeddings --format json").out)
+    assert np.dot(one["embedding"], one["embedding"]) == pytest.approx(1, abs=1e-4)
+    assert np.dot(one["embedding"], other["embedding"]) > 0.5
+
+
+def test_each_photo_is_decoded_once_and_an_unreadable_one_is_named(train, monkeypatch):
+    photo("people/Ada/a.png", 1)
+    photo("new/a.png", 1, None)
+    Path("new/b.png").write_bytes(Path("new/a.png").read_bytes()[:100])
+    photo("new/c.png", None, 2)
+    model, decoded = train(), []
+    monkeypatch.setattr(image_files, "decode_stored", lambda x: decoded.append(x) or decode_stored(x))
+    with pytest.raises(ValueError, match=r"new/b\.png") as error:
+        model.predict("new", draw="drawn")
+    assert [row["person"] for row in error.value.rows] == ["Ada", "unknown"]
+    assert len(decoded) == len(set(decoded)) == 3
+    model.predict([np.zeros((112, 224, 3), np.uint8)])
+    assert len(decoded) == 3
+
+
+def test_a_run_keeps_its_finder_and_one_without_a_hub_is_told_both_ways_out(train, embedder, tmp_path):
+    photo("people/Ada/a.png", 1, None)
+    train()
+    with local_hub(tmp_path / "cache"):
+        assert dbt_tf.train("people", "run", backbone=embedder).people == ["Ada"]
+        with pytest.raises(ValueError, match=r"face_finder=FILE.*face_finder=mtcnn"):
+            dbt_tf.train("people", "new_run", preset="faces", backbone=embedder)

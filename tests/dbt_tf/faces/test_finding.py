@@ -6,7 +6,7 @@ from mtcnn.stages import StageONet, StagePNet, StageRNet
 
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.faces import mtcnn
-from dbt_tf.faces.finding import FaceFinder
+from dbt_tf.faces.mtcnn_finder import FaceFinder
 
 
 def test_photos_without_a_face_give_no_boxes_however_small():

@@ -31,7 +31,7 @@ def test_at_most_the_promised_share_of_strangers_is_named(tail, size, likeness):
     strangers = faces(rng, 4000, likeness)
     for _ in range(3 if size > 100 else 30):
         gallery = faces(rng, size, likeness)
-        threshold = naming_threshold(tail, gallery, np.arange(size), 0.01)
+        threshold = naming_threshold(tail, gallery, np.arange(size), 0.01).value
         best = (strangers @ gallery.T).max(axis=1)
         named.append(np.mean(best > threshold))
         limits.append(threshold - np.quantile(best, 0.99))
@@ -39,16 +39,30 @@ def test_at_most_the_promised_share_of_strangers_is_named(tail, size, likeness):
     assert np.mean(limits) < 0.12  # and not by naming nobody
 
 
-def test_a_person_with_two_folders_is_found_and_does_not_raise_the_threshold(tail):
+@pytest.mark.parametrize("size", [3, 6, 20])
+def test_a_person_with_two_folders_is_found_and_does_not_raise_the_threshold(tail, size):
     rng = np.random.default_rng(2)
-    people = np.repeat(np.arange(20), 3)
-    clean = unit(2 * faces(rng, 20)[people] + faces(rng, 60))
+    people = np.repeat(np.arange(size), 3)
+    clean = unit(2 * faces(rng, size)[people] + faces(rng, 3 * size))
     twice = clean.copy()
     twice[-3:] = unit(2 * clean[:3].mean(axis=0) + faces(rng, 3))
-    before, after = (naming_threshold(tail, x, people, 0.01) for x in (clean, twice))
-    assert after == pytest.approx(before, abs=0.03)
+    before, after = (naming_threshold(tail, x, people, 0.01).value for x in (clean, twice))
+    assert after == pytest.approx(before, abs=0.04)
     assert alike_people(clean, people, before) == []
-    assert alike_people(twice, people, before) == [(0, 19, pytest.approx((twice[:3] @ twice[-3:].T).mean()))]
+    assert alike_people(twice, people, before) == [
+        (0, size - 1, pytest.approx((twice[:3] @ twice[-3:].T).mean()))
+    ]
+
+
+def test_a_threshold_says_what_set_it(tail):
+    rng, people = np.random.default_rng(3), np.arange(40)
+    usual = naming_threshold(tail, faces(rng, 1), people[:1], 0.01)
+    assert usual == (pytest.approx(tail.cosine(0.01)), "how alike the network finds strangers")
+    assert "different people" in naming_threshold(tail, faces(rng, 40, likeness=0.4), people, 0.01).cause
+    face = faces(rng, 1)
+    blurred = naming_threshold(tail._replace(blur_axes=1.4 * face.T), face, people[:1], 0.01)
+    assert "blur" in blurred.cause
+    assert blurred.value > usual.value + 0.1
 
 
 def test_a_photo_is_not_named_by_itself_or_by_its_copy():

@@ -10,7 +10,8 @@ from onnx_faces import SFACE, SIDE, from_torch, like_mxnet, run_onnx, without_sc
 
 from dbt_tf.backbones.from_onnx import from_onnx
 from dbt_tf.data.formats.recordio import Pack
-from dbt_tf.faces.networks import face_network, find_pixels, is_sface, network_digest, range_by_statistics
+from dbt_tf.faces.networks import face_network, find_pixels, network_digest, range_by_statistics
+from dbt_tf.faces.sface import is_sface
 from dbt_tf.utils.errors import InputError
 
 CROPS = np.random.default_rng(0).integers(256, size=(2, SIDE, SIDE, 3), dtype=np.uint8)

@@ -4,7 +4,7 @@ from made_up import texture
 from dbt_tf.data.folders import ImageFolder
 from dbt_tf.data.formats.images import Pixels
 from dbt_tf.data.formats.recordio import Pack
-from dbt_tf.faces.finding import refuse_raw_photos
+from dbt_tf.faces.raw_photos import refuse_raw_photos
 from dbt_tf.utils.errors import InputError
 
 
