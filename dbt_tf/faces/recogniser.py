@@ -99,9 +99,7 @@ def build_recogniser(
     if head and len(false_faces := head.record.unseen.get(FALSE_FACES, np.zeros(0))):
         scores[REFUSED] = share(false_faces < 0)
     counts = {"examples": len(known), "classes": len(known.names)}
-    notes = [
-        f"The gallery has {namer}. {namer.rule} At most {FALSE_MATCH_RATE:.0%} of strangers should reach it."
-    ]
+    notes = [f"{namer.rule} At most {FALSE_MATCH_RATE:.0%} of strangers should reach it."]
     say(notes[0])
     trained = Trained(
         Description(albums.root.resolve().name, recipe, counts, [], fingerprints=fingerprints),

@@ -122,6 +122,7 @@ class PeopleRecipe(FaceRecipe):
     kind = "people"
 
     backbone: Verbatim = setting(SFACE, f"{SFACE}, an .onnx file or a .keras file", is_face_network)
+    batch_size: int = whole(16, least=2)  # more faces at once take more memory, and no less time
     face_finder: Verbatim = setting(  # a stored run that lacks this setting has MTCNN
         MTCNN,
         f"{YUNET}, {MTCNN} or an .onnx file of YuNet",
