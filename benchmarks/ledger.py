@@ -1,8 +1,7 @@
-"""A study's scores, as a line of JSON for each finished run. Several processes may add to one file."""
+"""Reads the scores of our own study, such as docs/results.jsonl: a line of JSON for each finished run."""
 
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import NotRequired, TypedDict, cast
 
@@ -42,14 +41,6 @@ def read_ledger(path: Path) -> dict[str, Line]:
             raise InputError(f"{where}: repeats the run {line['run']}. Each counts once")
         lines[line["run"]] = line
     return lines
-
-
-def append_line(path: Path, run: str, recipe: str, scores: Mapping[str, float], **notes: object) -> None:
-    """Add a run to the file. The `notes`, such as the processor, are stored but never read."""
-    rounded = {name: round(value, 6) for name, value in scores.items()}
-    line = Line(format=_FORMAT, run=run, scores=rounded, recipe=recipe)
-    with path.open("a", encoding="ascii") as file:  # as one write, which no other process can split
-        file.write(json.dumps({**line, **notes}) + "\n")
 
 
 def _parse(text: bytes, where: str) -> Line:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from dbt_tf.modeling.batch import NOISE_LABEL
     from dbt_tf.modeling.mixing import mix_noise
     from dbt_tf.modeling.model import DBTModel
+    from dbt_tf.studies.study import study
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "losses",
     "mix_noise",
     "read_noise",
+    "study",
     "train",
 ]
 
@@ -46,6 +48,7 @@ _HOMES = {
     "NOISE_LABEL": "modeling.batch",
     "GatedModel": "deploy.model",
     "mix_noise": "modeling.mixing",
+    "study": "studies.study",
     **dict.fromkeys(("train", "compare", "load", "gate", "read_noise"), "api"),
 }
 _SAVED_CLASSES = {
@@ -58,11 +61,11 @@ _SAVED_CLASSES = {
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        needs_tensorflow = name not in ("DBTModel", "NOISE_LABEL", "load")  # `load` takes ONNX too
+        needs_tensorflow = name not in ("DBTModel", "NOISE_LABEL", "study", "load")  # `load` takes ONNX too
         if needs_tensorflow and find_spec("tensorflow") is None:
             raise ImportError(
-                f"dbt_tf.{name} needs TensorFlow. Without it, there is only DBTModel: give its `fit` NumPy "
-                "batches of ({'labelled': x, 'noise': noise}, y)."
+                f"dbt_tf.{name} needs TensorFlow. Without it, there are only study and DBTModel: give its "
+                "`fit` NumPy batches of ({'labelled': x, 'noise': noise}, y)."
             )
         return getattr(importlib.import_module(f"dbt_tf.{_HOMES[name]}"), name)
     if name in __all__:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     import tensorflow as tf
 
     from dbt_tf.deploy.model import GatedModel
-    from dbt_tf.reporting.summary import ComparisonSummary
+    from dbt_tf.reporting.page import Summary
 
 
 @checked
@@ -108,7 +108,7 @@ def compare(
     label_pattern: str | re.Pattern[str] | None = None,
     ignore_tables: bool = False,
     settings: Settings = (),
-) -> ComparisonSummary:
+) -> Summary:
     """Train DBT, a baseline and rival methods with paired seeds, and return whether DBT helps on this data.
 
     It first says how long that will take. The other arguments are as for `train`.

@@ -107,7 +107,7 @@ def are_paths(items: Sequence | np.ndarray) -> bool:
 
 
 def is_dataset(inputs: object) -> TypeGuard[tf.data.Dataset]:
-    return hasattr(inputs, "element_spec")
+    return hasattr(inputs, "element_spec") or hasattr(type(inputs), "num_batches")  # or a PyDataset
 
 
 def gathered(dataset: tf.data.Dataset, intake: Intake) -> tuple[np.ndarray, np.ndarray | None]:
@@ -115,7 +115,10 @@ def gathered(dataset: tf.data.Dataset, intake: Intake) -> tuple[np.ndarray, np.n
     import tensorflow as tf
 
     from dbt_tf.modeling.batch import LABELLED, is_mixed
+    from dbt_tf.modeling.py_datasets import from_py_dataset
 
+    if not isinstance(dataset, tf.data.Dataset):
+        dataset = from_py_dataset(dataset)
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the dataset repeats for ever. Give it without repeat(), or with take()")
     first = dataset.element_spec[0] if isinstance(dataset.element_spec, tuple) else dataset.element_spec

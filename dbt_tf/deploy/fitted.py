@@ -15,7 +15,7 @@ from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.linear_heads import trained_head
 from dbt_tf.gating.network import Activations, Network
 from dbt_tf.gating.runners import joined
-from dbt_tf.modeling.copies import copy_weights
+from dbt_tf.modeling.copies import Snapshot, copy_weights
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.model import DBTModel
 from dbt_tf.recipes.gate_scores import GATE_SCORES, SOFTMAX
@@ -141,7 +141,14 @@ def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
             if not layer.weights:
                 return layers.Activation("linear", name=layer.name, dtype="float32")
             changes["activation"] = None
-        return type(layer).from_config(layer.get_config() | changes) if layer.weights or changes else layer
+        try:
+            return (
+                type(layer).from_config(layer.get_config() | changes) if layer.weights or changes else layer
+            )
+        except (TypeError, NotImplementedError):  # only saving needs a whole config
+            if changes:
+                raise
+            return Snapshot(layer)
 
     shape, dtype = model.inputs[0].shape[1:], model.inputs[0].dtype
     inputs = keras.Input(shape, dtype="float32" if "float16" in dtype else dtype)

@@ -247,6 +247,6 @@ def _require_loadable(file: Path) -> None:
         load_model(file)
     except (TypeError, ValueError) as error:
         raise InputError(
-            "save: this model could not be loaded again. Register its own layers with "
-            f"keras.saving.register_keras_serializable, and replace any Lambda ({one_line(error)})"
+            "save: this model could not be loaded again. Give its own layers a whole `get_config`, register "
+            f"them with keras.saving.register_keras_serializable, and replace any Lambda ({one_line(error)})"
         ) from error

@@ -10,6 +10,7 @@ BETTER = "better"
 WORSE = "worse"
 NO_DIFFERENCE = "no measurable difference"
 TOO_FEW = "too few seeds to tell"
+NO_VERDICT = "no verdict"
 
 
 @dataclass(frozen=True)
@@ -53,12 +54,16 @@ def mean_share(hits: NDArray[np.number], sizes: NDArray[np.integer]) -> Score:
     return Score(mean, (max(mean - below, 0.0), min(mean + above, 1.0)))
 
 
-def mean_of(values: NDArray[np.floating]) -> Score:
-    """Return the mean, with Student's t interval if there are several values."""
+def mean_of(values: NDArray[np.floating], among: int = 1) -> Score:
+    """Return the mean, with Student's t interval if there are several values.
+
+    Args:
+        among: The number of such intervals that must all hold at once. Bonferroni's rule widens each.
+    """
     mean = float(values.mean())
     if len(values) < 2:
         return Score(mean)
-    margin = float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+    margin = float(stats.t.ppf(1 - 0.025 / among, len(values) - 1) * stats.sem(values))
     return Score(mean, (mean - margin, mean + margin))
 
 
@@ -103,9 +108,9 @@ def plus_minus(values: NDArray[np.floating], sign: str = "") -> str:
     return f"{text} ± {mean.margin:.2f}" if mean.interval else text
 
 
-def finding(differences: NDArray[np.floating]) -> str:
+def finding(differences: NDArray[np.floating], among: int = 1) -> str:
     """Return what paired differences show: `BETTER`, `WORSE`, `NO_DIFFERENCE` or `TOO_FEW`."""
-    interval = mean_of(differences).interval
+    interval = mean_of(differences, among).interval
     # Scores on few rows can differ by the very same amount in each seed, and then show no spread to judge by.
     if interval is None or (np.ptp(differences) < 1e-9 and abs(differences[0]) > 1e-9):
         return TOO_FEW

@@ -1,7 +1,7 @@
 """What the report of the preset `faces` says."""
 
 from dbt_tf.faces.gallery import Status
-from dbt_tf.reporting.comparison import Verdict
+from dbt_tf.reporting.paired import Verdict
 from dbt_tf.reporting.scores import report_data_of
 from dbt_tf.runs.trained import Trained
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.evaluation.statistics import Score, share
+from dbt_tf.runs.measurements import IDLE_DETECTOR
 
 _TOLERATED_RISE = 0.1
 
@@ -96,6 +97,6 @@ def idle_warnings(logits: dict[str, np.ndarray]) -> list[str]:
     if "noise" not in logits or np.mean(logits["noise"] < 0) - np.mean(logits["real"] < 0) >= _TOLERATED_RISE:
         return []
     return [
-        "The detector does not tell held-out noise from real inputs, so this run says little about DBT. "
+        f"{IDLE_DETECTOR}, so this run says little about DBT. "
         "It may be too short, or the noise may hold real inputs."
     ]

@@ -32,6 +32,7 @@ class Detector(keras.Layer):
             )
         if self.prototypes is not None:
             self.prototypes.build(shape)
+        self._gives_chances = not on_sphere and _ends_in_sigmoid(head)
         self.built = True
 
     def call(self, features: list[Tensor], training: bool | None = None) -> Tensor:
@@ -42,6 +43,9 @@ class Detector(keras.Layer):
         else:
             outputs = self.head(inputs)
         outputs = ops.cast(outputs, "float32")
+        if self._gives_chances:
+            chances = ops.clip(outputs, keras.config.epsilon(), 1 - keras.config.epsilon())
+            return ops.log(chances / (1 - chances))
         return outputs if self.prototypes is None else self.prototypes(outputs)
 
     def compute_mask(self, inputs: list[Tensor], previous_mask: list[Tensor | None]) -> None:
@@ -59,6 +63,12 @@ class Detector(keras.Layer):
         if self.prototypes is not None:
             losses += self.loss.prototype_term(self.prototypes.directions())
         return losses
+
+
+def _ends_in_sigmoid(head: keras.Layer) -> bool:
+    functional = functional_of(head)
+    last = flatten(functional).calls[-1].operation if functional else head
+    return getattr(last, "activation", None) is keras.activations.sigmoid or type(last).__name__ == "Sigmoid"
 
 
 def get_detection_loss(loss: str | keras.Loss | None) -> keras.Loss | None:

@@ -3,10 +3,12 @@
 import math
 from typing import TypeAlias
 
+import keras
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
 from dbt_tf.modeling.batch import LABELLED, NOISE, noise_rows
+from dbt_tf.modeling.py_datasets import from_py_dataset
 
 # A model's inputs and their specs are nested alike, as `tf.nest` takes them.
 Inputs: TypeAlias = tf.Tensor | tuple[tf.Tensor, ...] | dict[str, tf.Tensor]
@@ -16,19 +18,23 @@ NoiseExamples: TypeAlias = tf.data.Dataset | ArrayLike | dict[str, ArrayLike]
 
 
 def mix_noise(
-    labelled_batches: tf.data.Dataset, noise_examples: NoiseExamples, ratio: float = 0.5, *, seed: int = 0
+    labelled_batches: tf.data.Dataset | keras.utils.PyDataset,
+    noise_examples: NoiseExamples,
+    ratio: float = 0.5,
+    *,
+    seed: int = 0,
 ) -> tf.data.Dataset:
     """Add noise to each batch, for `DBTModel.fit`. An epoch keeps the labelled rows that it had.
 
     Args:
-        labelled_batches: A batched dataset of `(x, y)` or `(x, y, sample_weight)`, without noise rows.
-            Unless its batch size is static, it is opened once more, to read that size.
+        labelled_batches: A batched dataset or a `PyDataset` of `(x, y)` or `(x, y, sample_weight)`, without
+            noise rows. Unless its batch size is static, it is opened once more, to read that size.
         noise_examples: Inputs without labels, preprocessed as `x` is: an array, or an unbatched dataset.
             For several inputs, give a list or dictionary of arrays.
             They repeat as needed. An array is shuffled anew for each epoch. A dataset starts over with each
             epoch, so shuffle it if it holds more than an epoch uses.
         ratio: Noise rows per labelled row. Each batch gets at least one, unless this is 0.
-        seed: Seeds the shuffling of an array.
+        seed: Seeds the shuffling of an array, and of a `PyDataset`'s batches.
 
     Returns:
         Batches whose `x` is `{"labelled": x, "noise": noise}`. As a tensor of its own, noise spreads evenly
@@ -39,11 +45,14 @@ def mix_noise(
     """
     if not 0 <= ratio < math.inf:
         raise ValueError(f"`ratio` must be 0 or more. Received: ratio={ratio}")
+    full_rows = None
+    if isinstance(source := labelled_batches, keras.utils.PyDataset):
+        labelled_batches, full_rows = from_py_dataset(source, seed), len(keras.tree.flatten(source[0])[0])
     spec = getattr(labelled_batches, "element_spec", None)
     if not isinstance(spec, tuple) or len(spec) not in (2, 3):
         raise ValueError(
-            "`labelled_batches` must be a batched tf.data.Dataset of (x, y) or (x, y, sample_weight). "
-            f"Received: {spec or type(labelled_batches).__name__}. For arrays, use "
+            "`labelled_batches` must be a batched tf.data.Dataset or a PyDataset, of (x, y) or "
+            f"(x, y, sample_weight). Received: {spec or type(labelled_batches).__name__}. For arrays, use "
             "tf.data.Dataset.from_tensor_slices((x, y)).batch(n). In other data, give noise the label -1."
         )
     if ratio == 0:
@@ -52,7 +61,7 @@ def mix_noise(
     noise = _as_dataset(noise_examples, spec[0], seed)
     _check_noise(noise, spec[0])
     static_rows = tf.nest.flatten(spec[0])[0].shape[0]
-    full_rows = static_rows or _first_batch_rows(labelled_batches)
+    full_rows = full_rows or static_rows or _first_batch_rows(labelled_batches)
     count = noise_rows(full_rows, ratio)
     noise_batches = noise.repeat().batch(count, drop_remainder=True)
     if static_rows:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -41,6 +42,7 @@ FORMAT = 1  # the version of the saved config
 _BACKENDS = ("tensorflow", "jax", "torch")
 _NOISE_PATHS = ("joint", "separate", "masked")
 _GATE_EXPORT_OPTIONS = ("gate", "early_exit", "int8")
+_FIXED = ("split", "head_width", "background_class", "exposure_weight", "noise_path", "noise_label")
 _ARGUMENTS_BEFORE_CALLBACKS = 5  # in `keras.Model.fit`
 
 
@@ -56,8 +58,8 @@ class DBTModel(BackendSteps):
         split: Where the PEF ends: after this many weight layers, or after the layer of this name.
         detection_loss: L_ABC: `"binary_crossentropy"`, `"hyperspherical"` (Eq. 3), a `keras.Loss` on logits,
             or None for no detection head.
-        classification_weight: The paper's lambda, which multiplies L_MC.
-        head: Your own ABC layers, from the tensor at the cut to one logit (for Eq. 3, to a vector).
+        classification_weight: The paper's lambda, which multiplies L_MC. It may change between fits.
+        head: Your own ABC layers, from the tensor at the cut to one logit or a sigmoid (for Eq. 3, a vector).
         head_width: The number of filters of the default head.
         classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
         background_class: Also send noise through the DDF, as a class of its own: the last output.
@@ -135,7 +137,20 @@ class DBTModel(BackendSteps):
         if self.detector is not None:
             self._detection_mean = keras.metrics.Mean(name="detection_loss")
             self._detection_accuracy = keras.metrics.BinaryAccuracy(name="detection_accuracy", threshold=0.0)
-        self.built = True
+        self._is_fitting, self.built = False, True
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A compiled step would go on with an argument's former value, in silence."""
+        if name in vars(self) and name in _FIXED:
+            raise AttributeError(f"`{name}` is fixed. Make a new DBTModel of the same backbone.")
+        if name in vars(self) and name == "classification_weight":
+            if self._is_fitting:
+                raise AttributeError(
+                    "`classification_weight` cannot change during `fit`. Set it between calls of `fit`, and "
+                    "give each its `initial_epoch`."
+                )
+            self.train_function = self.test_function = None
+        super().__setattr__(name, value)
 
     @classmethod
     def from_parts(
@@ -183,12 +198,47 @@ class DBTModel(BackendSteps):
     ) -> keras.callbacks.History:
         """Train as `keras.Model.fit` does. Warn if training has no noise, or validation only noise."""
         callbacks_are_positional = len(args) > _ARGUMENTS_BEFORE_CALLBACKS
-        if callbacks_are_positional:
-            return super().fit(*args, **kwargs)
-        if not isinstance(callbacks, keras.callbacks.CallbackList):
+        if not (callbacks_are_positional or isinstance(callbacks, keras.callbacks.CallbackList)):
             needs_noise = self.detector is not None or self._noise_has_target
             callbacks = [FirstEpochCheck(self._census, needs_noise), *tree.flatten(callbacks or [])]
-        return super().fit(*args, callbacks=callbacks, **kwargs)
+        self._is_fitting = True
+        try:
+            return super().fit(
+                *args, **kwargs, **({} if callbacks_are_positional else {"callbacks": callbacks})
+            )
+        finally:
+            self._is_fitting = False
+
+    def summary(self, *args: Any, print_fn: Callable[..., None] | None = None, **kwargs: Any) -> None:
+        """Print the backbone's summary, and then the cut with the weights on either side of it."""
+        functional_graph(self.backbone).summary(*args, print_fn=print_fn, **kwargs)
+        parts = {
+            "before the cut (PEF)": self._parts.pef,
+            "after the cut (DDF)": self._parts.ddf,
+            "in the detection head, for training only": self.detector,
+            "in the classifier, for training only": self.classifier,
+        }
+        graph = self._parts.pef.graph
+        last = next(call for call in graph.calls if graph.outputs[0] in call.outputs)
+        lines = [
+            f"DBT cuts after {last.name} (split={self.split!r}), whose output is {graph.outputs[0].shape}"
+        ]
+        lines += [f" {x.count_params():,} weights {where}" for where, x in parts.items() if x is not None]
+        (print_fn or print)("\n".join(lines))
+
+    def get_layer(self, name: str | None = None, index: int | None = None) -> keras.Layer:
+        """Return a part of this model, such as `detector`, or else a layer of the backbone."""
+        is_own = index is not None or name in (layer.name for layer in self.layers)
+        return super().get_layer(name, index) if is_own else self.backbone.get_layer(name)
+
+    def save(self, filepath: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Save as any model does, but refuse the legacy format, from which it could not be loaded."""
+        if os.fspath(filepath).endswith((".h5", ".hdf5")):
+            raise ValueError(
+                "A DBTModel cannot be loaded from the legacy HDF5 format. Save it as .keras, or save its "
+                f"inference_model(). Received: filepath={filepath}"
+            )
+        super().save(filepath, *args, **kwargs)
 
     def call(self, inputs: NestedTensors, training: bool = False) -> NestedTensors:
         if is_mixed(inputs):

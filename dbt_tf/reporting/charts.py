@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 from scipy.special import expit
-from sklearn.metrics import roc_curve
 
 from dbt_tf.evaluation.statistics import mean_of
 from dbt_tf.recipes.methods import METHODS
@@ -36,18 +35,18 @@ def curve(title: str, lines: dict[str, np.ndarray]) -> bytes:
     return saved(figure, "svg")
 
 
-def differences(gains: dict[str, np.ndarray]) -> bytes:
-    """Draw each method's paired differences from the baseline, with their mean and its interval."""
+def differences(gains: dict[str, np.ndarray], label: str, among: int) -> bytes:
+    """Draw each arm's paired differences from the baseline, with their mean and its interval."""
     figure, axes = _chart(
         "Each seed, the mean and its 95% interval",
-        "points above the baseline",
+        label,
         width=4.8,
         height=1 + 0.45 * len(gains),
     )
     axes.axvline(0, color="#444444", linewidth=1)
     for row, (method, seeds) in enumerate(gains.items()):
-        mean = mean_of(seeds)
-        colour = METHODS[method].colour
+        mean = mean_of(seeds, among)
+        colour = METHODS[method].colour if method in METHODS else _INPUT_COLOURS["real"]
         spread = np.linspace(0.17, 0.37, len(seeds))  # so that equal differences all show
         axes.plot(seeds, row + spread, "o", color=colour, alpha=0.55, markersize=4, markeredgewidth=0)
         axes.errorbar(
@@ -66,6 +65,8 @@ def roc(lines: dict[str, tuple[str, bool, np.ndarray, np.ndarray]]) -> bytes:
         lines: For each label: a colour, whether the score is a run's gate, its values on real inputs, and its
             values on other inputs.
     """
+    from sklearn.metrics import roc_curve  # which a study can do without
+
     figure, axes = _chart("ROC", "share of the others let through", height=3)
     axes.plot([0, 1], [0, 1], color="#cccccc", linewidth=1)
     for name, (colour, is_gate, real, others) in lines.items():

@@ -8,7 +8,7 @@ from dbt_tf.evaluation.gate import BACKGROUND, HEAD_KEEP, fpr_at_95_tpr, stopped
 from dbt_tf.evaluation.statistics import auroc, plus_minus
 from dbt_tf.recipes.gate_scores import DETECTOR, GATE_SCORES, SOFTMAX
 from dbt_tf.reporting import charts
-from dbt_tf.reporting.comparison import Table
+from dbt_tf.reporting.paired import Table
 from dbt_tf.reporting.scores import outside_tests
 from dbt_tf.runs.measurements import OUTSIDE, place_of
 from dbt_tf.runs.trained import Trained

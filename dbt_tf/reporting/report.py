@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 
-import jinja2
 import numpy as np
 
 from dbt_tf.data.formats.images import encode, grid
@@ -15,24 +14,29 @@ from dbt_tf.evaluation.gate import KEEP, threshold
 from dbt_tf.evaluation.statistics import Score
 from dbt_tf.kinds import KINDS
 from dbt_tf.recipes.gate_scores import GATE_SCORES
-from dbt_tf.recipes.methods import BASELINE, DBT, METHODS
+from dbt_tf.recipes.methods import DBT, METHODS
 from dbt_tf.reporting import charts, gates
-from dbt_tf.reporting.comparison import Comparison, Table
+from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.reporting.gates import exit_section
+from dbt_tf.reporting.page import differences_chart, svg, write_page
+from dbt_tf.reporting.paired import Table
 from dbt_tf.reporting.scores import Confusion, headlines, outside_tests, report_data_of
 from dbt_tf.runs.measurements import OUTSIDE, place_of
 from dbt_tf.runs.trained import Trained
-from dbt_tf.utils.files import write_bytes
+from dbt_tf.utils.files import writing_csv
 from dbt_tf.utils.progress import duration
-from dbt_tf.utils.text import counts_text, encodable, without_absolute_paths
 
 Runs = dict[str, list[Trained]]  # by method, in the order of the seeds
 
 
 def refresh_report(folder: Path) -> None:
-    """Write a run's page from its folder, with all that has been scored since it finished."""
+    """Write a run's page from its folder, with all that has been scored since it finished, and its curves."""
     run = Trained.read(folder)
     write_report(run.folder.report, run.description.title, [run])
+    if not run.recipe.frozen and (curves := report_data_of(run).curves):
+        with writing_csv(run.folder.curves) as table:
+            table.writerow(["step", "name", "value"])
+            table.writerows([int(step), name, value] for name, own in curves.items() for step, value in own)
 
 
 def write_report(path: Path, title: str, trained: list[Trained], warnings: Sequence[str] = ()) -> None:
@@ -49,16 +53,17 @@ def write_report(path: Path, title: str, trained: list[Trained], warnings: Seque
         for split in report_data_of(shown).confusions
     }
     early_exit = exit_section(shown) if len(runs) == 1 and not shown.recipe.has_gallery else None
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("dbt_tf.reporting", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    environment.filters |= {"short": without_absolute_paths, "counted": counts_text}
-    page = environment.get_template("report.html.jinja").render(
+    subtitle, recipe = shown.recipe.summary, shown.recipe
+    if len(runs) > 1:
+        subtitle += f", {len(featured)} paired seed(s)"
+    elif report_data_of(shown).curves:
+        subtitle += f", {recipe.method}, seed {recipe.seed}"
+    write_page(
+        path,
+        "report",
         **(_of_comparison(Comparison(runs)) if len(runs) > 1 else _of_run(shown)),
         title=title,
-        recipe=shown.recipe,
+        subtitle=subtitle,
         data=report_data_of(shown),
         probes=shown.probes,
         settings=_settings(shown),
@@ -70,23 +75,19 @@ def write_report(path: Path, title: str, trained: list[Trained], warnings: Seque
             "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
         ),
         exit=early_exit,
-        exit_chart=early_exit and _svg(early_exit.chart),
+        exit_chart=early_exit and svg(early_exit.chart),
         confusions=confusions,
         samples={
             name: _png(grid(images, columns=8)) for name, images in report_data_of(shown).samples.items()
         },
         time=duration(shown.results["training_seconds"]) if report_data_of(shown).curves else None,
     )
-    write_bytes(path, encodable(page).encode())
 
 
 def _of_comparison(comparison: Comparison) -> dict[str, object]:
-    gains = {method: comparison.gains(method) for method in comparison.runs if method != BASELINE}
-    return {
-        "verdict": comparison.verdict(),
-        "differences": _svg(charts.differences(gains)),
-        "tables": [*comparison.tables(), comparison.by_seed()],
-    }
+    main = comparison.metrics[0]
+    tables = [*comparison.tables(), main.by_seed("Method")]
+    return {"verdict": comparison.verdict(), "differences": differences_chart(main), "tables": tables}
 
 
 def _of_run(run: Trained) -> dict[str, object]:
@@ -151,7 +152,7 @@ def _curves(runs: Runs, shown: Trained) -> dict[str, str]:
         if name.startswith("train/")
     )
     return {
-        name: _svg(
+        name: svg(
             charts.curve(
                 name,
                 {
@@ -185,13 +186,13 @@ def _gates(runs: Runs, shown: Trained) -> list[dict[str, object]]:
             )
             for (method, kind), seeds in entries.items()
         }
-        pictures = {"ROC curves": _svg(charts.roc(lines))}
+        pictures = {"ROC curves": svg(charts.roc(lines))}
         if own := entries.get((shown.recipe.method, gate)):
             (real, others), name = own[0], f"the {GATE_SCORES[gate].title} score"
             scores = {"real": real, "noise" if title == gates.NOISE else "outside": others}
             if title == gates.NOISE and "blurred_real" in shown.probes:
                 scores["blurred real"] = shown.probes["blurred_real"][gate]
-            pictures[name] = _svg(charts.histograms(scores, threshold(real, KEEP), name))
+            pictures[name] = svg(charts.histograms(scores, threshold(real, KEEP), name))
         table, nearest = gates.gate_table(title, entries), details.get("nearest", [])
         sections.append(
             {"table": table, "pictures": pictures, "is_noise": title == gates.NOISE, "nearest": nearest}
@@ -211,10 +212,6 @@ def _interval(name: str, score: Score) -> str:
 def _note(name: str, note: str) -> str:
     """Return a stored note, with the ends of its interval in the form of its metric."""
     return re.sub(r"-?\d+\.\d{4}\b", lambda end: _figure(name, float(end[0])), note)
-
-
-def _svg(data: bytes) -> str:
-    return f"data:image/svg+xml;base64,{base64.b64encode(data).decode()}"
 
 
 def _png(pixels: np.ndarray) -> str:

@@ -2,7 +2,7 @@
 
 from dbt_tf.evaluation.gate import KEEP, gate_fails
 from dbt_tf.recipes.gate_scores import GATE_SCORES
-from dbt_tf.reporting.comparison import Verdict
+from dbt_tf.reporting.paired import Verdict
 from dbt_tf.reporting.scores import Confusion, headlines, outside_tests, report_data_of
 from dbt_tf.runs.measurements import NOISE_ACCEPTED, OUTSIDE, PLAIN_MEAN, REAL_ACCEPTED, WEIGHTED_MEAN
 from dbt_tf.runs.trained import Trained

@@ -108,6 +108,7 @@ class RunFolder:
         self.last_gallery = self.features / "gallery.npz"  # of the last `--gallery`
         self.report_data = path / "report_data.npz"
         self.report = path / "report.html"
+        self.curves = path / "curves.csv"
         self.evaluations = path / "evaluations"
         self.exported = path / "exported"
 

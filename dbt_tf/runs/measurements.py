@@ -29,6 +29,9 @@ Named = dict[str, np.ndarray]  # arrays by their names, such as each input's val
 OUTSIDE = "outside"  # the name of the gate's evaluation
 WEIGHTED_MEAN, PLAIN_MEAN = "weighted_mean", "plain_mean"  # what the names of their scores start with
 REAL_ACCEPTED, NOISE_ACCEPTED = "real/accepted", "noise/accepted"  # of a run's own held-out inputs
+# Words in the warnings that void a comparison's verdict. Stored runs hold them, so they must not change.
+COLLAPSED, OVERFLOWED = "Training has collapsed", "the gradient overflowed float16"
+IDLE_DETECTOR = "The detector does not tell held-out noise from real inputs"
 
 
 class GateScores(NamedTuple):

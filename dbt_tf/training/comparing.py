@@ -17,7 +17,7 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import locked, require_unlocked
 
 if TYPE_CHECKING:
-    from dbt_tf.reporting.summary import ComparisonSummary
+    from dbt_tf.reporting.page import Summary
 
 
 class Series:
@@ -58,7 +58,7 @@ class Series:
         shared = {key: value for key, value in recipe.items() if key not in ("method", "seed")}
         return shared | {"methods": self._plan.methods, "seeds": self._plan.seeds}
 
-    def finish(self) -> ComparisonSummary:
+    def finish(self) -> Summary:
         """Make the runs that are not finished yet, and write the results and the report."""
         self.dry_run()
         from dbt_tf.reporting.summary import summarise_comparison

@@ -9,6 +9,7 @@ from pathlib import Path
 import tensorflow as tf
 
 from dbt_tf.runs.checkpoints import Progress, diverged
+from dbt_tf.runs.measurements import COLLAPSED, OVERFLOWED
 from dbt_tf.utils.errors import InputError
 
 _COLLAPSE_FACTOR = 5
@@ -58,7 +59,7 @@ def overflow_warnings(overflows: int, steps: int) -> list[str]:
     if overflows <= _OVERFLOWS_AT_FIRST + steps // 100:
         return []
     return [
-        f"In {overflows:,} of {steps:,} steps, the gradient overflowed float16 and was dropped. Try "
+        f"In {overflows:,} of {steps:,} steps, {OVERFLOWED} and was dropped. Try "
         "precision=float32 or mixed_bfloat16."
     ]
 
@@ -77,6 +78,6 @@ def collapse_warnings(accuracy: list[list[float]], batch_size: int) -> list[str]
     if latest >= peak / _COLLAPSE_FACTOR:
         return []
     return [
-        f"Training has collapsed: its accuracy fell from {peak:.1%} to {latest:.1%}. Try a lower "
+        f"{COLLAPSED}: its accuracy fell from {peak:.1%} to {latest:.1%}. Try a lower "
         "learning_rate, or with a margin loss, a smaller m2."
     ]

@@ -1,10 +1,10 @@
+import json
 from pathlib import Path
 
 import pytest
 from commands import run
 from scipy import stats
 
-from benchmarks.ledger import append_line
 from benchmarks.paired_tables import stage_tables
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -13,7 +13,13 @@ DOCS = Path(__file__).parents[2] / "docs"
 def entered(path, **accuracies_by_arm):
     for arm, accuracies in accuracies_by_arm.items():
         for seed, accuracy in accuracies.items():
-            append_line(path, f"trial/cifar10/{arm}/seed-{seed}", "0", {"test/accuracy": accuracy})
+            line = {
+                "format": 1,
+                "run": f"trial/cifar10/{arm}/seed-{seed}",
+                "scores": {"test/accuracy": accuracy},
+            }
+            with path.open("a") as file:
+                print(json.dumps(line), file=file)
     return path
 
 

@@ -1,142 +1,58 @@
 import json
-import platform
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
-import filelock
 import keras
 import made_up
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from benchmarks.ledger import append_line, read_ledger
-from benchmarks.resnet110 import __main__ as command
-from benchmarks.resnet110 import stages, twin
-from benchmarks.resnet110.stages import Outcome
-from benchmarks.resnet110.twin_parts import Momentum, batches
+from benchmarks import resnet110
+from benchmarks.resnet110 import batches
 from dbt_tf.data.pipeline.augment import Augmentation
-from dbt_tf.training.optimizer import build_optimizer
 
-ROOT = Path(__file__).parents[2]
-SCORES = ROOT / "docs" / "results.jsonl"
-BASELINE, DBT = (
-    replace(trial.recipe(), batch_size=4, shift=1, warmup_steps=1, decay_at=(2, 3), weight_decay=0.1)
-    for trial in stages.paper_size()[:2]
-)
+TINY = {"backbone": "resnet8", "image_size": 8, "shift": 1, "batch_size": 4, "precision": "float32"}
+SHORT = TINY | {"steps": 4, "checkpoint_every": 2, "warmup_steps": 1, "decay_at": (2, 3)}
+DBT = replace(resnet110.RECIPE, **SHORT)
+BASELINE = replace(DBT, method="baseline")
 IMAGES, NOISE = (np.stack([made_up.texture([kind, n], 8, 8) for n in range(6)]) for kind in (6, 7))
 LABELS = np.arange(6)
 
 
-def flags(folder, *more):
-    return [f"--samples={folder}", f"--noise={folder / 'noise'}", f"--out={folder / 'out'}", *more]
-
-
 @pytest.fixture
-def small_plan(tmp_path, monkeypatch):
-    made_up.write_classes(tmp_path / "cifar100")
+def flags(tmp_path):
+    shutil.copytree(
+        made_up.write_classes(tmp_path / "cifar100") or tmp_path / "cifar100", tmp_path / "cifar10"
+    )
     made_up.write_noise(tmp_path / "noise")
-    monkeypatch.setattr(stages, "WEIGHT_DECAYS", ("5e-4",))
-
-    def with_steps(steps):
-        settings = ("backbone=resnet8", "image_size=8", "shift=1", "batch_size=8", f"steps={steps}")
-        monkeypatch.setattr(stages, "SHARED_SETTINGS", settings)
-
-    return with_steps
+    return [f"--samples={tmp_path}", f"--noise={tmp_path / 'noise'}", f"--out={tmp_path / 'out'}"]
 
 
-def test_the_plans_settings_are_those_that_were_committed():
-    stored = read_ledger(SCORES)
-    assert [stored[trial.name]["recipe"] for trial in stages.paper_size()[:4]] == [
-        trial.fingerprint() for trial in stages.paper_size()[:4]
-    ]
-    waiting = [stages.tuning("2e-3"), *stages.resnet110("1e-4")[:3]]
-    assert {trial.name: trial.fingerprint() for trial in waiting} == {
-        "resnet110-tuning/cifar100/decay-2e-3/seed-500": "dd1e4752",
-        "resnet110/cifar100/baseline/seed-510": "d1206113",
-        "resnet110/cifar100/dbt/seed-510": "5a580218",
-        "resnet110/cifar100/detection-off/seed-510": "b321d209",
-    }
+def test_the_schedule_is_hes_at_a_fifth_of_the_steps():
+    assert (resnet110.RECIPE.steps, resnet110.RECIPE.decay_at) == (12_800, (6_400, 9_600))
 
 
-def test_every_arm_gets_the_best_decay_and_each_run_is_made_once(tmp_path, monkeypatch, capsys):
-    def train(trial, **_):
-        made.append(trial)
-        return Outcome(0.6 if trial.recipe().weight_decay == 2e-3 else 0.5, {})
+def test_every_arm_gets_the_best_decay_and_only_tuning_has_validation_data(flags, monkeypatch, capsys):
+    def train(seed, data, noise, checkpoints, **settings):
+        made.append((data.name, settings))
+        return 0.5 + 0.1 * (settings["weight_decay"] == 2e-3) + (settings["method"] == "dbt") * seed / 5000
 
     made = []
-    monkeypatch.setattr(command, "_train_experiment", train)
-    for name in ("cifar10", "cifar100", "noise"):
-        (tmp_path / name).mkdir()
-    with filelock.FileLock(tmp_path / "out/resnet110/cifar10/dbt/seed-514.lock"):
-        command.main(flags(tmp_path))
-    assert "Unfinished: 1 of 25 runs" in capsys.readouterr().out
-    command.main(flags(tmp_path))
-    assert "Unfinished" not in capsys.readouterr().out
-
-    assert len({trial.name for trial in made}) == len(made) == 29
-    assert [trial.split for trial in made] == ["validation"] * 4 + ["test"] * 25
-    assert {trial.recipe().weight_decay for trial in made[4:]} == {2e-3}
-    assert [trial.arm for trial in made[4:19]] == ["baseline", "dbt", "detection-off"] * 5
+    monkeypatch.setattr(resnet110, "train", train)
+    for _ in range(2):
+        resnet110.main(flags)
+    assert "dbt against detection-off: +10.24 ± 0.04, better" in capsys.readouterr().out
+    assert ["validation_share" in settings for _, settings in made] == [True] * 8 + [False] * 25
+    assert {settings["weight_decay"] for _, settings in made[8:]} == {2e-3}
+    assert [name for name, _ in made] == ["cifar100"] * 23 + ["cifar10"] * 10
 
 
-@pytest.mark.parametrize(
-    ("more", "said"),
-    [
-        ([], "lacks cifar10"),
-        (["--only=*/seed-9"], "matches no run"),
-        (["--stage=paper-size"], "was made with other settings than the plan's"),
-    ],
-)
-def test_a_mistake_is_refused_before_any_run(tmp_path, capsys, more, said):
-    for name in ("cifar100", "noise", "out"):
-        (tmp_path / name).mkdir()
-    append_line(tmp_path / "out/scores.jsonl", stages.paper_size()[-1].name, "other", {"test/accuracy": 0.5})
-    with pytest.raises(SystemExit, match="2"):
-        command.main(flags(tmp_path, *more))
-    assert said in capsys.readouterr().err
-
-
-@pytest.mark.slow
-def test_a_tuning_run_stores_only_its_validation_accuracy(tmp_path, small_plan):
-    small_plan(steps=2)
-    command.main(flags(tmp_path, "--only=*/cifar100/dbt/seed-510"))
-    lines = read_ledger(tmp_path / "out/scores.jsonl").values()
-    for line, split, method in zip(lines, ("validation", "test"), ("baseline", "dbt"), strict=True):
-        run = tmp_path / "out" / line["run"]
-        accuracy = json.loads((run / "results.json").read_bytes())["metrics"][f"{split}/top1_accuracy"]
-        assert line["scores"] == {f"{split}/accuracy": pytest.approx(accuracy, abs=1e-6)}
-        recipe = json.loads((run / "recipe.json").read_bytes())["recipe"]
-        assert (recipe["method"], recipe["weight_decay"]) == (method, 5e-4)
-
-
-def test_the_twin_starts_without_tensorflow(tmp_path):
-    # Keras is left out too: this environment may have no other backend for it.
-    script = (
-        "import sys; sys.modules.update(tensorflow=None, keras=None); "
-        "from benchmarks.resnet110.__main__ import main; main()"
-    )
-    for name in ("cifar100", "noise"):
-        (tmp_path / name).mkdir()
-    scores = shutil.copy(SCORES, tmp_path)
-    made = flags(tmp_path, "--twin", "--stage=paper-size", "--only=*/seed-[01]", f"--scores={scores}")
-    assert b"6 of 10 runs are left" in subprocess.check_output(
-        [sys.executable, "-c", script, *made], cwd=ROOT
-    )
-
-
-def test_the_twins_optimiser_is_the_products_through_the_whole_schedule():
-    weights = [keras.Variable([1.0, -2.0]) for _ in range(2)]
-    for weight, optimizer in zip(weights, (Momentum(DBT), build_optimizer(DBT)), strict=True):
-        for step in range(4):
-            optimizer.apply([tf.constant([0.5, step], "float32")], [weight])
-    np.testing.assert_allclose(*(weight.numpy() for weight in weights), rtol=1e-6)
-
-
-def test_the_twin_makes_the_views_that_the_product_makes():
+def test_it_makes_the_views_that_the_experiment_makes():
     image, mean = IMAGES[:1], IMAGES[0].astype(np.float32)
     ours, _ = next(batches(image, LABELS, NOISE, replace(BASELINE, batch_size=300), range(1)))
     augmentation = Augmentation(flip=True, shift=1, fill=tuple(mean.mean(axis=(0, 1))))
@@ -155,22 +71,46 @@ def test_every_method_sees_the_same_epochs_from_any_step():
     assert sorted(first) == sorted(second) == LABELS.tolist()
 
 
-@pytest.mark.exhaustive
-def test_the_twin_tunes_then_tests_and_resumes_within_a_run(tmp_path, small_plan, monkeypatch):
-    def cut_short(images, labels, noise, recipe, steps):
-        if steps.start == 50 and recipe.detects:
-            raise KeyboardInterrupt
-        return batches(images, labels, noise, recipe, steps)
+def test_the_decay_is_in_the_gradient_of_every_weight():
+    model = resnet110.compiled(replace(DBT, weight_decay=0.1), classes=6)
+    squares = sum(float(np.square(x.numpy()).sum()) for x in model.trainable_weights)
+    assert float(sum(model.losses)) == pytest.approx(0.05 * squares)
 
-    small_plan(steps=100)
-    arguments = flags(tmp_path, "--twin", "--only=*/cifar100/dbt/seed-510")
-    monkeypatch.setattr(twin, "_CHECKPOINTS", 2)
-    monkeypatch.setattr(twin, "batches", cut_short)
-    with pytest.raises(SystemExit):
-        command.main(arguments)
-    monkeypatch.setattr(twin, "batches", batches)
-    command.main(arguments)
-    tuned, tested = read_ledger(tmp_path / "out/scores.jsonl").values()
-    assert (tuned["scores"].keys(), tested["resumed_after"]) == ({"validation/accuracy"}, 50)
-    assert (tested["twin"], tested["processor"].split()[0]) == ("tensorflow", platform.machine())
-    assert tested["scores"]["test/accuracy"] > 0.9
+
+@pytest.mark.slow
+def test_a_run_that_is_cut_short_ends_with_the_same_weights(flags, tmp_path, monkeypatch):
+    def cut_short(*arguments):
+        if arguments[-1].start:
+            raise KeyboardInterrupt
+        return batches(*arguments)
+
+    def weights(folder):
+        keras.utils.set_random_seed(0)
+        resnet110.train(0, tmp_path / "cifar100", tmp_path / "noise", tmp_path / folder, **SHORT)
+        model = resnet110.compiled(DBT, len(list((tmp_path / "cifar100/train").iterdir())))
+        model.load_weights(next((tmp_path / folder).iterdir()))
+        return np.concatenate([x.ravel() for x in model.get_weights()])
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(resnet110, "batches", cut_short)
+        weights("resumed")
+    np.testing.assert_allclose(weights("resumed"), weights("whole"), atol=1e-5)
+
+
+@pytest.mark.slow
+def test_it_trains_on_jax_without_tensorflow(flags, tmp_path):
+    pytest.importorskip("jax")
+    script = f"""
+import dataclasses, sys
+sys.modules.update(tensorflow=None)
+from benchmarks import resnet110 as plan
+plan.RECIPE = dataclasses.replace(plan.RECIPE, **{SHORT | {"precision": "mixed_bfloat16", "steps": 2}})
+plan.WEIGHT_DECAYS, plan.SEEDS, plan.METHODS = (1e-4, 1e-3), range(2), {{"cifar100": ("baseline", "dbt")}}
+plan.main()
+"""
+    environment = os.environ | {"KERAS_BACKEND": "jax"}
+    subprocess.run(
+        [sys.executable, "-c", script, *flags], cwd=Path(__file__).parents[2], env=environment, check=True
+    )
+    results = json.loads((tmp_path / "out/cifar100/results.json").read_bytes())
+    assert len(results["scores"]["accuracy"]["dbt"]["by_seed"]) == 2

@@ -7,12 +7,13 @@ from dbt_tf.reporting.comparison import Comparison
 from dbt_tf.runs.folder import Description, results_of
 from dbt_tf.runs.measurements import ReportData
 from dbt_tf.runs.trained import Trained
+from dbt_tf.training.log import collapse_warnings
 
 METRIC, TEST = "validation/top1_accuracy", "test/top1_accuracy"
 BASELINE = [60, 70, 80]
 
 
-def compared(dbt, baseline=BASELINE, **others):
+def compared(dbt, baseline=BASELINE, warnings=(), cells=None, **others):
     """On test data, DBT always wins by far."""
 
     def run(method, seed, points):
@@ -20,8 +21,14 @@ def compared(dbt, baseline=BASELINE, **others):
         scores = {name: Score(value, (0, 1)) for name, value in values.items()}
         return Trained(
             Description("photos", ClassificationRecipe(method=method, seed=seed), {}, []),
-            results=results_of(scores, [], steps=1, seconds=15 if method == "dbt" else 10, scored_on=""),
-            report_data=ReportData({}),
+            results=results_of(
+                scores,
+                list(warnings) if seed == 1 else [],
+                steps=1,
+                seconds=15 if method == "dbt" else 10,
+                scored_on="",
+            ),
+            report_data=ReportData({}, confusions={"validation": cells} if cells else {}),
         )
 
     scores = {"baseline": baseline, "dbt": dbt, **{x.replace("_", "-"): y for x, y in others.items()}}
@@ -60,3 +67,14 @@ def test_the_verdict_qualifies_a_gain_and_a_ceiling():
     assert "batch statistics alone" not in said([62, 72.5, 82], detection_off=BASELINE)
     assert "better than the baseline: outlier-exposure" in said(BASELINE, outlier_exposure=[62, 72.5, 82])
     assert "nothing to gain" in said([100, 99, 100], [100, 100, 99])
+
+
+def test_there_is_no_verdict_where_nothing_was_learnt_or_a_run_collapsed():
+    guessed = compared([50] * 3, [50] * 3, cells=[[0, 0, 50], [1, 0, 48], [1, 1, 2]]).as_json()
+    assert guessed["finding"] == guessed["differences"][METRIC]["dbt - baseline"]["finding"] == "no verdict"
+    assert "nothing was learnt" in guessed["verdict"]
+    assert "+0.0" not in guessed["verdict"]
+    assert compared([62, 72.5, 82], cells=[[0, 0, 50], [1, 0, 30], [1, 1, 20]]).finding == "better"
+    collapsed = compared([62, 72.5, 82], warnings=collapse_warnings([[0, 0], [9, 0.9], [18, 0.1]], 64))
+    assert collapsed.finding == "no verdict"
+    assert "In 2 run(s), such as baseline with seed 1, training collapsed." in collapsed.verdict().sentences

@@ -1,1 +1,0 @@
-"""The runs with the paper's ResNet-110, which need a GPU."""

@@ -1,0 +1,1 @@
+"""`dbt_tf.study`: a researcher's own experiment, paired over seeds. Nothing here imports TensorFlow."""
