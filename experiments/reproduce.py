@@ -18,6 +18,7 @@ from dbt_tf.utils.progress import say
 from experiments.tables.cells import DATA
 from experiments.tables.paper import TABLES
 from experiments.tables.plan import Plan
+from experiments.tables.sizes import mining_cost
 
 
 @user_errors()
@@ -40,6 +41,8 @@ def main(argv: list[str] | None = None) -> None:
         for name in used:
             print(f"#   --{name} {data.get(name, '(not given)')}: {DATA[name]}")
         print(*plan.listing(), sep="\n")
+        if "noise" in used:
+            say(mining_cost())
         plan.rehearse()
         return
     plan.carry_out()
@@ -60,7 +63,7 @@ def _parser() -> Parser:
     add("--preset", type=str.lower, choices=("paper", "small"), default="paper", help="default: paper")
     add_recipe_flags(parser, seeds=1)
     add("--only", default="*", metavar="PATTERN", help="make only the runs so named, as in '*resnext*'")
-    add("--dry-run", action="store_true", help="list the runs, check their data and the disk; train nothing")
+    add("--dry-run", action="store_true", help="list the runs and their cost, check the data; train nothing")
     group = parser.add_argument_group("data")
     for name, about in DATA.items():
         group.add_argument(f"--{name}", type=Path, metavar="DIR", help=about)

@@ -40,10 +40,14 @@ def iresnet(
             stride = 2 if block == 0 else 1
             x = _block(x, width * 2**stage, stride, f"stage{stage + 1}_block{block + 1}")
     x = batch_norm(x, "final_bn")
-    x = layers.Dropout(dropout, name="dropout")(x)
-    x = layers.Flatten(name="flatten")(x)
+    x = _flat_dropout(x, dropout)
     x = layers.Dense(embedding_size, name="dense")(x)
     return keras.Model(inputs, batch_norm(x, "embedding", scale=False, dtype="float32"), name=name)
+
+
+def _flat_dropout(x: KerasTensor, rate: float) -> KerasTensor:
+    """Flatten first: dropout on four axes makes TensorFlow give up its layout pass for GPUs."""
+    return layers.Dropout(rate, name="dropout")(layers.Flatten(name="flatten")(x))
 
 
 def _block(x: KerasTensor, width: int, stride: int, name: str) -> KerasTensor:
@@ -72,8 +76,7 @@ def sphere(
         x = prelu(x, f"stage{stage}_prelu")
         for unit in range(1, count + 1):
             x = _unit(x, f"stage{stage}_unit{unit}")
-    x = layers.Dropout(dropout, name="dropout")(x)
-    x = layers.Flatten(name="flatten")(x)
+    x = _flat_dropout(x, dropout)
     return keras.Model(inputs, layers.Dense(embedding_size, dtype="float32", name="embedding")(x), name=name)
 
 

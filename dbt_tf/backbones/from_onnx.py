@@ -240,7 +240,11 @@ def _cast(name: str, x: KerasTensor, *, to: int) -> KerasTensor:
 
 def _dropout(name: str, x: KerasTensor, *later_inputs: NDArray, ratio: float = 0.5) -> KerasTensor:
     """From opset 12 on, the ratio is an input and no longer an attribute."""
-    return layers.Dropout(later_inputs[0].item() if later_inputs else ratio, name=name)(x)
+    dropout = layers.Dropout(later_inputs[0].item() if later_inputs else ratio, name=name)
+    if x.ndim < 4:
+        return dropout(x)
+    flat = layers.Reshape((-1,), name=f"{name}_flat")(x)  # for the GPU's layout pass, as in `embedders`
+    return layers.Reshape(x.shape[1:], name=f"{name}_maps")(dropout(flat))
 
 
 # Each function takes the layer's name, then the operator's inputs, and its attributes as keywords.

@@ -50,7 +50,7 @@ class Experiment:
         if args.dry_run:
             print(json.dumps(running.dry_run(self, job), indent=2))
             return
-        run = running.run(self, job)
+        run = running.run(self, job, args.mirror_cpus)
         if cluster.is_chief():
             from dbt_tf.reporting.scores import Scores, final_evaluation
 
@@ -106,6 +106,7 @@ class Experiment:
         add("--preset", type=str.lower, choices=self.presets, default="paper", help="default: paper")
         add_recipe_flags(parser)
         add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
+        add("--mirror-cpus", action="store_true", help="rehearse two GPUs: mirror over two logical CPUs")
         return parser
 
 

@@ -23,6 +23,7 @@ class FaceProtocol(ABC):
 
     name: str
     fingerprint: str
+    size: int  # the number of its pairs, or else of its images
 
     @abstractmethod
     def evaluate(self, embed: ImageRunner) -> Evaluation: ...
@@ -49,7 +50,7 @@ class PairVerification(FaceProtocol):
         else:
             self._pairs = over_used_images(read_pair_list(path, ImageFolder(images, whole=True)))
             refuse_raw_photos(self._pairs.images)
-        self._path = path
+        self._path, self.size = path, len(self._pairs.same)
         self.fingerprint = digest(path.stem.lower(), self._pairs.fingerprint())
 
     def evaluate(self, embed: ImageRunner) -> Evaluation:

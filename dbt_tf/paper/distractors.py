@@ -88,7 +88,7 @@ class Distractors(FaceProtocol):
 
     def __init__(self, lineup: Lineup, folder: Path) -> None:
         self.lineup, self.images = lineup, ImageFolder(folder, whole=True)
-        self.fingerprint = digest(lineup.fingerprint, self.images.fingerprint())
+        self.fingerprint, self.size = digest(lineup.fingerprint, self.images.fingerprint()), len(self.images)
 
     def evaluate(self, embed: ImageRunner) -> Evaluation:
         lineup, distractors = self.lineup, unit(embed(self.images, add_mirror=True))

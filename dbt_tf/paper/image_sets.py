@@ -18,13 +18,16 @@ class ImageSetReader(Reader):
         source, wanted = examples.source, self.recipe.test_split
         other = "test" if wanted == "validation" else "validation"
         tested, spare = (examples.splits == SPLITS.index(name) for name in (wanted, other))
+        if not tested.any() and (spare.any() or not self.recipe.validation_share):
+            hint = f"To test on its {other} split, add --set test_split={other}"
+            hint = hint if spare.any() else "To score a part of it, add --set validation_share=0.2"
+            raise InputError(f"--data {source}: has no {wanted} split. {hint}")
         if not tested.any():
-            hint = f". To test on its {other} split, add --set test_split={other}" if spare.any() else ""
-            raise InputError(f"--data {source}: has no {wanted} split{hint}")
+            say(f"{source}: has no {wanted} split, so only its validation_share is scored")
         if spare.any():
             say(f"{source}: its {other} split is not used, as test_split={wanted}")
         examples = examples.moved(spare, UNUSED).moved(tested, TEST)
-        for split in (TRAIN, TEST):
+        for split in (TRAIN, TEST) if tested.any() else (TRAIN,):
             if name := class_without(examples, split):
                 raise InputError(f"{source}: the class {name!r} has no {SPLITS[split]} image")
         if share := self.recipe.validation_share:

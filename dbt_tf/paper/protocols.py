@@ -31,7 +31,7 @@ class IJBVerification(FaceProtocol):
     def __init__(self, root: Path) -> None:
         self._ijb = IJB(root)
         self._pairs, self._genuine = self._ijb.pairs()
-        self.name = self._ijb.name
+        self.name, self.size = self._ijb.name, len(self._genuine)
         self.fingerprint = digest(self._ijb.fingerprint(), self._pairs.astype("<i4"), self._genuine)
 
     def evaluate(self, embed: ImageRunner) -> Evaluation:
@@ -52,6 +52,7 @@ class YTF(FaceProtocol):
         self._splits = splits or root / "splits.txt"
         self._videos = videos = open_videos(root, self._splits)
         refuse_raw_photos(videos.frames.rows)
+        self.size = len(videos.same)
         self.fingerprint = digest(videos.frames.fingerprint(), videos.pairs.astype("<i4"), videos.same)
 
     def evaluate(self, embed: ImageRunner) -> Evaluation:
@@ -68,7 +69,7 @@ class Angles(FaceProtocol):
 
     def __init__(self, people: Labelled) -> None:
         refuse_raw_photos(people.rows)
-        self._people, self.fingerprint = people, people.fingerprint()
+        self._people, self.fingerprint, self.size = people, people.fingerprint(), len(people.labels)
 
     @classmethod
     def of_folder(cls, root: Path) -> Angles:

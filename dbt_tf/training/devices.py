@@ -38,16 +38,29 @@ class Devices:
         return cls(mirrored("GPU", gpus()) if gpus() else tf.distribute.get_strategy())
 
     @classmethod
+    def two_cpus(cls) -> Devices:
+        """Return two logical CPUs, which stand in for two GPUs. TensorFlow must not have run anything yet."""
+        tf.config.set_visible_devices([], "GPU")
+        cpu, *_ = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        return cls(mirrored("CPU", 2))
+
+    @classmethod
     def joined(cls, shard: Shard) -> Devices:
         """Join the other hosts, and return the devices of all. TensorFlow must not have run anything yet."""
         say(f"host {shard.number} of {shard.hosts}: waiting for the others")
+        ways = tf.distribute.experimental.CommunicationImplementation  # unasked, gradients go over gRPC
+        options = tf.distribute.experimental.CommunicationOptions(
+            implementation=ways.NCCL if gpus() else ways.AUTO
+        )
         try:
-            return cls(tf.distribute.MultiWorkerMirroredStrategy(), shard)
+            return cls(tf.distribute.MultiWorkerMirroredStrategy(communication_options=options), shard)
         except (tf.errors.OpError, ValueError) as error:
             raise InputError(f"TF_CONFIG: cannot join the other hosts ({_first_line(error)})") from error
 
     def __str__(self) -> str:
-        own = f"{gpus()} GPU(s)" if gpus() else "the CPU"
+        cpus = self.replicas // self.shard.hosts
+        own = f"{gpus()} GPU(s)" if gpus() else f"{cpus} logical CPUs" if cpus > 1 else "the CPU"
         return own if self.shard.hosts == 1 else f"{own} of each of {self.shard.hosts} hosts"
 
     @property

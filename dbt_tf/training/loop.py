@@ -16,8 +16,9 @@ from dbt_tf.runs.trained import Trained
 from dbt_tf.training import assembly, linear_probe
 from dbt_tf.training.assembly import step_function
 from dbt_tf.training.beginning import begin, check_folder, require_room, store_examples
+from dbt_tf.training.costs import Cost
 from dbt_tf.training.devices import Devices
-from dbt_tf.training.estimate import Pace, estimate_seconds
+from dbt_tf.training.estimate import Pace, estimate_seconds, operations
 from dbt_tf.training.features import Features
 from dbt_tf.training.finishing import measured_model
 from dbt_tf.training.log import Log, collapse_warnings, require_finite
@@ -39,8 +40,8 @@ def prepare(task: Task, out: Path | None, devices: Devices) -> DBTModel:
         return assembly.build_model(task)
 
 
-def rehearse(task: Task, out: Path | None, runs_to_time: int = 0) -> int:
-    """Build the model and draw a batch, and return the most bytes that the run takes.
+def rehearse(task: Task, out: Path | None, runs_to_time: int = 0) -> Cost:
+    """Build the model and draw a batch, and return what the run will take.
 
     Args:
         runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
@@ -55,7 +56,7 @@ def rehearse(task: Task, out: Path | None, runs_to_time: int = 0) -> int:
                 f"{runs_to_time} run(s) of about {duration(seconds)} each: expect about "
                 f"{duration(runs_to_time * seconds)} in all, on {devices}"
             )
-    return checkpoints.most_bytes(model)
+    return Cost(checkpoints.most_bytes(model), task.recipe.steps, operations(task, model))
 
 
 def run(

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from dbt_tf.training import cluster
+from dbt_tf.training.costs import Cost
 from dbt_tf.training.jobs import Job
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
@@ -41,37 +42,41 @@ def dry_run(opener: Opener, job: Job, runs_to_time: int = 0) -> dict[str, object
     Args:
         runs_to_time: If not 0, time a few steps and say how long this many such runs will take.
     """
-    task, size = rehearse(opener, job, runs_to_time)
+    task, cost = rehearse(opener, job, runs_to_time)
     from dbt_tf.training.beginning import require_room, size_text
 
-    size *= runs_to_time or 1
+    size = cost.disk * (runs_to_time or 1)
+    if cost.steps and not runs_to_time:
+        say(f"training takes {cost}")
     say(f"checkpoints and models will take up to {size_text(size)} of disk")
     if job.out is not None:
         require_room(job.out, {job.out: size})
     return task.recipe.in_use() | task.counts()
 
 
-def rehearse(opener: Opener, job: Job, runs_to_time: int = 0) -> tuple[Task, int]:
-    """Open all the data and build the model. Return the task, and the most bytes that its run takes."""
+def rehearse(opener: Opener, job: Job, runs_to_time: int = 0) -> tuple[Task, Cost]:
+    """Open all the data and build the model. Return the task, and what its run will take."""
     cluster.place()  # refuses a wrong TF_CONFIG
     task = opener.open(job)
     from dbt_tf.training import frozen, loop
 
     if task.recipe.frozen:
-        return task, frozen.rehearse(task, job.out)
+        return task, Cost(frozen.rehearse(task, job.out))
     return task, loop.rehearse(task, job.out, runs_to_time)
 
 
-def run(opener: Opener, job: Job) -> Trained:
+def run(opener: Opener, job: Job, mirror_cpus: bool = False) -> Trained:
     """Train, and write the report. Of several hosts, the chief writes, and all get the finished run."""
     place, devices = cluster.place(), None
     if place.number == 0:
         require_unlocked(job.folder.path)
-    if place.hosts > 1:
+    if mirror_cpus and place.hosts > 1:
+        raise InputError("--mirror-cpus: is for one host, but TF_CONFIG names several")
+    if mirror_cpus or place.hosts > 1:
         start_tensorflow()
         from dbt_tf.training.devices import Devices
 
-        devices = Devices.joined(place)
+        devices = Devices.two_cpus() if mirror_cpus else Devices.joined(place)
     task = opener.open(job)
     if task.recipe.fits_probe and place.hosts > 1:
         raise InputError("TF_CONFIG: names several hosts, but a probe is fitted on one")

@@ -1,25 +1,33 @@
 """The runs behind a table: where each goes, whether its data was given, and making them."""
 
 import shlex
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from dbt_tf.data.examples import UNUSED
 from dbt_tf.recipes.methods import METHODS
+from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.measurements import Evaluation
 from dbt_tf.runs.trained import Trained
+from dbt_tf.training.costs import Cost
 from dbt_tf.training.jobs import Job
 from dbt_tf.training.running import finish, rehearse
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import say, warn
 from dbt_tf.utils.storage import read_json, write_json
-from experiments.tables.cells import Cell, Run, Table
+from experiments.tables.cells import PROTOCOL_DATA, Cell, Run, Table
+from experiments.tables.sizes import PAPER, Sizes, differences
 
 if TYPE_CHECKING:
     from dbt_tf.faces.protocols import FaceProtocol
+    from dbt_tf.training.tasks.task import Task
 
 FORMAT = 1
 
@@ -78,39 +86,55 @@ class Plan:
             )
             yield shlex.join(["python", "-m", f"experiments.{cells[0].run.experiment.name}", *job.flags()])
 
-    def rehearse(self) -> dict[str, "FaceProtocol"]:
-        """Check all the given data, each run's model and the disk, and return the protocols, opened."""
+    def rehearse(self) -> tuple[dict[str, "FaceProtocol"], Sizes]:
+        """Check all the given data, each run's model and the disk, and say what the runs will cost.
+
+        Returns:
+            The protocols, opened, and the sizes of the data.
+        """
         if not (possible := self._possible()):
-            return {}
+            return {}, {}
         start_tensorflow()
         import keras
 
+        from dbt_tf.data.noise.sets import open_noise
         from dbt_tf.training.beginning import require_room, size_text
 
         names = dict.fromkeys(cell.protocol for cells in possible.values() for cell in cells if cell.protocol)
         protocols = {name: self._open_protocol(name) for name in names}
-        sizes: dict[str, int] = {}  # by the run's name, as its seeds share their data and their size
-        for job, (cell, *_) in possible.items():
-            if cell.run.name not in sizes:
-                say(f"checking {cell.run.name}")
-                _, sizes[cell.run.name] = rehearse(cell.run.experiment, job)
+        sizes: Sizes = defaultdict(dict)
+        for name, protocol in protocols.items():
+            key = PROTOCOL_DATA[name][-1]
+            sizes[key] = dict.fromkeys(PAPER[key], protocol.size)
+        costs: dict[str, Cost] = {}  # by the run's name, as its seeds share their data and their cost
+        for job, cells in possible.items():
+            if (run := cells[0].run).name not in costs:
+                task, costs[run.name] = rehearse(run.experiment, job)
+                say(f"{run.name}: {costs[run.name]}")
+                sizes[run.data] |= _counts(task, cells)
+                sizes |= {x: {"images": len(open_noise(self.data[x]).whole)} for x in run.needs[1:]}
                 keras.utils.clear_session()
+        for difference in differences(sizes):
+            warn(difference)
         left = {
-            job.folder.path: sizes[cell.run.name]
-            for job, (cell, *_) in possible.items()
-            if not job.folder.finished()
+            x.folder.path: costs[cell.run.name]
+            for x, (cell, *_) in possible.items()
+            if not x.folder.finished()
         }
-        say(f"{len(left)} run(s) are left, and will take up to {size_text(sum(left.values()))} of disk")
-        require_room(self.out, left)
-        return protocols
+        total = Cost(*map(sum, zip(Cost(0), *left.values(), strict=True)))
+        say(f"{len(left)} run(s) are left, and will take up to {size_text(total.disk)} of disk, {total}")
+        require_room(self.out, {path: cost.disk for path, cost in left.items()})
+        return protocols, sizes
 
     def carry_out(self) -> None:
         """Train and score whatever the given data allows. All of it is opened before the first run."""
-        possible, protocols = self._possible(), self.rehearse()
-        if protocols:
-            given = {name: protocol.fingerprint for name, protocol in protocols.items()}
+        possible, (protocols, sizes) = self._possible(), self.rehearse()
+        if possible:
+            given, earlier = {name: x.fingerprint for name, x in protocols.items()}, self._recorded()
+            sizes = {name: earlier["sizes"].get(name, {}) | counts for name, counts in sizes.items()}
+            record = {"fingerprints": earlier["fingerprints"] | given, "sizes": earlier["sizes"] | sizes}
             self._protocols_file.parent.mkdir(parents=True, exist_ok=True)
-            write_json(self._protocols_file, FORMAT, {"fingerprints": self._fingerprints() | given})
+            write_json(self._protocols_file, FORMAT, record)
         for number, (job, cells) in enumerate(possible.items(), start=1):
             say(f"run {number} of {len(possible)}: {job.out}")
             finish(cells[0].run.experiment, job)
@@ -119,19 +143,36 @@ class Plan:
 
     def evaluation(self, cell: Cell, seed: int) -> Evaluation | None:
         """Return a run's scores on the data that a table was last given. Its folder may hold others too."""
-        folder, fingerprint = self.job(cell.run, seed).folder, self._fingerprints().get(cell.protocol)
+        folder, fingerprint = (
+            self.job(cell.run, seed).folder,
+            self._recorded()["fingerprints"].get(cell.protocol),
+        )
         if not (fingerprint and folder.finished()):
             return None
         return Trained.read(folder.path).stored(cell.protocol, fingerprint)
+
+    def differences(self) -> list[str]:
+        """Return how the data that trained the finished runs, or last scored them, is not the paper's."""
+        recorded, found = self._recorded()["sizes"], list[str]()
+        for job, cells in self.jobs().items():
+            if job.folder.finished():  # it may have been made by its own command, or on other data
+                run, stored = cells[0].run, job.folder.description()
+                sizes = {name: recorded.get(name, {}) for cell in cells for name in cell.needs}
+                sizes[run.data] = sizes[run.data] | _trained_on(stored.counts, stored.recipe)
+                if "noise" in run.needs and "noise_examples" in stored.counts:
+                    sizes["noise"] = {"images": stored.counts["noise_examples"]}
+                found += differences(sizes)
+        return list(dict.fromkeys(found))
 
     @property
     def _protocols_file(self) -> Path:
         return self.out / self.preset / "protocols.json"
 
-    def _fingerprints(self) -> dict[str, str]:
-        if not self._protocols_file.exists():
-            return {}
-        return read_json(self._protocols_file, FORMAT, fingerprints=dict)["fingerprints"]
+    def _recorded(self) -> dict[str, Any]:
+        file = self._protocols_file
+        return {"fingerprints": {}, "sizes": {}} | (
+            read_json(file, FORMAT, fingerprints=dict) if file.exists() else {}
+        )
 
     def _chosen(self, cell: Cell) -> bool:
         return fnmatchcase(cell.run.name, self.only.lower())
@@ -162,3 +203,24 @@ class Plan:
         if (verification := protocols.IJBVerification(self.data[name])).name != name:
             raise InputError(f"--{name} {self.data[name]}: holds the files of {verification.name}")
         return verification
+
+
+def _trained_on(counts: dict[str, int], recipe: Recipe) -> dict[str, int]:
+    """Return the size of a run's data as it was given, before a fraction was taken or a part set aside."""
+    share = getattr(recipe, "fraction", 1)
+    found = {"examples": round(counts["examples"] / share) + counts.get("validation_examples", 0)}
+    sets_people_aside = recipe.embeds and recipe.validation_share
+    return found if sets_people_aside else found | {"classes": counts["classes"]}
+
+
+def _counts(task: "Task", cells: list[Cell]) -> dict[str, int]:
+    """Return the size of a task's data, with that of each test set that these cells need."""
+    labels = task.data.labels[task.data.splits != UNUSED]
+    counts = _trained_on(task.counts(), task.recipe) | {"classes": len(np.unique(labels))}
+    for name in {cell.metric.partition("/")[0] for cell in cells if not cell.protocol}:
+        if name == "test":
+            counts["test examples"] = len(task.scored[name].labels) if name in task.scored else 0
+        else:
+            pairs = getattr(task, "benchmarks", {}).get(name)
+            counts[f"pairs in {name}.bin"] = len(pairs.same) if pairs else 0
+    return counts

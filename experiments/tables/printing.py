@@ -24,9 +24,12 @@ def render(number: int, plan: Plan) -> str:
             row + (_differences(cell, cells[other], values, ours[other]) if cell.against else ["", ""])
         )
     header = ["System", "Score", "Paper's", "Ours", "Seeds", "Paper's difference", "Our difference"]
-    return "\n\n".join(
-        [f"Table {number}. {plan.table.title}", markdown(header, rows), "\n".join(_notes(plan))]
-    )
+    title = f"Table {number}. {plan.table.title}"
+    if differences := plan.differences():
+        title += (
+            f"\n\n**Not the paper's data**, so ours do not compare with the paper's. {' '.join(differences)}"
+        )
+    return "\n\n".join([title, markdown(header, rows), "\n".join(_notes(plan))])
 
 
 def _by_seed(plan: Plan, cell: Cell) -> dict[int, float]:

@@ -107,3 +107,15 @@ def test_bad_input_ends_with_one_line_before_training(
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_one_switch_mirrors_a_run_over_two_logical_cpus(faces, noise, tmp_path):
+    flags = f"--data {faces} --noise {noise} --out {tmp_path} --preset small --mirror-cpus --set".split()
+    changes = sorted(set(TINY.settings()) - set(face_ms1mv2.SMALL.settings()))
+    command = [sys.executable, "-m", "experiments.face_ms1mv2", *flags, *changes]
+    assert "on 2 logical CPUs" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    rows = (tmp_path / "curves.csv").read_text().splitlines()
+    metrics = json.loads((tmp_path / "results.json").read_text())["metrics"]
+    assert rows[0] == "step,name,value"
+    assert f"{TINY.steps},lfw/accuracy,{metrics['lfw/accuracy']}" in rows

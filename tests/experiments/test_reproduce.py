@@ -1,6 +1,7 @@
 """`reproduce` makes three tiny face runs once. The tables and the scoring commands then read them."""
 
 import json
+import re
 import shlex
 import shutil
 from dataclasses import replace
@@ -15,6 +16,7 @@ from scipy import stats
 from dbt_tf.data.formats.pairs import bin_bytes, read_bin
 from experiments import angles, distractors, face_ms1mv2, ijb, receptive_fields, reproduce, ytf
 from experiments.tables.paper import TABLES
+from experiments.tables.sizes import PAPER, differences
 
 pytestmark = pytest.mark.slow
 
@@ -57,6 +59,8 @@ def test_without_data_it_prints_what_the_folder_holds(home, capsys):
     assert cells["baseline", "hard subset"][:2] == ["0.04", "0.00"]
     assert cells["baseline, next seed", "hard subset"][2] == "1"
     assert "Not the paper's recipe" in printed.out
+    assert "**Not the paper's data**" in printed.out.partition("|")[0]
+    assert "--distractors is not the paper's: it has 4 images, not 3,000." in printed.out
     assert "ms1mv2: trained on 56 examples of 14 classes" in printed.out
     assert (home / "small" / "table-2.md").read_text(encoding="utf-8") == printed.out
 
@@ -105,6 +109,27 @@ def test_a_table_of_errors_gives_paired_differences_with_students_interval(tmp_p
         f"-2.00 ± {50 * (high - low):.2f}",
     ]
     assert "| 23.00 ± " in line
+
+
+def test_a_dry_run_says_how_the_data_differs_and_what_the_runs_cost(tmp_path, faces, noise, capsys):
+    _, printed = table(3, tmp_path, f"--ms1mv2 {faces} --noise {noise} --seeds 2 --dry-run", capsys)
+    assert (
+        "--ms1mv2 is not the paper's: it has 96 examples, not 5,822,653; 24 classes, not 85,742"
+        in printed.err
+    )
+    assert "0 pairs in cfp_fp.bin, not 7,000" in printed.err
+    assert "images, not 500,000" in printed.err
+    assert "500,000 patches of noise takes about 2.4 GB" in printed.err
+    baseline, dbt, total = map(float, re.findall(r"steps and (\S+) operations: an estimate", printed.err))
+    assert baseline < dbt
+    assert total == pytest.approx(2 * (baseline + dbt), rel=0.1)
+    assert "16 steps and" in printed.err
+
+
+def test_the_papers_own_sizes_pass_and_another_number_of_classes_does_not():
+    assert not list(differences(PAPER | {"noise": {"images": 498_000}, "librispeech": {"classes": 3}}))
+    (found,) = differences({"cifar100": PAPER["cifar10"]})
+    assert found == "--cifar100 is not the paper's: it has 10 classes, not 100."
 
 
 def test_a_listed_command_is_the_run_that_reproduce_made(home, faces, capsys):

@@ -15,7 +15,8 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from dbt_tf.utils.environment import start_tensorflow
 from dbt_tf.utils.errors import shortened
@@ -28,6 +29,7 @@ _CUDNN = "nvidia-cudnn-cu12"
 _PACKAGES = ("dbt-tf", "tensorflow", "keras", "numpy", "opencv-python-headless", _CUDNN, "nvidia-nccl-cu12")
 _OLD_CAPABILITIES = ("6.0", "6.1", "7.0")  # Pascal and Volta, which cuDNN 9.11 dropped
 _LEAST_DRIVER = 525  # for CUDA 12
+_LEAST_DRIVER_FOR_PTX = 555  # from the H100 on, the driver compiles most kernels, which are in PTX 8.5
 _LAST_OLD_DRIVER = 580
 _OLD_CARDS = f"A V100 or an older card needs a driver of release {_LAST_OLD_DRIVER} or earlier."
 
@@ -62,22 +64,26 @@ def main(_: argparse.Namespace) -> None:
 
 
 def _try_a_step(name: str, strategy: tf.distribute.Strategy) -> bool:
-    import keras
+    """Take a step of the experiments' own loop, with its input pipeline and its optimiser."""
     import numpy as np
     import tensorflow as tf
 
-    import dbt_tf
+    from dbt_tf.data.examples import TRAIN, Examples
+    from dbt_tf.data.formats.images import Pixels
+    from dbt_tf.data.noise.sets import Noise
+    from dbt_tf.recipes.recipe import ClassificationRecipe
+    from dbt_tf.training import estimate, loop
+    from dbt_tf.training.devices import Devices
+    from dbt_tf.training.tasks.images import ImageTask
 
-    rows = 4 * strategy.num_replicas_in_sync
-    images = np.random.default_rng(0).random((rows, 8, 8, 3), np.float32)
-    labelled = tf.data.Dataset.from_tensors((images, np.arange(rows) % 2))
+    rows, devices = 4 * strategy.num_replicas_in_sync, Devices(strategy)
+    images = Pixels(list(np.random.default_rng(0).integers(256, size=(rows, 8, 8, 3), dtype=np.uint8)))
+    data = Examples(Path(), images, np.arange(rows, dtype=np.int32) % 2, np.full(rows, TRAIN, np.uint8))
+    recipe = ClassificationRecipe(backbone="resnet8", image_size=8, batch_size=rows)
+    task = ImageTask(recipe, cast("Examples[Any]", data), Noise(images, images))
     try:
-        with strategy.scope():
-            model = dbt_tf.DBTModel(dbt_tf.backbones.build("resnet8", (8, 8, 3), classes=2))
-            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-            model.compile("sgd", loss, jit_compile=False)
-        logs = model.fit(dbt_tf.mix_noise(labelled, images), shuffle=False, verbose=0).history
-        problem = "" if np.isfinite(logs["loss"][0]) else f"its loss is {logs['loss'][0]}"
+        ((loss, _),) = estimate.first_steps(task, loop.prepare(task, None, devices), devices, count=1)
+        problem = "" if np.isfinite(loss) else f"its loss is {loss}"
     except tf.errors.OpError as error:
         problem = " ".join(error.message.split())[-300:]
     print(f"{name}: a training step {f'failed: {problem}' if problem else 'worked'}", flush=True)
@@ -122,6 +128,10 @@ def causes(host: Host) -> list[str]:
     old = [name for name, _, capability in host.cards or () if capability in _OLD_CAPABILITIES]
     if old and cudnn >= (9, 11):
         found.append(f"cuDNN {host.cudnn} does not support the {old[0]}. In the clone: pip install '.[v100]'")
+    for name, driver, capability in (host.cards or ())[:1]:  # such a GPU is seen, and fails on a step
+        is_new = capability.partition(".")[0] in map(str, range(9, 100))
+        if is_new and int(driver.partition(".")[0]) < _LEAST_DRIVER_FOR_PTX:
+            found.append(f"The driver is {driver}, and the {name} needs {_LEAST_DRIVER_FOR_PTX} or newer.")
     if host.gpus_seen:
         if len(host.cards or ()) > host.gpus_seen and host.visible is not None:
             found.append(f"CUDA_VISIBLE_DEVICES={host.visible} hides some of the GPUs.")

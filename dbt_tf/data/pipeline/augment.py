@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 import tensorflow as tf
 
+from dbt_tf.data.pipeline.python_calls import call_reader
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
 
 # Blurring shrinks by a factor up to this, and enlarges again. MS1MV2's margins are enlarged 3 to 9 times.
@@ -42,20 +44,18 @@ class Augmentation:
     def __call__(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         """Return the square uint8 `images` augmented, as float32 on the same scale. `seed` is stateless.
 
-        Images that are at most flipped stay uint8, which is a quarter as much to copy to a GPU.
+        Images that are at most flipped and recoloured stay uint8, a quarter as much to copy to a GPU.
         """
         seeds = tf.unstack(tf.random.split(seed, 4))
         images = self._flip_and_shift(images, seeds[0])
-        if self.blur or self.jitter or self.lighting:
-            images = tf.cast(images, tf.float32)
         if self.blur:
-            images = self._blur(images, seeds[1])
-        if self.jitter:
-            images = self._jitter(images, seeds[2])
-        if self.lighting:
+            images = self._blur(tf.cast(images, tf.float32), seeds[1])
+        if self.jitter or self.lighting:
             rows, own = self._global_batch(images)
-            amounts = tf.random.stateless_normal([rows, 1, 1, 3], seeds[3], stddev=self.lighting)[own]
-            images = tf.clip_by_value(images + 255 * amounts @ tf.constant(_COLOUR_AXES), 0, 255)
+            factors = tf.random.stateless_uniform([3, rows], seeds[2], 1 - self.jitter, 1 + self.jitter)
+            amounts = tf.random.stateless_normal([rows, 3], seeds[3], stddev=self.lighting)
+            recoloured = call_reader(_recoloured, [images, factors[:, own], amounts[own]], images.dtype)
+            images = tf.ensure_shape(recoloured, images.shape)
         return images
 
     def _global_batch(self, images: tf.Tensor) -> tuple[int, slice]:
@@ -91,15 +91,17 @@ class Augmentation:
         blurred = tf.image.resize(tf.image.resize(images, [side, side], method="area"), [size, size])
         return tf.where(draws[1:][own, None, None, None] < self.blur, blurred, images)
 
-    def _jitter(self, images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
-        rows, own = self._global_batch(images)
-        saturation, contrast, brightness = tf.unstack(
-            tf.random.stateless_uniform([3, rows, 1, 1, 1], seed, 1 - self.jitter, 1 + self.jitter)[:, own]
-        )
-        grey = tf.reduce_mean(images, axis=3, keepdims=True)
-        mean = tf.reduce_mean(grey, axis=[1, 2], keepdims=True)
-        images = grey + saturation * (images - grey)
-        return tf.clip_by_value(brightness * (mean + contrast * (images - mean)), 0, 255)
+
+def _recoloured(images: np.ndarray, factors: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Change each image's saturation, contrast, brightness and lighting. Together they are one affine map."""
+    found, eye = np.empty_like(images), np.eye(3)
+    for image, out, saturation, contrast, brightness, amount in zip(
+        images, found, *factors, amounts, strict=True
+    ):
+        matrix = brightness * contrast * (saturation * eye + (1 - saturation) / 3)
+        offset = brightness * (1 - contrast) * np.mean(cv2.mean(image)[:3]) + 255 * amount @ _COLOUR_AXES
+        cv2.transform(image, np.column_stack([matrix, offset]), out)
+    return found if found.dtype == np.uint8 else found.clip(0, 255, out=found)
 
 
 def _flipped(images: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from dbt_tf import backbones
 from dbt_tf.backbones.blocks import conv
+from dbt_tf.modeling.graph import Part, flatten
 
 # Input shape, classes, outputs, trainable and total parameters. The counts are those of the reference
 # implementations, but for resnet8 and the small networks, which are our own.
@@ -81,3 +82,27 @@ def test_a_strided_convolution_is_centred_on_the_first_pixel():
 def test_wrong_arguments_are_named(name, classes, message):
     with pytest.raises(ValueError, match=message):
         backbones.build(name, (32, 32, 3), classes)
+
+
+@pytest.mark.parametrize("name", ["iresnet_small", "sphere_small", "inception_resnet_small"])
+def test_a_face_network_keeps_the_layout_pass_of_a_virtual_v100(name):
+    from tensorflow.core.protobuf import device_properties_pb2
+    from tensorflow.python.grappler import cluster, tf_optimizer
+
+    network = Part(flatten(backbones.build(name, (80, 80, 3), dropout=0.4)), "network")
+
+    @tf.function
+    def gradients(x):
+        with tf.device("GPU:0"), tf.GradientTape() as tape:
+            return tape.gradient(tf.reduce_sum(network([x], training=True)), network.trainable_weights)
+
+    traced = gradients.get_concrete_function(tf.TensorSpec((4, 80, 80, 3)))
+    with traced.graph.as_default():
+        meta = tf.compat.v1.train.export_meta_graph(graph=traced.graph)
+    meta.collection_def["train_op"].node_list.value.extend(x.name for x in traced.outputs)
+    card = {"type": "GPU", "environment": {"architecture": "7.0"}, "frequency": 1000, "num_cores": 80}
+    devices = cluster.Cluster(
+        devices=[device_properties_pb2.NamedDevice(name="/device:GPU:0", properties=card)]
+    )
+    optimised = tf_optimizer.OptimizeGraph(tf.compat.v1.ConfigProto(), meta, cluster=devices)
+    assert {node.attr["data_format"].s for node in optimised.node if node.op == "Conv2D"} == {b"NCHW"}

@@ -23,6 +23,7 @@ UNSEEN = Host("Linux", True, gpus_seen=0, cudnn="9.10.2.21", cards=[V100] * 2, d
         ({"cards": [], "driver_error": "No devices were found"}, "release 580 or earlier"),
         ({"cards": [[V100[0], "580.95.05", "7.0"]]}, "No usual cause"),
         ({"cards": [["NVIDIA H100", "590.44.01", "9.0"]]}, "No usual cause"),
+        ({"gpus_seen": 1, "cards": [["NVIDIA H100", "535.104.05", "9.0"]]}, "H100 needs 555"),
         ({"cudnn": None}, "pip install '.[gpu]'"),
         ({}, "No usual cause"),
     ],

@@ -89,3 +89,15 @@ def test_the_fingerprint_follows_the_files_and_not_their_place(noise, tmp_path):
     assert ImageFolder(copy).fingerprint() == ImageFolder(noise).fingerprint()
     save(copy / "000.png", texture(0))
     assert ImageFolder(copy).fingerprint() != ImageFolder(noise).fingerprint()
+
+
+def test_a_plain_folder_for_each_class_is_scored_on_its_validation_share(tmp_path):
+    for number in range(10):
+        save(tmp_path / "ab"[number % 2] / f"{number}.png", texture(number))
+    recipe = ClassificationRecipe(test_split="validation", validation_share=0.2)
+    assert {name: len(x.labels) for name, x in read_examples(tmp_path, recipe).parts.items()} == {
+        "train": 8,
+        "validation": 2,
+    }
+    with pytest.raises(InputError, match="add --set validation_share"):
+        read_examples(tmp_path, ClassificationRecipe())
