@@ -3,7 +3,7 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from os import PathLike, fspath
 from typing import Any
@@ -71,6 +71,11 @@ def plan_of(
 def sign_of(metric: str) -> int:
     """Return 1 if the name shows that higher is better, -1 if it shows that lower is, and otherwise 0."""
     return -1 if _LOWER.search(metric.lower()) else 1 if _HIGHER.search(metric.lower()) else 0
+
+
+def is_joint_loss(metric: str, metrics: Collection[str]) -> bool:
+    """Return whether this is a `DBTModel`'s loss, whose terms differ from arm to arm."""
+    return metric.endswith("loss") and f"{metric.removesuffix('loss')}classification_loss" in metrics
 
 
 def _described(value: Any, arm: str) -> Any:

@@ -9,7 +9,7 @@ from dbt_tf.reporting.page import Summary, as_text, differences_chart, tidy_rows
 from dbt_tf.reporting.paired import Paired, Table, Verdict, as_json
 from dbt_tf.reporting.rows import WRITERS
 from dbt_tf.studies.folder import FORMAT, Outcome, Plan, StudyFolder
-from dbt_tf.studies.plans import sign_of
+from dbt_tf.studies.plans import is_joint_loss, sign_of
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.files import replacing
 from dbt_tf.utils.storage import write_json
@@ -28,7 +28,7 @@ def summarise_study(folder: StudyFolder) -> Summary:
     main = metrics[0]
     verdict, finding = _verdict(main, plan)
     unfinished = [f"Unfinished: {len(whole)} of {len(found)} seeds have run."] * (len(whole) < len(found))
-    tables = [metric.table("Arm", with_time=metric is main) for metric in metrics]
+    tables = [metric.table("Arm", with_time=metric is main) for metric in metrics if _is_shared(metric, main)]
     results = as_json(metrics, [(arm, main.baseline) for arm in main.others])
     results, rows = {"verdict": str(verdict), "finding": finding, **results}, tidy_rows(metrics)
     write_page(
@@ -66,12 +66,18 @@ def _metrics(plan: Plan, outcomes: dict[int, list[Outcome]]) -> list[Paired]:
     for name in names:
         values = {arm: np.array([x.metrics.get(name, np.nan) for x in own]) for arm, own in by_arm.items()}
         sign = (-1 if plan.lower_is_better else 1) if name == plan.metric else sign_of(name)
+        sign *= not is_joint_loss(name, names)
         is_share = sign_of(name) > 0 and not any(((x < 0) | (x > 1)).any() for x in values.values())
         is_void = name == plan.metric and bool(_flaw(values, plan))
         metrics.append(
             Paired(name, list(outcomes), values, seconds, is_share, sign, len(values) - 1, is_void)
         )
     return metrics
+
+
+def _is_shared(metric: Paired, main: Paired) -> bool:
+    """The page leaves out what only some arms have, such as the detector's metrics. The rows keep it."""
+    return metric is main or all(np.isfinite(values).any() for values in metric.values.values())
 
 
 def _flaw(values: dict[str, np.ndarray], plan: Plan) -> str:
@@ -110,5 +116,5 @@ def _verdict(main: Paired, plan: Plan) -> tuple[Verdict, str]:
         else:
             sentences += [f"That of {arm} is {main.mean(arm)} ({finding}).", main.difference_sentence(arm)]
     if main.among > 1:
-        sentences.append(f"The intervals are widened, so that all {main.among} hold together with 95%.")
+        sentences.append("The intervals are widened, so that the 95% holds for all the arms together.")
     return Verdict(headline, sentences), best

@@ -8,7 +8,7 @@ import keras
 import numpy as np
 
 from dbt_tf.studies.folder import Outcome, Plan, StudyFolder
-from dbt_tf.studies.plans import Arms
+from dbt_tf.studies.plans import Arms, is_joint_loss
 from dbt_tf.utils.errors import InputError, shortened
 from dbt_tf.utils.progress import say
 
@@ -31,6 +31,11 @@ def run_trials(trial: Callable[..., Any], arms: Arms, plan: Plan, folder: StudyF
             raise InputError(
                 f"metric={plan.metric!r}: the arm {arm!r} gave only {', '.join(outcome.metrics)}. Its result "
                 "is stored, so call again with one of those"
+            )
+        if is_joint_loss(plan.metric, outcome.metrics):
+            raise InputError(
+                f"metric={plan.metric!r}: holds DBT's detection loss too, so it cannot compare the arms. "
+                "Take the classification_loss"
             )
 
 

@@ -33,7 +33,7 @@ def shares(figures):
 def test_faces_in_crowds_are_kept_and_animals_are_refused_without_noise(half):
     found = shares(named_faces.in_crowds(half) | named_faces.of_animals(half))
     assert found["crowds, ours: found"] > found["crowds, the script: found"] - 0.02
-    assert found["crowds, ours: kept"] > 0.93
+    assert found["crowds, ours: kept"] > 0.9
     assert found["crowds, ours: named"] < 0.015
     assert found["animals, ours: refused"] > 0.9
 

@@ -100,6 +100,19 @@ def test_a_wrong_metric_shows_after_one_trial_which_is_kept():
         dbt_tf.study(lambda seed, **_: [0.3, 0.9], ARMS, out="other")
 
 
+def test_the_joint_loss_decides_nothing_and_a_metric_of_one_arm_stays_in_the_rows():
+    def joint(seed, gain=0.0):
+        own = trial(seed, gain)
+        return own | {"classification_loss": own["loss"]} | ({"detection_loss": 0.1} if gain else {})
+
+    with pytest.raises(ValueError, match="Take the classification_loss"):
+        dbt_tf.study(joint, ARMS, metric="loss")
+    summary = dbt_tf.study(joint, ARMS, metric="classification_loss")
+    assert summary.results["differences"]["loss"]["good - baseline"]["finding"] == "no verdict"
+    assert summary.rows[-1]["detection_loss"] == 0.1
+    assert "nan ±" not in summary.report.read_text(encoding="utf-8")
+
+
 def test_there_is_no_verdict_on_a_constant_on_chance_or_on_a_diverged_arm():
     assert dbt_tf.study(lambda seed, **_: 0.1, ARMS, out="same").finding == "no verdict"
     assert "nothing was learnt" in dbt_tf.study(trial, ARMS, chance=0.75, out="guessed").verdict
