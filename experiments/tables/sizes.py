@@ -31,7 +31,7 @@ PAPER: Sizes = {
 _ROUND_FIGURES = ("noise", "animals", "distractors")
 _TOLERANCE, _ROUND_TOLERANCE = 0.01, 0.1
 # Measured on two cores, with 3,000 patches from LFW's and Caltech's photos.
-_PATCHES_A_SECOND, _PATCH_BYTES = 450, 4800
+_PATCHES_A_SECOND, _PATCH_BYTES = 600, 4800
 
 
 def differences(sizes: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
