@@ -40,9 +40,9 @@ def main(argv: list[str] | None = None) -> None:
         print(f"# Table {args.table}. {table.title}")
         for name in used:
             print(f"#   --{name} {data.get(name, '(not given)')}: {DATA[name]}")
-        print(*plan.listing(), sep="\n")
         if "noise" in used:
-            say(mining_cost())
+            print(f"# {mining_cost()}")
+        print(*plan.listing(), sep="\n")
         plan.rehearse()
         return
     plan.carry_out()

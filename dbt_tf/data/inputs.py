@@ -122,7 +122,11 @@ def gathered(dataset: tf.data.Dataset, intake: Intake) -> tuple[np.ndarray, np.n
     if dataset.cardinality() == tf.data.INFINITE_CARDINALITY:
         raise InputError("the dataset repeats for ever. Give it without repeat(), or with take()")
     first = dataset.element_spec[0] if isinstance(dataset.element_spec, tuple) else dataset.element_spec
-    if intake.kind == ARRAYS and not is_mixed(first) and first.shape.is_compatible_with(intake.shape[1:]):
+    if (
+        intake.kind == ARRAYS
+        and isinstance(first, tf.TensorSpec)
+        and first.shape.is_compatible_with(intake.shape[1:])
+    ):
         dataset = dataset.batch(1)  # it gives single rows
     inputs: list[np.ndarray] = []
     labels: list[np.ndarray] = []
@@ -130,7 +134,8 @@ def gathered(dataset: tf.data.Dataset, intake: Intake) -> tuple[np.ndarray, np.n
     for batch in dataset.as_numpy_iterator():
         x, *rest = batch if isinstance(batch, tuple) else (batch,)
         x = x[LABELLED] if is_mixed(x) else x
-        if not isinstance(x, np.ndarray) or not x.ndim:
+        x, *others = tf.nest.flatten(x)  # as from a dictionary with one name
+        if others or not isinstance(x, np.ndarray) or not x.ndim:
             raise InputError("the dataset must give batches of one input: `x`, or `(x, y)`")
         inputs.append(x)
         labels += map(np.atleast_1d, rest[:1])

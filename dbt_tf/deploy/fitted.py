@@ -25,10 +25,11 @@ from dbt_tf.runs.folder import Description, results_of
 from dbt_tf.runs.measurements import ReportData
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError, one_line, shortened
-from dbt_tf.utils.keras_internals import functional_of
+from dbt_tf.utils.keras_internals import functional_of, layers_within
 from dbt_tf.utils.keywords import LabelledArrays
 from dbt_tf.utils.progress import warn
 
+_ROWS_COMPARED = 16
 _SQUASHING = (activations.softmax, activations.sigmoid, activations.log_softmax)
 
 
@@ -56,6 +57,10 @@ def with_gate(
         warn(f"validation: left out {np.sum(~is_new):,} of {len(is_new):,} inputs, which are in `train` too")
     validation_set = Labelled(held_out.select(np.flatnonzero(is_new)).rows, held_out_labels[is_new])
 
+    some = validation_set.rows.values[:_ROWS_COMPARED]
+    if not _answers_alike(model, backbone, some):  # a config may lack an argument that has a default
+        recipe, backbone, detector = _copy(model, gate_score, by_config=False)
+
     labels = validation_set.labels
     counts = {"examples": len(train_labels), "classes": len(names), "validation_examples": len(labels)}
     gated = Trained(Description(model.name, recipe, counts, names), backbone, detector)
@@ -77,14 +82,16 @@ def with_gate(
     )
 
 
-def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, keras.Model, keras.Model | None]:
+def _copy(
+    model: keras.Model, gate_score: str | None, by_config: bool = True
+) -> tuple[KerasRecipe, keras.Model, keras.Model | None]:
     """Return the model's recipe, and float32 copies of its backbone and detector."""
     is_dbt = isinstance(model, DBTModel)
     trunk = model.backbone if is_dbt else model
     original = _graph_of(trunk)
     embeds = is_dbt and model.classifier is not None
     detects = is_dbt and model.detector is not None
-    backbone = _cloned(original, as_logits=not embeds)
+    backbone = _cloned(original, as_logits=not embeds, by_config=by_config)
     has_features = embeds or flatten(backbone).last_dense() is not None
     if gate_score is not None and gate_score not in GATE_SCORES:
         raise InputError(f"gate_score={gate_score}: expected one of {', '.join(GATE_SCORES)}")
@@ -98,7 +105,11 @@ def _copy(model: keras.Model, gate_score: str | None) -> tuple[KerasRecipe, kera
     )
     if not detects:
         return recipe, backbone, None
-    return replace(recipe, split=model.split), backbone, _cloned(model.detector_model(), as_logits=False)
+    return (
+        replace(recipe, split=model.split),
+        backbone,
+        _cloned(model.detector_model(), as_logits=False, by_config=by_config),
+    )
 
 
 def _graph_of(model: keras.Model) -> keras.Model:
@@ -122,8 +133,12 @@ def _graph_of(model: keras.Model) -> keras.Model:
     return graph
 
 
-def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
-    """Return a copy for any batch size, in float32 as exports are. With `as_logits`, it ends in logits."""
+def _cloned(model: keras.Model, as_logits: bool, by_config: bool) -> keras.Model:
+    """Return a copy for any batch size, in float32 as exports are. With `as_logits`, it ends in logits.
+
+    Args:
+        by_config: Whether to trust the configs of the user's own layers. Only such a copy can be saved.
+    """
     last = flatten(model).calls[-1].operation
     takes_last_off = as_logits and _squashes(last)
     if (
@@ -141,12 +156,14 @@ def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
             if not layer.weights:
                 return layers.Activation("linear", name=layer.name, dtype="float32")
             changes["activation"] = None
+        elif not by_config and layer.weights and not type(layer).__module__.startswith("keras."):
+            return Snapshot(layer)
         try:
             return (
                 type(layer).from_config(layer.get_config() | changes) if layer.weights or changes else layer
             )
         except (TypeError, NotImplementedError):  # only saving needs a whole config
-            if changes:
+            if "activation" in changes:
                 raise
             return Snapshot(layer)
 
@@ -160,6 +177,16 @@ def _cloned(model: keras.Model, as_logits: bool) -> keras.Model:
     return copy
 
 
+def _answers_alike(model: keras.Model, copy: keras.Model, rows: np.ndarray) -> bool:
+    """Return whether the copy gives the outputs, or their logits, as closely as half precision allows."""
+    original = model.backbone if isinstance(model, DBTModel) else model
+    wanted, found = (keras.ops.cast(x(rows, training=False), "float32") for x in (original, copy))
+    tolerance = 1e-3 if all(x.compute_dtype == "float32" for x in layers_within(original)) else 0.1
+    return any(
+        np.allclose(end(found), wanted, tolerance, tolerance) for end in (activations.linear, *_SQUASHING)
+    )
+
+
 def _squashes(operation: object) -> bool:
     return isinstance(operation, layers.Softmax) or getattr(operation, "activation", None) in _SQUASHING
 
@@ -167,10 +194,11 @@ def _squashes(operation: object) -> bool:
 def _check_outputs(outputs: np.ndarray, name: str) -> None:
     if not np.isfinite(outputs).all():
         raise InputError(f"{name}: gives values that are not finite. Has its training diverged?")
-    if outputs.min() >= 0 and np.allclose(outputs.sum(axis=1), 1, atol=1e-3):
+    sums = outputs.sum(axis=1)
+    if outputs.min() >= 0 and (sums.max() <= 1 if outputs.shape[1] == 1 else np.allclose(sums, 1, atol=1e-3)):
         raise InputError(
-            f"{name}: gives probabilities, but its last layer is no softmax that could be taken off. Give a "
-            "model that ends in its logits"
+            f"{name}: gives probabilities, but its last layer is no softmax or sigmoid that could be taken "
+            "off. Give a model that ends in its logits"
         )
 
 

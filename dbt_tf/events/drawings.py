@@ -12,9 +12,19 @@ from dbt_tf.data.formats.audio import Sounds
 from dbt_tf.data.formats.images import Images
 from dbt_tf.reporting.rows import Value, answer_of
 from dbt_tf.utils.errors import InputError
-from dbt_tf.utils.files import SIGNATURE, replacing, require_replaceable, write_bytes
+from dbt_tf.utils.files import SIGNATURE, is_signed, is_within, replacing, require_replaceable, write_bytes
+from dbt_tf.utils.progress import say
 
 _SPECTROGRAM_HEIGHT = 336
+
+
+def without_drawings(files: list[str], folder: Path) -> list[str]:
+    """Leave out the earlier drawings, if their folder lies among the inputs."""
+    own = {file for file in files if is_within(Path(file), folder) and is_signed(Path(file))}
+    if own and len(own) < len(files):
+        say(f"--draw {folder}: left its {len(own):,} earlier drawing(s) out of the inputs")
+        return [file for file in files if file not in own]
+    return files
 
 
 def drawing_paths(names: Sequence[str], timed: Collection[str], folder: Path) -> dict[str, Path]:
@@ -27,11 +37,14 @@ def drawing_paths(names: Sequence[str], timed: Collection[str], folder: Path) ->
         raise InputError(f"--draw {folder}: is a file, not a folder")
     files = [Path(os.path.abspath(name)) for name in names]
     root, paths = os.path.commonpath([file.parent for file in files]), {}
+    sources: dict[Path, Path] = {}
     for name, file in zip(names, files, strict=True):
         own, ending = str(file.relative_to(root)), ".png" if name in timed else ".jpg"
         paths[name] = path = folder / (own if own.lower().endswith(ending) else own + ending)
         if path.resolve() == file.resolve():
             raise InputError(f"--draw {folder}: would replace {name} by its drawing. Choose another folder")
+        if sources.setdefault(path, file) != file:
+            raise InputError(f"--draw {folder}: {name} and {sources[path]} would share a drawing. Rename one")
         require_replaceable(path, flag="--draw")
     return paths
 

@@ -29,6 +29,7 @@ class Piece(NamedTuple):
     Args:
         curve: Rows of a second and the score of DBT's head, for the time since the last such piece.
         is_after_cut: Whether it is of a frame that starts a new shot.
+        clarity: For a face, how well it is seen.
     """
 
     start: float
@@ -36,6 +37,7 @@ class Piece(NamedTuple):
     row: Row
     curve: np.ndarray | None = None
     is_after_cut: bool = False
+    clarity: float = 0.0
 
     @property
     def answer(self) -> str | None:

@@ -14,7 +14,7 @@ from dbt_tf.data.formats.sound_files import header
 from dbt_tf.data.inputs import list_files
 from dbt_tf.data.names import IMAGE, is_video
 from dbt_tf.deploy.prediction import NEEDS_VIDEO, NOTHING_TO_DRAW, Prediction, Row, answers_of, names_of
-from dbt_tf.events.drawings import draw_places, draw_timeline, drawing_paths
+from dbt_tf.events.drawings import draw_places, draw_timeline, drawing_paths, without_drawings
 from dbt_tf.events.pieces import Piece, events, frames, merged
 from dbt_tf.events.windows import Windows
 from dbt_tf.options import FRAME_RATE
@@ -40,6 +40,8 @@ class TimedPrediction(Prediction):
     def _of_files(self, paths: list[Path]) -> Iterator[Row]:
         intake = self.card.intake
         files = [str(Path(x)) for x in list_files(paths, intake, with_videos=intake.kind == IMAGE)]
+        if self.draw:
+            files = without_drawings(files, self.draw)
         self._timed = set(filter(self._is_timed, files))
         if not self._timed:
             yield from super()._of_arrays(self._opened(files, paths))

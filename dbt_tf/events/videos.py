@@ -141,8 +141,9 @@ def _video_stream(container: av.container.InputContainer, path: Path) -> Any:
 
 def _stated_seconds(stream: Any) -> float:
     """Return the length of the pictures by the header, or 0. The file's own length may be its sound's."""
-    if stream.duration:
-        return float(stream.duration * stream.time_base)
+    if stream.duration:  # FFmpeg shortens that of a truncated AVI, which still states its frames
+        ticks = max(stream.duration, stream.frames if stream.container.format.name == "avi" else 0)
+        return float(ticks * stream.time_base)
     try:
         hours, minutes, seconds = map(float, stream.metadata["DURATION"].split(":"))  # Matroska's
     except (KeyError, ValueError):

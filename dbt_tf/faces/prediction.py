@@ -17,7 +17,7 @@ from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.pieces import Piece, UpToDamage
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.faces.photos import Searcher, Seen, in_batches
-from dbt_tf.faces.tracks import glimpse, is_cut, tracks
+from dbt_tf.faces.tracks import clarity, glimpse, is_cut, tracks
 from dbt_tf.utils.progress import say
 from dbt_tf.utils.threads import in_threads
 
@@ -75,9 +75,11 @@ class FacePrediction(TimedPrediction):
                 yield frame
 
         seen = in_threads(lambda frame: self._searcher.look_at(frame.pixels), timed())
-        for _, rows in rows_by_photo(seen, self.model):
+        for photo, rows in rows_by_photo(seen, self.model):
             start, end, is_after_cut = times.popleft()
-            yield from (Piece(start, end, row, is_after_cut=is_after_cut) for row in rows)
+            clarities = [*map(clarity, photo.crops, (face.landmarks for face in photo.faces))] or [0.0]
+            for row, own in zip(rows, clarities, strict=True):
+                yield Piece(start, end, row, is_after_cut=is_after_cut, clarity=own)
         readable.check()
 
     def _merged(self, pieces: Iterable[Piece]) -> Iterator[Piece]:

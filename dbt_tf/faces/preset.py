@@ -59,7 +59,8 @@ def plan(job: Job, method: str | None, seed: int, outside: Sequence[Path]) -> tu
     if unused := sorted(typed.keys() - {"backbone", "pixels", "face_finder"}):
         raise InputError(f"--set {unused[0]}: would have no effect, as {why}")
     recipe = preset.changed(typed)
-    if "face_finder" in typed and recipe.face_finder.lower() not in (YUNET, MTCNN):
+    has_copy = job.out and job.folder.face_finder.exists()
+    if recipe.face_finder.lower() not in (YUNET, MTCNN) and not has_copy:
         require_existing("--set face_finder", Path(recipe.face_finder))
     from dbt_tf.faces.sface import is_sface  # which carries a head
 
@@ -109,9 +110,9 @@ def _check_folder(job: Job, recipe: PeopleRecipe) -> None:
     earlier = job.folder.earlier()
     if earlier and earlier.recipe.kind == recipe.kind and "noise" in earlier.fingerprints and not job.noise:
         raise InputError(f"--out {job.out}: was made with --noise. Give that again, or choose a new folder")
-    job.folder.check_recipe(
-        recipe, ignoring=("backbone", "image_size", "method")
-    )  # the file is checked later
+    has_same_finder = earlier and getattr(earlier.recipe, "has_yunet", None) == recipe.has_yunet
+    free = ["backbone", "image_size", "method", *["face_finder"] * bool(has_same_finder)]
+    job.folder.check_recipe(recipe, ignoring=free)  # the files' content is checked later
 
 
 def _remove_exports(folder: RunFolder) -> None:

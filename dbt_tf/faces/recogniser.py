@@ -26,7 +26,7 @@ from dbt_tf.faces.networks import crop_sides_of, face_network, network_digest
 from dbt_tf.faces.photos import Searcher
 from dbt_tf.faces.report import ALIKE, ENROLLED, NAMED, NEAREST_NOISE, REFUSED, SECTIONS
 from dbt_tf.faces.sface import SFACE_DIGEST, SFACE_TAIL, assumed_tail, carried
-from dbt_tf.faces.yunet import read_yunet
+from dbt_tf.faces.yunet import read_yunet, require_working
 from dbt_tf.gating.calibration import calibrated
 from dbt_tf.gating.levels import LEVELS, levels_of
 from dbt_tf.gating.network import Activations, Network
@@ -58,9 +58,7 @@ def build_recogniser(
     before = Gallery(**earlier.gallery) if earlier and earlier.gallery else None
     noise = _open_noise(noise_folders) if noise_folders else None
 
-    yunet = earlier.face_finder if earlier else None
-    if recipe.has_yunet and yunet is None:
-        yunet = read_yunet(recipe.face_finder)
+    yunet = _yunet(recipe.face_finder, earlier) if recipe.has_yunet else None
     backbone = earlier.backbone if earlier else _open_network(recipe, albums, Searcher(yunet, [SIDE]))
     searcher = Searcher(yunet, crop_sides_of(backbone))
     recipe = replace(recipe, image_size=backbone.input_shape[1])
@@ -113,6 +111,20 @@ def build_recogniser(
         report_data=ReportData(counts, notes, pictures=pictures),
     )
     return _with_gate(trained, sample, crops), removed
+
+
+def _yunet(name: str, earlier: Trained | None) -> bytes:
+    """Return the run's own copy if that is whole, wherever its file has gone since."""
+    if earlier is None or earlier.face_finder is None:
+        return read_yunet(name)
+    try:
+        require_working(earlier.face_finder, earlier.folder.face_finder)
+    except InputError:
+        say(f"{earlier.folder.face_finder}: is damaged, and is replaced by {name}")
+        return read_yunet(name)
+    if Path(name).is_file() and read_yunet(name) != earlier.face_finder:
+        raise InputError(f"face_finder={name}: is not the file that made {earlier}. Choose a new --out")
+    return earlier.face_finder
 
 
 def _earlier_head(earlier: Trained | None, fingerprints: dict[str, str]) -> FaceHead | None:

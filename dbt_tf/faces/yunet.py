@@ -44,7 +44,7 @@ class YuNet(Finder):
 
     def upright(self, photo: NDArray[np.uint8], least_score: float) -> list[Face]:
         faces, factor = list(self._in_tiles(photo, least_score)), 1.0
-        while min(photo.shape[:2]) > _LARGEST_FACE:
+        while min(photo.shape[:2]) > (_OVERLAP if max(photo.shape[:2]) > _TILE else _LARGEST_FACE):
             photo, step = shrunk(photo, max(photo.shape[:2]) // _STEP)
             factor *= step
             faces += [face.scaled(factor) for face in self._in_tiles(photo, least_score)]
@@ -97,7 +97,8 @@ def require_working(model: bytes, path: Path) -> None:
     try:
         YuNet(model)(np.zeros((_LEAST_SIDE, _LEAST_SIDE, 3), np.uint8))
     except cv2.error as error:
-        raise InputError(f"{path}: is no YuNet that OpenCV can run ({one_line(error)})") from error
+        problem = f"is no YuNet that OpenCV can run ({one_line(error)})"
+        raise InputError(f"{path}: {problem}. Give `train` a whole one as --set face_finder=FILE") from error
 
 
 def _doubt(face: Face) -> float:

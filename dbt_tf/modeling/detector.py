@@ -8,6 +8,8 @@ from dbt_tf.losses import Hyperspherical
 from dbt_tf.modeling.graph import Part, flatten
 from dbt_tf.utils.keras_internals import Tensor, batch_norms, functional_of, standardize_inputs
 
+_SHAPING = ("Flatten", "Identity", "Reshape", "Squeeze", "Cast")
+
 
 class Detector(keras.Layer):
     """Maps the PEF's output to one logit, or for Eq. 3 to cosines with the noise and in-domain prototypes."""
@@ -67,8 +69,11 @@ class Detector(keras.Layer):
 
 def _ends_in_sigmoid(head: keras.Layer) -> bool:
     functional = functional_of(head)
-    last = flatten(functional).calls[-1].operation if functional else head
-    return getattr(last, "activation", None) is keras.activations.sigmoid or type(last).__name__ == "Sigmoid"
+    for operation in reversed([x.operation for x in flatten(functional).calls] if functional else [head]):
+        name = getattr(getattr(operation, "activation", None), "__name__", type(operation).__name__)
+        if name not in _SHAPING and not (name == "linear" and not operation.weights):
+            return name.lower() == "sigmoid"
+    return False
 
 
 def get_detection_loss(loss: str | keras.Loss | None) -> keras.Loss | None:

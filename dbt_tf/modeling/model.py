@@ -144,6 +144,8 @@ class DBTModel(BackendSteps):
         if name in vars(self) and name in _FIXED:
             raise AttributeError(f"`{name}` is fixed. Make a new DBTModel of the same backbone.")
         if name in vars(self) and name == "classification_weight":
+            if not value >= 0:
+                raise ValueError(f"`{name}` must be at least 0. Received: {value}")
             if self._is_fitting:
                 raise AttributeError(
                     "`classification_weight` cannot change during `fit`. Set it between calls of `fit`, and "
@@ -373,7 +375,7 @@ class DBTModel(BackendSteps):
             **keras.Layer.get_config(self),
             "format": FORMAT,
             "split": self.split,
-            "classification_weight": self.classification_weight,
+            "classification_weight": float(self.classification_weight),
             "head_width": self.head_width,
             "background_class": self.background_class,
             "exposure_weight": self.exposure_weight,

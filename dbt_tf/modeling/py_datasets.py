@@ -15,7 +15,7 @@ _BATCHES_FOR_SHAPES = 3
 
 
 def from_py_dataset(batches: keras.utils.PyDataset, seed: int | None = None) -> tf.data.Dataset:
-    """Return the batches, with the hooks that `fit` would call. Several `workers` become threads.
+    """Return the batches, calling its hooks around each whole pass. Several `workers` become threads.
 
     Args:
         seed: Shuffles the order of the batches for each epoch, as `fit` does.
@@ -25,10 +25,13 @@ def from_py_dataset(batches: keras.utils.PyDataset, seed: int | None = None) -> 
         raise ValueError("The PyDataset is empty.")
 
     def read(index: int) -> Any:
-        return tree.map_structure(np.asarray, tree.lists_to_tuples(batches[int(index)]))
+        """Copy the arrays, which `on_epoch_end` may shuffle in place."""
+        return tree.map_structure(np.array, tree.lists_to_tuples(batches[int(index)]))
 
     def epoch() -> Iterator[Any]:
         batches.on_epoch_begin()
+        if batches.num_batches != count:
+            raise ValueError(f"The PyDataset had {count} batches, and now has {batches.num_batches}.")
         order: Any = itertools.count() if count is None else rng.permutation(count) if rng else range(count)
         for number, batch in enumerate((in_threads if batches.workers > 1 else map)(read, order), start=1):
             if number == count:  # `fit` never asks beyond the last batch

@@ -69,7 +69,9 @@ class Paired:
         return float(self.seconds[arm].mean() / max(self.seconds[self.baseline].mean(), 0.1))
 
     def shown(self, value: float, sign: str = "", decimals: int = 1) -> str:
-        return f"{100 * value:{sign}.{decimals}f}" if self.is_share else f"{value:{sign}.{decimals + 2}g}"
+        if self.is_share:
+            return f"{100 * value:{sign}.{decimals}f}"
+        return f"{value:{sign}.{decimals}f}" if abs(value) >= 100 else f"{value:{sign}.{decimals + 2}g}"
 
     def mean(self, arm: str) -> str:
         return self.shown(self.values[arm].mean()) + "%" * self.is_share

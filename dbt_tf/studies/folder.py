@@ -58,8 +58,7 @@ class StudyFolder:
                     f"{plan.arms[arm]}. Give the arm a new name, or choose a new folder"
                 )
         if plan != earlier:
-            for stale in (self.results, self.rows, self.report):
-                stale.unlink(missing_ok=True)
+            self.results.unlink(missing_ok=True)  # which shows a study to be finished
         write_json(self.plan_file, FORMAT, plan._asdict())
 
     def outcome(self, arm: str, seed: int) -> Outcome | None:

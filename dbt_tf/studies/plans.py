@@ -4,6 +4,7 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from numbers import Integral
 from os import PathLike, fspath
 from typing import Any
@@ -14,8 +15,9 @@ from dbt_tf.studies.folder import Plan
 from dbt_tf.utils.errors import InputError, shortened
 
 _ARM = re.compile(r"\w([\w .,=+-]{0,78}\w)?")
-_LOWER = re.compile(r"loss|error|entropy|perplexity|(?<![a-z])(r?mse|mae|mape|msle|eer|wer|ece)(?![a-z])")
-_HIGHER = re.compile(r"acc|auc|auroc|precision|recall|f1|fbeta|iou|dice|r2|psnr|ssim")
+_LOWER = re.compile(r"loss|error|crossentropy|perplexity|r?mse|mae|mape|msle|eer|wer|ece")
+_HIGHER = re.compile(r"acc|accuracy|auc|auroc|precision|recall|f1|fbeta|m?iou|dice|r2|psnr|ssim")
+_DOUBTFUL = re.compile(r"at|false|fpr|fnr|far|neg|negative|drop|gap")
 
 Arms = Mapping[str, Mapping[str, Any]]
 
@@ -70,7 +72,9 @@ def plan_of(
 
 def sign_of(metric: str) -> int:
     """Return 1 if the name shows that higher is better, -1 if it shows that lower is, and otherwise 0."""
-    return -1 if _LOWER.search(metric.lower()) else 1 if _HIGHER.search(metric.lower()) else 0
+    words = [x for x in re.split(r"[\W_]+", metric.lower()) if x != "score" and not x.isdecimal()]
+    signs = [-1 if _LOWER.fullmatch(x) else 1 if _HIGHER.fullmatch(x) else 0 for x in words] or [0]
+    return 0 if -signs[-1] in signs or any(map(_DOUBTFUL.fullmatch, words)) else signs[-1]
 
 
 def is_joint_loss(metric: str, metrics: Collection[str]) -> bool:
@@ -91,10 +95,12 @@ def _described(value: Any, arm: str) -> Any:
     if isinstance(value, list | tuple):
         return [_described(x, arm) for x in value]
     if (inspect.isfunction(value) or inspect.isclass(value)) and "<" not in value.__qualname__:
-        return value.__qualname__
+        return f"{value.__module__}.{value.__qualname__}"
     if hasattr(value, "get_config") and not hasattr(value, "variables"):  # a loss or a schedule
-        config = {key: x for key, x in value.get_config().items() if key != "name"}
-        return {type(value).__name__: _described(config, arm)}
+        own = {key: x for key, x in vars(value).items() if not (key.startswith("_") or callable(x))}
+        with suppress(NotImplementedError):  # a subclass may leave arguments out of its config, or have none
+            own |= value.get_config()
+        return {type(value).__name__: _described(own | {"name": None}, arm)}
     raise InputError(
         f"arms: {arm!r} holds {shortened(repr(value))}, which a later call could not recognise, or which "
         "would carry weights from seed to seed. Give a name or a number, and make the object within the trial"

@@ -86,7 +86,7 @@ def _flaw(values: dict[str, np.ndarray], plan: Plan) -> str:
         return "Every trial gave the same value. Nothing was learnt, or the task is too easy."
     if plan.chance is not None:
         gains = (mean_of((-1 if plan.lower_is_better else 1) * (x - plan.chance)) for x in values.values())
-        if all(gain.value <= (gain.margin or 0) + 1e-6 for gain in gains):
+        if not any(gain.value > (gain.margin or 0) + 1e-6 for gain in gains):
             return "No arm does measurably better than chance, so nothing was learnt."
     return ""
 

@@ -10,7 +10,7 @@ import numpy as np
 from dbt_tf.studies.folder import Outcome, Plan, StudyFolder
 from dbt_tf.studies.plans import Arms, is_joint_loss
 from dbt_tf.utils.errors import InputError, shortened
-from dbt_tf.utils.progress import say
+from dbt_tf.utils.progress import say, warn
 
 _COLUMNS = ("arm", "seed", "seconds")  # of a study's rows
 
@@ -24,7 +24,7 @@ def run_trials(trial: Callable[..., Any], arms: Arms, plan: Plan, folder: StudyF
             say(f"trial {number} of {len(planned)}: {arm}, seed {seed}")
             _start_afresh(seed)
             began = time.monotonic()
-            returned = trial(seed, **arms[arm])
+            returned = trial(seed, **_copied(arms[arm]))
             outcome = Outcome(_metrics(returned, plan.metric), round(time.monotonic() - began, 3))
             folder.keep(arm, seed, outcome)
         if plan.metric not in outcome.metrics:
@@ -39,6 +39,13 @@ def run_trials(trial: Callable[..., Any], arms: Arms, plan: Plan, folder: StudyF
             )
 
 
+def _copied(value: Any) -> Any:
+    """Return new lists and dictionaries, as a trial may change those that it gets."""
+    if isinstance(value, Mapping):
+        return {key: _copied(x) for key, x in value.items()}
+    return type(value)(map(_copied, value)) if type(value) in (list, tuple) else value
+
+
 def _start_afresh(seed: int) -> None:
     """Free the last trial's models. Keras would forget the user's precision and distribution too."""
     policy, distribution = keras.config.dtype_policy(), keras.distribution.distribution()
@@ -49,16 +56,17 @@ def _start_afresh(seed: int) -> None:
 
 
 def _metrics(returned: object, metric: str) -> dict[str, float]:
-    named = returned if isinstance(returned, Mapping) else {metric: returned}
-    try:
-        metrics = {
-            str(name): float(np.asarray(keras.ops.convert_to_numpy(x)).item()) for name, x in named.items()
-        }
-    except (TypeError, ValueError) as error:
+    named, metrics = returned if isinstance(returned, Mapping) else {metric: returned}, {}
+    for name, value in named.items():
+        try:
+            number = float(np.asarray(keras.ops.convert_to_numpy(value)).item())
+        except (TypeError, ValueError, RuntimeError):
+            warn(f"trial: its {name} is no single number, and is left out")
+        else:
+            metrics[f"trial_{name}" if name in _COLUMNS and name != metric else str(name)] = number
+    if not metrics:
         raise InputError(
             "trial: must return a number, or a dictionary of numbers, as `evaluate(..., return_dict=True)` "
             f"does. Received: {shortened(repr(returned))}"
-        ) from error
-    return {
-        f"trial_{name}" if name in _COLUMNS and name != metric else name: x for name, x in metrics.items()
-    }
+        )
+    return metrics

@@ -14,6 +14,8 @@ class Cost(NamedTuple):
 
     def __str__(self) -> str:
         hours = self.operations / _V100_OPERATIONS / 3600
+        if hours < 0.1:
+            return f"{self.steps:,} steps and {self.operations:.2g} operations"
         return (
             f"{self.steps:,} steps and {self.operations:.2g} operations: an estimate of at least "
             f"{hours:,.1f} hours on one V100, from its stated speed"

@@ -66,6 +66,20 @@ def test_noise_teaches_the_gate_what_it_let_through_and_costs_few_real_faces(hal
         dbt_tf.train(people, run, backbone=samples / SFACE)
 
 
+def test_a_run_outlasts_its_finders_file_and_mends_its_own_copy(half, samples, tmp_path):
+    def train(finder):
+        people, settings = half.bench.out / f"people-{SCORED}", {"face_finder": str(finder)}
+        return dbt_tf.train(people, run, backbone=samples / SFACE, settings=settings)
+
+    run, whole = shutil.copytree(half.run, tmp_path / "run"), (samples / YUNET).read_bytes()
+    assert len(train(tmp_path / "gone.onnx").people) == 20
+    (run / "face_finder.onnx").write_bytes(whole[:100_000])
+    with pytest.raises(ValueError, match="is no YuNet"):
+        dbt_tf.load(run).predict(half.known[0])
+    train(samples / YUNET)
+    assert (run / "face_finder.onnx").read_bytes() == whole
+
+
 def test_the_readmes_face_commands_run_as_they_stand(samples, tmp_path):
     for model, file in {SFACE_MODEL: SFACE, YUNET_MODEL: YUNET}.items():
         folder = tmp_path / "hub" / f"models--{model.repo.replace('/', '--')}/snapshots/{model.revision}"

@@ -14,6 +14,7 @@ from PIL import Image
 from scipy import stats
 
 from dbt_tf.data.formats.pairs import bin_bytes, read_bin
+from dbt_tf.training.costs import Cost
 from experiments import angles, distractors, face_ms1mv2, ijb, receptive_fields, reproduce, ytf
 from experiments.tables.paper import TABLES
 from experiments.tables.sizes import PAPER, differences
@@ -119,11 +120,12 @@ def test_a_dry_run_says_how_the_data_differs_and_what_the_runs_cost(tmp_path, fa
     )
     assert "0 pairs in cfp_fp.bin, not 7,000" in printed.err
     assert "images, not 500,000" in printed.err
-    assert "500,000 patches of noise takes about 2.4 GB" in printed.err
-    baseline, dbt, total = map(float, re.findall(r"steps and (\S+) operations: an estimate", printed.err))
+    assert "500,000 patches of noise takes about 2.4 GB" in printed.out
+    baseline, dbt, total = map(float, re.findall(r"steps and (\S+) operations", printed.err))
     assert baseline < dbt
     assert total == pytest.approx(2 * (baseline + dbt), rel=0.1)
     assert "16 steps and" in printed.err
+    assert "an estimate of at least 2.0 hours" in str(Cost(0, 10, operations=15.7e12 * 7200))
 
 
 def test_the_papers_own_sizes_pass_and_another_number_of_classes_does_not():

@@ -199,10 +199,16 @@ def test_each_folder_has_its_kind_of_recipe(record):
     )
 
 
-def test_a_comparison_gives_its_verdict(record):
+def test_a_comparison_keeps_its_scores_but_gives_no_verdict_on_runs_at_chance(record):
     before = read("comparison/results.json")
-    assert run("dbt_tf report comparison") == record["printed"]["dbt_tf report comparison"]
-    assert read("comparison/results.json") == before
+    assert "nothing was learnt" in " ".join(run("dbt_tf report comparison").split())
+    after = read("comparison/results.json")
+    for name in ("metric", "seeds", "scores", "training_seconds"):
+        assert after[name] == before[name]
+    for metric, differences in before["differences"].items():
+        assert after["differences"][metric] == {
+            x: y | {"finding": "no verdict"} for x, y in differences.items()
+        }
 
 
 @pytest.mark.slow

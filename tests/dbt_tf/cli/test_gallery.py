@@ -218,7 +218,8 @@ def test_drawings_have_the_boxes_and_replace_only_drawings_and_are_never_enrolle
     assert named[:, :100].max() < 20
     assert np.abs(unknown - np.array(Image.open("new/b.png")))[8:-8, 8:100].mean() < 8  # no word covers it
 
-    model.predict("people", draw="people/named")
+    for _ in range(2):
+        assert len(model.predict("people", draw="people/named")) == 1
     assert train().people == ["Ada"]
     assert "left out 1 drawing(s) from --draw, such as named/a.png.jpg" in capsys.readouterr().err
 

@@ -1,15 +1,17 @@
+import cv2
 import numpy as np
 import pytest
 
 from dbt_tf.events.pieces import Piece
-from dbt_tf.faces.tracks import glimpse, is_convincing, is_cut, tracks
+from dbt_tf.faces.alignment import TEMPLATE
+from dbt_tf.faces.tracks import clarity, glimpse, is_convincing, is_cut, tracks
 
 THRESHOLD, CUT = 0.4, "cut"
 
 
-def face(look, left=0, person="unknown", similarity=0.2, accepted=True):
+def face(look, left=0, person="unknown", similarity=0.2, accepted=True, clarity=1):
     """Faces with the same `look` have the same embedding, and others have nothing in common."""
-    answer = {"person": person, "similarity": similarity, "accepted": accepted}
+    answer = {"person": person, "similarity": similarity, "accepted": accepted, "clarity": clarity}
     return {"box": [left, 0, left + 100, 100], "embedding": np.eye(8)[look].tolist(), **answer}
 
 
@@ -22,7 +24,10 @@ def followed(*frames):
     pieces = []
     for second, frame in enumerate(frames):
         rows = [row for row in frame if row != CUT] or [{"box": None, "embedding": None}]
-        pieces += [Piece(second, second + 1, row, is_after_cut=CUT in frame) for row in rows]
+        pieces += [
+            Piece(second, second + 1, row, is_after_cut=CUT in frame, clarity=row.get("clarity", 0))
+            for row in rows
+        ]
     return sorted((x.start, x.end, x.answer) for x in tracks(pieces, THRESHOLD))
 
 
@@ -31,7 +36,13 @@ def test_one_clear_frame_names_the_frames_before_and_after_it():
 
 
 @pytest.mark.parametrize(
-    "between", [[], [face(5)], [face(5, person="Bo", similarity=0.45)], [face(5, accepted=False)]]
+    "between",
+    [
+        [],
+        [face(5, clarity=0.3)],
+        [face(5, person="Bo", similarity=0.45, clarity=0.3)],
+        [face(5, accepted=False)],
+    ],
 )
 def test_two_hidden_or_blurred_seconds_invent_nobody(between):
     assert followed([ada()], between, between, [ada()]) == [(0, 4, "Ada")]
@@ -39,7 +50,31 @@ def test_two_hidden_or_blurred_seconds_invent_nobody(between):
 
 def test_a_stranger_who_takes_a_persons_place_does_not_get_their_name():
     assert followed([ada()], [face(5)], [face(5)]) == [(0, 1, "Ada"), (1, 3, "unknown")]
-    assert followed([ada()], [face(5)], [face(5), ada(300)], [ada(300)]) == [(0, 4, "Ada"), (1, 3, "unknown")]
+    blurred = face(5, clarity=0.3)
+    assert followed([ada()], [blurred], [blurred, ada(300)], [ada(300)]) == [(0, 4, "Ada"), (1, 3, "unknown")]
+
+
+@pytest.mark.parametrize("other", [face(5), face(5, person="Bo", similarity=0.7, clarity=0.3)])
+def test_someone_who_is_clearly_seen_between_two_sights_of_a_person_keeps_a_row(other):
+    expected = [(0, 1, "Ada"), (1, 3, other["person"]), (3, 4, "Ada")]
+    assert followed([ada()], [other], [other], [ada()]) == expected
+
+
+def test_a_stranger_who_is_a_little_alike_does_not_take_over_a_track():
+    stranger = face(5) | {"embedding": [0.28, 0, 0, 0, 0, 0.96, 0, 0]}
+    assert followed([ada()], *[[stranger]] * 9) == [(0, 1, "Ada"), (1, 10, "unknown")]
+
+
+def test_strangers_who_swap_places_keep_their_rows():
+    assert followed([face(1, 0), face(2, 500)], [face(2, 0), face(1, 500)]) == [(0, 2, "unknown")] * 2
+
+
+def test_a_smeared_or_turned_face_is_less_clear():
+    crop = np.random.default_rng(0).integers(256, size=(28, 28, 3), dtype=np.uint8).repeat(4, 0).repeat(4, 1)
+    turned = np.add(TEMPLATE, [(0, 0), (0, 0), (14, 0), (0, 0), (0, 0)])
+    assert clarity(cv2.blur(crop, (15, 1)), TEMPLATE) < clarity(crop, TEMPLATE) / 2
+    assert clarity(crop, turned) < clarity(crop, TEMPLATE) / 2
+    assert clarity(crop // 2, TEMPLATE) == pytest.approx(clarity(crop, TEMPLATE), rel=0.05)
 
 
 def test_a_track_does_not_span_a_shot_of_someone_else_or_a_long_absence():

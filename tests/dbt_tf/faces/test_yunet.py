@@ -38,3 +38,9 @@ def test_a_face_of_any_size_is_found_once_where_tiles_meet(samples, yunet, side)
 @pytest.mark.parametrize("shape", [(1, 1), (5, 300), (31, 2000), (2000, 3)])
 def test_a_narrow_image_has_no_face(yunet, shape):
     assert yunet(np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)) == []
+
+
+def test_a_large_face_is_found_where_the_tiles_of_a_strip_meet(samples, yunet):
+    strip = np.full((300, 1280, 3), 128, np.uint8)
+    strip[10:290, 500:780] = resized(read_photo(samples / "portraits/person_002/frontal_04.jpg"), 280, 280)
+    assert len(yunet(strip)) == 1

@@ -82,8 +82,48 @@ def test_a_layer_without_a_config_gets_a_gate_that_later_training_leaves_alone(t
         gated.save(tmp_path / "run")
 
 
+def test_a_config_that_lacks_a_default_does_not_change_the_gated_model():
+    class Scaled(layers.Dense):
+        def __init__(self, units, scale=1.0, **kwargs):
+            super().__init__(units, **kwargs)
+            self.scale = scale
+
+        def call(self, x):
+            return self.scale * super().call(x)
+
+    model = compiled(Scaled(6, scale=-5.0))
+    model.fit(mixed(), epochs=8, verbose=0)
+    gated = dbt_tf.gate(model, train=(X[:90], Y[:90]), validation=(X[90:], Y[90:]))
+    chances = keras.ops.softmax(model(X)).numpy().max(axis=1)
+    assert [row["confidence"] for row in gated.predict(X)] == pytest.approx(chances, abs=1e-4)
+
+
+def test_a_gate_refuses_chances_that_it_would_take_for_logits():
+    model = keras.Sequential([keras.Input((6,)), layers.Dense(1, "sigmoid"), layers.Activation("linear")])
+    with pytest.raises(ValueError, match="gives probabilities"):
+        dbt_tf.gate(model, train=(X[:90], Y[:90] % 2), validation=(X[90:], Y[90:] % 2))
+
+
+def test_a_py_dataset_that_shuffles_in_place_keeps_its_labels():
+    class InPlace(Batches):
+        def __getitem__(self, index):
+            return values[16 * index :][:16], values[16 * index :][:16, 0].copy()
+
+        def on_epoch_end(self):
+            values[:] = values[::-1].copy()
+
+    values = X[:96].copy()
+    for x, y in dbt_tf.mix_noise(InPlace(range(96)), NOISE).as_numpy_iterator():
+        np.testing.assert_array_equal(x["labelled"][:, 0], y)
+
+
 @pytest.mark.parametrize(
-    "last", [[layers.Dense(1, "sigmoid")], [layers.Dense(1), layers.Activation("sigmoid")]]
+    "last",
+    [
+        [layers.Dense(1, "sigmoid")],
+        [layers.Dense(1), layers.Activation("sigmoid")],
+        [layers.Dense(1, keras.ops.sigmoid), layers.Flatten(), layers.Activation("linear")],
+    ],
 )
 def test_a_head_that_ends_in_a_sigmoid_gives_logits(last):
     model = compiled(head=keras.Sequential(last))

@@ -83,7 +83,10 @@ def test_a_study_resumes_and_grows_but_drops_and_confuses_nothing():
         ({"arms": {"a": {}, "b": {"unused": lambda: 0}}}, "within the trial"),
         ({"seeds": 1}, "2 or more"),
         ({"seeds": [1, 1]}, "different seeds"),
-        ({"metric": "luck"}, "lower_is_better"),
+        *(
+            ({"metric": name}, "lower_is_better")
+            for name in ("luck", "false_accept_rate", "fpr_at_95_recall", "accuracy_drop", "error_auroc")
+        ),
     ],
 )
 def test_a_mistake_is_refused_before_any_trial(arguments, said):
@@ -122,6 +125,27 @@ def test_there_is_no_verdict_on_a_constant_on_chance_or_on_a_diverged_arm():
     assert "no verdict on diverged" in summary.verdict
     assert "same has the very same values" in summary.verdict
     assert "NaN" not in Path("study/results.json").read_text()
+
+
+def test_a_diverged_arm_does_not_hide_that_the_others_only_guess():
+    arms = ARMS | {"diverged": {"gain": float("nan")}}
+    assert dbt_tf.study(trial, arms, chance=0.75).finding == "no verdict"
+
+
+def test_an_arms_arguments_are_fresh_for_each_seed_and_known_by_all_their_attributes(capsys):
+    class Focal(keras.Loss):
+        def __init__(self, gamma):
+            super().__init__()
+            self.gamma = gamma
+
+    def popping(seed, config, loss=None):
+        return {"accuracy": config.pop("gain", 0.0) + seed / 10, "by_class": [0.1, 0.2]}
+
+    arms = {"a": {"config": {}}, "b": {"config": {"gain": 0.5}, "loss": Focal(0)}}
+    assert [x["accuracy"] for x in dbt_tf.study(popping, arms, seeds=2).rows] == [0, 0.1, 0.5, 0.6]
+    assert "its by_class is no single number" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="had the arguments"):
+        dbt_tf.study(popping, arms | {"b": arms["b"] | {"loss": Focal(3)}}, seeds=2)
 
 
 def test_the_users_precision_outlasts_each_trial():
