@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import keras
@@ -23,6 +22,7 @@ from dbt_tf.modeling.batch import (
     join_rows,
 )
 from dbt_tf.modeling.detector import Detector, get_detection_loss
+from dbt_tf.modeling.habits import KerasHabits
 from dbt_tf.modeling.row_counter import FirstEpochCheck, RowCounter
 from dbt_tf.modeling.split import functional_graph, split_model
 from dbt_tf.utils.keras_files import without_later_options
@@ -42,12 +42,11 @@ FORMAT = 1  # the version of the saved config
 _BACKENDS = ("tensorflow", "jax", "torch")
 _NOISE_PATHS = ("joint", "separate", "masked")
 _GATE_EXPORT_OPTIONS = ("gate", "early_exit", "int8")
-_FIXED = ("split", "head_width", "background_class", "exposure_weight", "noise_path", "noise_label")
 _ARGUMENTS_BEFORE_CALLBACKS = 5  # in `keras.Model.fit`
 
 
 @keras.saving.register_keras_serializable("dbt_tf")
-class DBTModel(BackendSteps):
+class DBTModel(KerasHabits, BackendSteps):
     """Trains a backbone together with a head that tells real inputs from noise at its early layers.
 
     `compile(loss=...)` is L_MC. Train on `mix_noise(...)`, or on data whose noise rows have the label -1.
@@ -139,21 +138,6 @@ class DBTModel(BackendSteps):
             self._detection_accuracy = keras.metrics.BinaryAccuracy(name="detection_accuracy", threshold=0.0)
         self._is_fitting, self.built = False, True
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A compiled step would go on with an argument's former value, in silence."""
-        if name in vars(self) and name in _FIXED:
-            raise AttributeError(f"`{name}` is fixed. Make a new DBTModel of the same backbone.")
-        if name in vars(self) and name == "classification_weight":
-            if not value >= 0:
-                raise ValueError(f"`{name}` must be at least 0. Received: {value}")
-            if self._is_fitting:
-                raise AttributeError(
-                    "`classification_weight` cannot change during `fit`. Set it between calls of `fit`, and "
-                    "give each its `initial_epoch`."
-                )
-            self.train_function = self.test_function = None
-        super().__setattr__(name, value)
-
     @classmethod
     def from_parts(
         cls, pef: keras.Layer, ddf: keras.Layer, input_shape: tuple[int | None, ...], **kwargs: Any
@@ -210,37 +194,6 @@ class DBTModel(BackendSteps):
             )
         finally:
             self._is_fitting = False
-
-    def summary(self, *args: Any, print_fn: Callable[..., None] | None = None, **kwargs: Any) -> None:
-        """Print the backbone's summary, and then the cut with the weights on either side of it."""
-        functional_graph(self.backbone).summary(*args, print_fn=print_fn, **kwargs)
-        parts = {
-            "before the cut (PEF)": self._parts.pef,
-            "after the cut (DDF)": self._parts.ddf,
-            "in the detection head, for training only": self.detector,
-            "in the classifier, for training only": self.classifier,
-        }
-        graph = self._parts.pef.graph
-        last = next(call for call in graph.calls if graph.outputs[0] in call.outputs)
-        lines = [
-            f"DBT cuts after {last.name} (split={self.split!r}), whose output is {graph.outputs[0].shape}"
-        ]
-        lines += [f" {x.count_params():,} weights {where}" for where, x in parts.items() if x is not None]
-        (print_fn or print)("\n".join(lines))
-
-    def get_layer(self, name: str | None = None, index: int | None = None) -> keras.Layer:
-        """Return a part of this model, such as `detector`, or else a layer of the backbone."""
-        is_own = index is not None or name in (layer.name for layer in self.layers)
-        return super().get_layer(name, index) if is_own else self.backbone.get_layer(name)
-
-    def save(self, filepath: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Save as any model does, but refuse the legacy format, from which it could not be loaded."""
-        if os.fspath(filepath).endswith((".h5", ".hdf5")):
-            raise ValueError(
-                "A DBTModel cannot be loaded from the legacy HDF5 format. Save it as .keras, or save its "
-                f"inference_model(). Received: filepath={filepath}"
-            )
-        super().save(filepath, *args, **kwargs)
 
     def call(self, inputs: NestedTensors, training: bool = False) -> NestedTensors:
         if is_mixed(inputs):

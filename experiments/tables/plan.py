@@ -8,11 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from dbt_tf.data.examples import UNUSED
 from dbt_tf.recipes.methods import METHODS
-from dbt_tf.recipes.recipe import Recipe
 from dbt_tf.runs.measurements import Evaluation
 from dbt_tf.runs.trained import Trained
 from dbt_tf.training.costs import Cost
@@ -23,11 +19,10 @@ from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.progress import say, warn
 from dbt_tf.utils.storage import read_json, write_json
 from experiments.tables.cells import PROTOCOL_DATA, Cell, Run, Table
-from experiments.tables.sizes import PAPER, Sizes, differences
+from experiments.tables.sizes import PAPER, Sizes, differences, sizes_of, sizes_trained_on
 
 if TYPE_CHECKING:
     from dbt_tf.faces.protocols import FaceProtocol
-    from dbt_tf.training.tasks.task import Task
 
 FORMAT = 1
 
@@ -111,7 +106,7 @@ class Plan:
             if (run := cells[0].run).name not in costs:
                 task, costs[run.name] = rehearse(run.experiment, job)
                 say(f"{run.name}: {costs[run.name]}")
-                sizes[run.data] |= _counts(task, cells)
+                sizes[run.data] |= sizes_of(task, cells)
                 sizes |= {x: {"images": len(open_noise(self.data[x]).whole)} for x in run.needs[1:]}
                 keras.utils.clear_session()
         for difference in differences(sizes):
@@ -158,7 +153,7 @@ class Plan:
             if job.folder.finished():  # it may have been made by its own command, or on other data
                 run, stored = cells[0].run, job.folder.description()
                 sizes = {name: recorded.get(name, {}) for cell in cells for name in cell.needs}
-                sizes[run.data] = sizes[run.data] | _trained_on(stored.counts, stored.recipe)
+                sizes[run.data] = sizes[run.data] | sizes_trained_on(stored.counts, stored.recipe)
                 if "noise" in run.needs and "noise_examples" in stored.counts:
                     sizes["noise"] = {"images": stored.counts["noise_examples"]}
                 found += differences(sizes)
@@ -203,24 +198,3 @@ class Plan:
         if (verification := protocols.IJBVerification(self.data[name])).name != name:
             raise InputError(f"--{name} {self.data[name]}: holds the files of {verification.name}")
         return verification
-
-
-def _trained_on(counts: dict[str, int], recipe: Recipe) -> dict[str, int]:
-    """Return the size of a run's data as it was given, before a fraction was taken or a part set aside."""
-    share = getattr(recipe, "fraction", 1)
-    found = {"examples": round(counts["examples"] / share) + counts.get("validation_examples", 0)}
-    sets_people_aside = recipe.embeds and recipe.validation_share
-    return found if sets_people_aside else found | {"classes": counts["classes"]}
-
-
-def _counts(task: "Task", cells: list[Cell]) -> dict[str, int]:
-    """Return the size of a task's data, with that of each test set that these cells need."""
-    labels = task.data.labels[task.data.splits != UNUSED]
-    counts = _trained_on(task.counts(), task.recipe) | {"classes": len(np.unique(labels))}
-    for name in {cell.metric.partition("/")[0] for cell in cells if not cell.protocol}:
-        if name == "test":
-            counts["test examples"] = len(task.scored[name].labels) if name in task.scored else 0
-        else:
-            pairs = getattr(task, "benchmarks", {}).get(name)
-            counts[f"pairs in {name}.bin"] = len(pairs.same) if pairs else 0
-    return counts

@@ -5,6 +5,16 @@ LibriSpeech it used, so that is not checked.
 """
 
 from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from dbt_tf.data.examples import UNUSED
+from dbt_tf.recipes.recipe import Recipe
+from experiments.tables.cells import Cell
+
+if TYPE_CHECKING:
+    from dbt_tf.training.tasks.task import Task
 
 Sizes = dict[str, dict[str, int]]  # by a key of `DATA`, the counts of what it holds
 
@@ -45,6 +55,27 @@ def differences(sizes: Mapping[str, Mapping[str, int]]) -> Iterator[str]:
         ]
         if clauses:
             yield f"--{name} is not the paper's: it has {'; '.join(clauses)}."
+
+
+def sizes_trained_on(counts: dict[str, int], recipe: Recipe) -> dict[str, int]:
+    """Return the size of a run's data as it was given, before a fraction was taken or a part set aside."""
+    share = getattr(recipe, "fraction", 1)
+    found = {"examples": round(counts["examples"] / share) + counts.get("validation_examples", 0)}
+    sets_people_aside = recipe.embeds and recipe.validation_share
+    return found if sets_people_aside else found | {"classes": counts["classes"]}
+
+
+def sizes_of(task: "Task", cells: list[Cell]) -> dict[str, int]:
+    """Return the size of a task's data, with that of each test set that these cells need."""
+    labels = task.data.labels[task.data.splits != UNUSED]
+    counts = sizes_trained_on(task.counts(), task.recipe) | {"classes": len(np.unique(labels))}
+    for name in {cell.metric.partition("/")[0] for cell in cells if not cell.protocol}:
+        if name == "test":
+            counts["test examples"] = len(task.scored[name].labels) if name in task.scored else 0
+        else:
+            pairs = getattr(task, "benchmarks", {}).get(name)
+            counts[f"pairs in {name}.bin"] = len(pairs.same) if pairs else 0
+    return counts
 
 
 def mining_cost() -> str:

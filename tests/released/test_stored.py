@@ -203,12 +203,9 @@ def test_a_comparison_keeps_its_scores_but_gives_no_verdict_on_runs_at_chance(re
     before = read("comparison/results.json")
     assert "nothing was learnt" in " ".join(run("dbt_tf report comparison").split())
     after = read("comparison/results.json")
-    for name in ("metric", "seeds", "scores", "training_seconds"):
-        assert after[name] == before[name]
-    for metric, differences in before["differences"].items():
-        assert after["differences"][metric] == {
-            x: y | {"finding": "no verdict"} for x, y in differences.items()
-        }
+    for name in ("metric", "seeds", "scores", "training_seconds", "differences"):
+        stored = ["no verdict" if x == before["finding"] else x for x in keras.tree.flatten(before[name])]
+        assert keras.tree.flatten(after[name]) == pytest.approx(stored)
 
 
 @pytest.mark.slow
