@@ -40,7 +40,7 @@ np.savez("found.npz", **ten_steps.results(Path(), ten_steps.with_numpy))
 mixed = {"labelled": x[marked >= 0], "noise": x[marked < 0]}, marked[marked >= 0]
 assert model.test_on_batch(x, marked) == pytest.approx(model.test_on_batch(*mixed))
 assert np.isfinite([model.train_on_batch(x, y) for y in (marked, np.full(len(x), -1), marked)]).all()
-with pytest.raises(ImportError, match="needs TensorFlow. Without it, there is only DBTModel: give its `fit`"):
+with pytest.raises(ImportError, match="needs TensorFlow. Without it, there are only study and DBTModel"):
     dbt_tf.mix_noise
 """
 
