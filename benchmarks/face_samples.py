@@ -10,12 +10,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import dbt_tf
 from benchmarks.bench import SFACE, YUNET, Bench, Row, files_in
 from benchmarks.timing import PEERS
+
+Photo = NDArray[np.uint8]
 
 CHOOSING, SCORED = 0, 1
 OURS, SCRIPT, UNKNOWN = "ours", "the script", "unknown"
@@ -102,3 +105,11 @@ def matches(marked: ArrayLike, found: ArrayLike) -> np.ndarray:
     sides = np.minimum(ours[..., 2:], theirs[..., 2:]) - np.maximum(ours[..., :2], theirs[..., :2])
     both, areas = sides.clip(0).prod(-1), [(x[..., 2:] - x[..., :2]).prod(-1) for x in (ours, theirs)]
     return both > _LEAST_OVERLAP * (areas[0] + areas[1] - both)
+
+
+def blurred_by(photo: Photo, pixels: float) -> Photo:
+    return np.asarray(cv2.GaussianBlur(photo, (0, 0), pixels), np.uint8)
+
+
+def grey(photo: Photo) -> Photo:
+    return np.asarray(cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), np.uint8)

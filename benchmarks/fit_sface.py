@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from benchmarks.bench import SFACE, YUNET, Bench, counted, files_in, read_photo, resized
-from benchmarks.face_samples import CHOOSING, LEAST_WIDTH, Half, matches
+from benchmarks.face_samples import CHOOSING, LEAST_WIDTH, Half, blurred_by, grey, matches
 from dbt_tf.data.formats.images import Pixels
 from dbt_tf.evaluation.embeddings import unit
 from dbt_tf.faces import head, sface
@@ -32,9 +32,10 @@ from dbt_tf.recipes.own import PeopleRecipe
 _FOLDS = 5
 _NEAR_MISS = 0.3
 _ANIMAL_SIDES = (0, 64, 100, 220)  # 0 is its own. The finder sees other faces at each
-_KEPT = 0.96  # of the faces in crowds, out of fold
-_AXES, _BLUR_AXES = 32, 16
-_SHARP_STRETCH = 0.9  # what the blur's axes give for sharp faces, so that those seldom exceed 1
+_KEPT = 0.97  # of the faces in crowds, out of fold
+_AXES, _BLUR_AXES = 32, 24
+_GREY_SHARE = 2 / 3  # of the blurred faces
+_SHARP_STRETCH = 0.9  # the square of what the blur's axes give for sharp faces
 
 
 class Crop(NamedTuple):
@@ -73,8 +74,9 @@ def main(samples: str) -> None:
     weights[-1] -= least
 
     embed = runner(recipe, lambda batch: backbone(batch, training=False))
-    sharp = list(pixels[is_counted & (kind == "news")])
-    blurred = [cv2.GaussianBlur(face, (0, 0), rng.uniform(3, 5)) for face in sharp]
+    sharp = list(pixels[is_counted & np.isin(kind, ["news", "frontal"])])
+    blurred = [blurred_by(face, rng.uniform(3, 4.5)) for face in sharp]
+    blurred = [grey(face) if rng.random() < _GREY_SHARE else face for face in blurred]
     blur_axes = _blur_axes(*(unit(embed(Pixels(faces))) for faces in (sharp, blurred)))
     carried = sface.Carried(weights, *_summary(rows[is_real]), blur_axes)
     np.savez(
@@ -115,8 +117,9 @@ def _summary(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _blur_axes(sharp: np.ndarray, blurred: np.ndarray) -> np.ndarray:
-    _, directions = np.linalg.eigh(np.cov(blurred.T) - np.cov(sharp.T))
-    axes = directions[:, -_BLUR_AXES:]
+    """Return the directions in which blur adds most to the embeddings' squares, each weighted by that."""
+    gains, directions = np.linalg.eigh(blurred.T @ blurred - sharp.T @ sharp)
+    axes = directions[:, -_BLUR_AXES:] * np.sqrt(gains[-_BLUR_AXES:])
     return axes * np.sqrt(_SHARP_STRETCH / np.square(sharp @ axes).sum(axis=1).mean())
 
 

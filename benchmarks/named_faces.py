@@ -4,25 +4,24 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 import dbt_tf
-from benchmarks.bench import Bench, Figures, counted, files_in, read_photo, resized
-from benchmarks.face_samples import LEAST_WIDTH, OURS, SCORED, UNKNOWN, Half, matches
+from benchmarks.bench import YUNET, Bench, Figures, counted, files_in, read_photo, resized
+from benchmarks.face_samples import LEAST_WIDTH, OURS, SCORED, UNKNOWN, Half, Photo, blurred_by, grey, matches
 from benchmarks.peers.name_faces import SAME_PERSON
 from benchmarks.timing import in_turns, run_command, run_python, usage_ratio
+from dbt_tf.data.examples import places_in_class
+from dbt_tf.faces.alignment import smooth_warp
 from dbt_tf.faces.matching import naming_threshold
 from dbt_tf.faces.people import list_people
+from dbt_tf.faces.photos import finder_of
 from dbt_tf.faces.sface import SFACE_DIGEST, assumed_tail
-
-Photo = NDArray[np.uint8]
 
 _FACE_SHARE = 0.7  # of a portrait's width
 _LARGE_PHOTO = (3000, 4000)
-_GALLERIES = 100
+_GALLERIES, _ENROLLED = 100, 3
 
 
 def faces(bench: Bench) -> Figures:
@@ -63,8 +62,8 @@ def in_portraits(half: Half) -> dict[str, list[bool]]:
     frontal = files_in(half.known, "frontal_0[456]*") + files_in(half.people[len(half.known) :], "frontal*")
     changes: dict[str, Callable[[Photo], Photo]] = {
         "36 pixels wide": partial(_with_face_of, width=36),
-        "grey": _grey,
-        "blurred": lambda photo: _blurred(photo, photo.shape[1] * _FACE_SHARE / 40),
+        "grey": grey,
+        "blurred": lambda photo: blurred_by(photo, photo.shape[1] * _FACE_SHARE / 40),
         "on their side": np.rot90,
     }
     sets = {"frontal": frontal, "profile": files_in(half.people, "profile*")}
@@ -104,40 +103,60 @@ def in_a_large_photo(half: Half) -> dict[str, list[bool]]:
 
 
 def strangers(bench: Bench) -> Figures:
-    """Test the threshold on galleries of LFW's people, with three crops each. The others are strangers."""
-    model, people = dbt_tf.load(Half(bench, SCORED).exported), list_people(bench.samples / "faces_small")
-    rows = np.concatenate(
-        [np.flatnonzero(people.labels == x)[:3] for x in np.unique(people.labels)[SCORED::2]]
-    )
-    labels, crops = people.labels[rows], people.inputs.load(rows, 112)
+    """Test the threshold on galleries with three crops of each person. All other people are strangers."""
+    half, news = Half(bench, SCORED), list_people(bench.samples / "faces_small")
+    rows = np.flatnonzero((news.labels % 2 == SCORED) & (places_in_class(news.labels) < 2 * _ENROLLED))
+    sets = {"portraits": frontal_crops(half), "LFW": (list(news.inputs.load(rows, 112)), news.labels[rows])}
+    model = dbt_tf.load(half.exported)
+    for name, (crops, people) in sets.items():
+        for title, (threshold, false, known) in in_galleries(model, crops, people).items():
+            yield f"{name}, {title}", f"{false:.2%} of strangers and {known:.0%} of known, at {threshold:.3f}"
+
+
+def frontal_crops(half: Half) -> tuple[list[Photo], np.ndarray]:
+    """Return the aligned face of each frontal portrait, and its person."""
+    finder, files = finder_of((half.bench.samples / YUNET).read_bytes()), files_in(half.people, "frontal*")
+    crops = [
+        smooth_warp(x, max(finder(x), key=lambda face: face.area).landmarks) for x in map(read_photo, files)
+    ]
+    return crops, np.array([file.parent.name for file in files])
+
+
+def in_galleries(model: dbt_tf.GatedModel, crops: list[Photo], people: np.ndarray) -> dict[str, np.ndarray]:
+    """Return, for each kind of gallery, the mean threshold and the shares of strangers and of known named."""
     changes: dict[str, Callable[[Photo], Photo]] = {
         "sharp": np.asarray,
-        "grey": _grey,
-        "blurred by 2 pixels": partial(_blurred, pixels=2),
-        "grey and blurred by 4": lambda crop: _grey(_blurred(crop, 4)),
+        "grey": grey,
+        "blurred by 2 pixels": partial(blurred_by, pixels=2),
+        "grey and blurred by 4": lambda crop: grey(blurred_by(crop, 4)),
     }
+    figures = {}
     for title, change in changes.items():
-        embeddings = np.array(
-            [x["embedding"] for x in model.predict(list(map(change, crops)), embeddings=True)]
-        )
-        for size, is_split in ((1, False), (6, False), (6, True), (50, False)):
-            threshold, share = _strangers_named(embeddings, labels, size, is_split)
-            yield (
-                f"{title}, {size} people{', one in two folders' * is_split}",
-                f"{share:.2%} at {threshold:.3f}",
-            )
+        rows, rng = model.predict(list(map(change, crops)), embeddings=True), np.random.default_rng(0)
+        embeddings = np.array([row["embedding"] for row in rows])
+        for size, is_split in ((1, False), (6, False), (6, True), (15, False)):
+            drawn = (rng.choice(np.unique(people), size, replace=False) for _ in range(_GALLERIES))
+            each = [_in_a_gallery(embeddings, people, known, is_split) for known in drawn]
+            figures[f"{title}, {size} people{', one in two folders' * is_split}"] = np.nanmean(each, axis=0)
+    return figures
 
 
-def _strangers_named(embeddings: np.ndarray, labels: np.ndarray, size: int, is_split: bool) -> np.ndarray:
-    """Return the mean threshold of some galleries, and the mean share of strangers who pass it."""
-    rng, found = np.random.default_rng(0), []
-    for _ in range(_GALLERIES):
-        is_known = np.isin(labels, rng.choice(np.unique(labels), size, replace=False))
-        numbers = np.unique(labels[is_known], return_inverse=True)[1]
-        numbers[0] = size if is_split else numbers[0]
-        least = naming_threshold(assumed_tail(SFACE_DIGEST), embeddings[is_known], numbers, 0.01).value
-        found.append((least, np.mean((embeddings[~is_known] @ embeddings[is_known].T).max(axis=1) > least)))
-    return np.mean(found, axis=0)
+def _in_a_gallery(
+    embeddings: np.ndarray, people: np.ndarray, known: np.ndarray, is_split: bool
+) -> tuple[float, float, float]:
+    is_known = np.isin(people, known)
+    is_enrolled = is_known & (places_in_class(people) < _ENROLLED)
+    numbers = np.unique(people[is_enrolled], return_inverse=True)[1]
+    if is_split:
+        numbers[0] = len(known)
+    threshold = naming_threshold(assumed_tail(SFACE_DIGEST), embeddings[is_enrolled], numbers, 0.01).value
+    cosines = embeddings @ embeddings[is_enrolled].T
+    is_named, is_right = (
+        cosines.max(axis=1) > threshold,
+        people[is_enrolled][cosines.argmax(axis=1)] == people,
+    )
+    hits = (is_named & is_right)[is_known & ~is_enrolled]
+    return threshold, is_named[~is_known].mean(), hits.mean() if len(hits) else np.nan
 
 
 def naming_speed(bench: Bench) -> Figures:
@@ -169,11 +188,3 @@ def _saved(photo: Photo, path: Path) -> Path:
 def _with_face_of(photo: Photo, width: int) -> Photo:
     factor = width / (_FACE_SHARE * photo.shape[1])
     return resized(photo, round(photo.shape[0] * factor), round(photo.shape[1] * factor))
-
-
-def _blurred(photo: Photo, pixels: float) -> Photo:
-    return np.asarray(cv2.GaussianBlur(photo, (0, 0), pixels), np.uint8)
-
-
-def _grey(photo: Photo) -> Photo:
-    return np.asarray(cv2.cvtColor(cv2.cvtColor(photo, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), np.uint8)

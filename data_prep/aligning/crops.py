@@ -83,7 +83,7 @@ class Crops(ImageFiles):
         for photo, faces in zip(readable, finder.sure([photo.pixels for photo in readable]), strict=True):
             centre = self._centre(photo.index, photo.shrunk_by)
             if (face := _subject(faces, photo, centre)) is not None:
-                self.landmarks[photo.index] = points = photo.unshrunk(face.landmarks)
+                self.landmarks[photo.index] = points = face.scaled(photo.shrunk_by).landmarks
                 self.outsized[photo.index] = centre is None and any(x.area > face.area for x in faces)
                 self._write(photo.index, smooth_warp(photo.whole(self.photos), points))
         self.landmarks.flush()

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, NamedTuple, Self
@@ -22,15 +20,15 @@ from dbt_tf.data.formats.image_files import Unreadable, read_image
 from dbt_tf.data.formats.images import Cached, Images
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.fingerprints import digest
-from dbt_tf.utils.progress import progress_bar, say
+from dbt_tf.utils.progress import say, with_progress
+from dbt_tf.utils.threads import in_threads
 
 MAX_UNREADABLE_SHARE = 0.05
 HASHED_SECONDS = 30  # of a sound, by which its copies are recognised
 
 _HASHED_SAMPLES = HASHED_SECONDS * RATE
 _ALWAYS_TOLERATED = 2
-_AT_ONCE = 256
-_THREADS = min(os.cpu_count() or 1, 16)
+_CHECKED_EVERY = 256  # files, so that a small set is read to its end and gives an exact count
 
 
 @dataclass(frozen=True)
@@ -172,13 +170,11 @@ def marks_of(rows: Rows, most: int | None = None) -> tuple[NDArray[np.uint64], T
             decoded = _decoded(rows, index)
         except InputError:  # an unreadable file has no copy that could be scored
             return None
-        return _decoded_hash(decoded), np.zeros(0, np.uint8) if isinstance(rows, Arrays) else thumbnail(
-            decoded
-        )
+        small = np.zeros(0, np.uint8) if isinstance(rows, Arrays) else thumbnail(decoded)
+        return _decoded_hash(decoded), small
 
     indices = np.linspace(0, len(rows) - 1, min(most or len(rows), len(rows))).round().astype(int)
-    with ThreadPoolExecutor(_THREADS) as pool:
-        hashes, thumbnails = zip(*filter(None, pool.map(mark, indices)), strict=True)
+    hashes, thumbnails = zip(*filter(None, in_threads(mark, indices)), strict=True)
     return np.array(hashes, np.uint64), np.stack(thumbnails)
 
 
@@ -210,22 +206,16 @@ def _screen(rows: R, read: Callable[[int], _Read], source: object, tolerant: boo
     tolerated = min(count if tolerant else max(_ALWAYS_TOLERATED, MAX_UNREADABLE_SHARE * count), count - 1)
     found: dict[int, _Read] = {}
     unreadable: list[str] = []
-    with (
-        ThreadPoolExecutor(_THREADS) as pool,
-        progress_bar(f"{source}: reading every file once", count) as bar,
-    ):
-        for start in range(0, count, _AT_ONCE):
-            done = min(start + _AT_ONCE, count)
-            for index, result in enumerate(pool.map(attempt, range(start, done)), start):
-                if isinstance(result, _Read):
-                    found[index] = result
-                else:
-                    unreadable.append(str(result))
-            if len(unreadable) > tolerated:
-                raise too_many(source, unreadable, count, all_tried=done == count)
-            bar.update(done - start)
-    for number, problem in enumerate(unreadable, start=1):
-        say(f"left out, {number} of {len(unreadable)}: {problem}")
+    results = with_progress(in_threads(attempt, range(count)), count, f"{source}: reading every file once")
+    for index, result in enumerate(results):
+        if isinstance(result, _Read):
+            found[index] = result
+        else:
+            unreadable.append(str(result))
+        is_last = index + 1 == count
+        if len(unreadable) > tolerated and (is_last or (index + 1) % _CHECKED_EVERY == 0):
+            raise too_many(source, unreadable, count, all_tried=is_last)
+    say_left_out(unreadable)
 
     kept = np.array(list(found))
     file_hashes, decoded_hashes, remarks, thumbnails = zip(*found.values(), strict=True)
@@ -239,6 +229,11 @@ def notes_on(remarks: Mapping[str, str]) -> list[str]:
     """Return a sentence for each kind of remark, from the remarks on some files by their names."""
     first = {remark: name for name, remark in reversed(list(remarks.items()))}
     return [f"{times:,} file(s) {x}, such as {first[x]}." for x, times in Counter(remarks.values()).items()]
+
+
+def say_left_out(unreadable: Sequence[str]) -> None:
+    for number, problem in enumerate(unreadable, start=1):
+        say(f"left out, {number} of {len(unreadable)}: {problem}")
 
 
 def too_many(source: object, unreadable: list[str], count: int, all_tried: bool) -> InputError:

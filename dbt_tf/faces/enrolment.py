@@ -80,6 +80,7 @@ class Enroller:
             parts += [
                 self._album(x, own, digests[x], list(islice(faces, len(own)))) for x, own in new.items()
             ]
+            next(faces, None)  # at its end, the search says what it decided in reading the photos
         gallery = Gallery.joined(parts)
         if not len(gallery.enrolled):
             first = albums.root / gallery.files[0]

@@ -18,7 +18,6 @@ _LEAST_IN_TAIL = 30  # pairs
 # In a tail's scales, as measured for SFace: the deviation of all pairs, and how far their median is below it.
 _DEVIATION, _MEDIAN_DEPTH = 2.67, 6.4
 _TAIL_GROWTH, _MOST_GROWTH = 1.5, 1.15  # a tail grows by this power of the deviation, within this factor
-_BLUR_POWER = 0.8
 
 
 class Search(NamedTuple):
@@ -106,8 +105,8 @@ class Tail(NamedTuple):
     exponential, and a normal tail is lighter, so two numbers extend it to any rate on the safe side.
 
     Args:
-        blur_axes: Columns along which the embeddings of blurred faces gather, if they are known. The mean
-            square of some faces' lengths along them is about 1 if they are sharp, and grows with their tail.
+        blur_axes: Columns along which the embeddings of blurred faces gather, if they are known. The root mean
+            square of some faces' lengths along them is about 1 if they are sharp, and grows as their tail does.
     """
 
     start: float
@@ -146,7 +145,7 @@ def naming_threshold(
     reach = math.atanh(tail.cosine(rate / len(people))) - usual
     heights = {"how alike the network finds strangers": usual + reach}
     if tail.blur_axes is not None:
-        blur = np.square(embeddings @ tail.blur_axes).sum(axis=1).mean() ** _BLUR_POWER
+        blur = np.linalg.norm(embeddings @ tail.blur_axes) / math.sqrt(len(embeddings))
         heights["the blur of the enrolled faces, which makes strangers more alike"] = usual + reach * blur
     rows = np.unique(np.linspace(0, len(people) - 1, _MOST_QUERIES).astype(int))
     pairs = _fisher((embeddings[rows] @ embeddings[rows].T)[people[rows, None] < people[rows]])

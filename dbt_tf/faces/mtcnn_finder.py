@@ -104,10 +104,6 @@ class Photo:
     pixels: NDArray[np.uint8]  # empty if the file could not be decoded
     shrunk_by: float
 
-    def unshrunk(self, points: NDArray[np.floating]) -> NDArray[np.floating]:
-        """Return points of the shrunk photo in the coordinates of the original."""
-        return (points + 0.5) * self.shrunk_by - 0.5
-
     def whole(self, sources: Images) -> NDArray[np.uint8]:
         """Return the pixels at their original size."""
         return self.pixels if self.shrunk_by == 1 else sources.decode(self.index)

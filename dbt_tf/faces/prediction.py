@@ -12,13 +12,12 @@ import numpy as np
 from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.images import Images
 from dbt_tf.data.inputs import images_in
-from dbt_tf.data.screening import too_many
+from dbt_tf.data.screening import say_left_out, too_many
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.pieces import Piece, UpToDamage
 from dbt_tf.events.prediction import TimedPrediction
 from dbt_tf.faces.photos import Searcher, Seen, in_batches
 from dbt_tf.faces.tracks import clarity, glimpse, is_cut, tracks
-from dbt_tf.utils.progress import say
 from dbt_tf.utils.threads import in_threads
 
 _OF_A_PHOTO = ("faces", "box")  # the columns that aligned crops do without
@@ -53,8 +52,7 @@ class FacePrediction(TimedPrediction):
             yield from ({"file": inputs.name(index), **_without(row, left_out)} for row in rows)
         if len(problems) == len(inputs):
             raise too_many("the photos", problems, len(inputs), all_tried=True)
-        for number, problem in enumerate(problems, start=1):
-            say(f"left out, {number} of {len(problems)}: {problem}")
+        say_left_out(problems)
         self._unreadable += problems
 
     def _are_crops(self, images: Images) -> bool:

@@ -9,6 +9,7 @@ from keras import layers
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from dbt_tf.evaluation.gate import Costs, stopped, time_share
 from dbt_tf.gating.shortcuts import REAL_KINDS
@@ -48,7 +49,9 @@ def regression(
         class_weight="balanced" if balance else None,
         max_iter=_MOST_ITERATIONS,
     )
-    with muted("sklearn", ConvergenceWarning):
+    # NumPy and SciPy each have a BLAS, whose idle threads spin. The fit takes turns on both, and is several
+    # times quicker on one thread.
+    with muted("sklearn", ConvergenceWarning), threadpool_limits(1):
         model.fit(features, labels)
     if model.n_iter_.max() >= _MOST_ITERATIONS:
         warn(f"a linear head had not converged after {_MOST_ITERATIONS:,} iterations")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import dbt_tf
 from benchmarks import named_faces
@@ -48,6 +49,23 @@ def test_people_are_named_in_portraits_in_a_large_photo_and_in_a_video(half):
     assert found["ours: seconds of known people named"] > 0.8
     assert found["ours: seconds with a wrong name"] < 0.04
     assert found["ours: shots with one row"] > 0.6
+
+
+def test_sharp_grey_and_blurred_galleries_of_new_people_keep_the_promise(half):
+    figures = named_faces.in_galleries(dbt_tf.load(half.exported), *named_faces.frontal_crops(half))
+    assert max(strangers for _, strangers, _ in figures.values()) <= 0.01
+    assert figures["sharp, 6 people"][2] > 0.9
+    assert figures["blurred by 2 pixels, 6 people"][2] > 0.7
+
+
+def test_enrolling_says_how_unusual_files_were_read(half, samples, tmp_path, capsys):
+    people = shutil.copytree(half.known[0], tmp_path / "people/Ada").parent
+    photo = Image.open(people / "Ada/frontal_01.jpg")
+    photo.save(people / "Ada/pages.tif", save_all=True, append_images=[photo.rotate(90)])
+    settings = {"face_finder": str(samples / YUNET)}
+    dbt_tf.train(people, tmp_path / "run", preset="faces", backbone=samples / SFACE, settings=settings)
+    assert "embedding 10 photo(s)" in (said := capsys.readouterr().err)
+    assert "hold several frames" in said.partition("embedding 10")[2]
 
 
 def test_noise_teaches_the_gate_what_it_let_through_and_costs_few_real_faces(half, samples, tmp_path):

@@ -17,6 +17,7 @@ from dbt_tf.data.formats.audio import RATE, Sounds, resampled
 from dbt_tf.data.formats.images import Images, Subset, encode, resize
 from dbt_tf.data.noise.sets import Noise
 from dbt_tf.utils.fingerprints import digest
+from dbt_tf.utils.threads import in_threads
 
 _SOUNDS_MEASURED = 64
 _SECONDS_MEASURED = 10
@@ -40,9 +41,8 @@ class Traits(NamedTuple):
     def of(cls, sounds: Sounds) -> Traits:
         """Measure a sample of the sounds. A cliff in the spectrum shows that they were upsampled."""
         sample = np.random.default_rng(0).permutation(len(sounds))[:_SOUNDS_MEASURED]
-        drops = np.median(
-            [_drops(sounds.read(index, count=_SECONDS_MEASURED * RATE)) for index in sample], axis=0
-        )
+        each = in_threads(lambda index: _drops(sounds.read(index, count=_SECONDS_MEASURED * RATE)), sample)
+        drops = np.median(list(each), axis=0)
         max_rate = _LOW_RATES[drops.argmax()] if drops.max() > _CLIFF_DB else RATE
         return cls(np.array([min(sounds.rate(index), max_rate) for index in sample]), sounds.lengths[sample])
 
