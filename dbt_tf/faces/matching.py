@@ -18,6 +18,7 @@ _LEAST_IN_TAIL = 30  # pairs
 # In a tail's scales, as measured for SFace: the deviation of all pairs, and how far their median is below it.
 _DEVIATION, _MEDIAN_DEPTH = 2.67, 6.4
 _TAIL_GROWTH, _MOST_GROWTH = 1.5, 1.15  # a tail grows by this power of the deviation, within this factor
+_NEGLIGIBLE = 0.02  # an estimate that adds less to the threshold is not given as its cause
 
 
 class Search(NamedTuple):
@@ -105,8 +106,9 @@ class Tail(NamedTuple):
     exponential, and a normal tail is lighter, so two numbers extend it to any rate on the safe side.
 
     Args:
-        blur_axes: Columns along which the embeddings of blurred faces gather, if they are known. The root mean
-            square of some faces' lengths along them is about 1 if they are sharp, and grows as their tail does.
+        blur_axes: Columns along which the embeddings of blurred faces gather, if they are known. The root
+            mean square of some faces' lengths along them is about 1 if they are sharp, and grows as their
+            tail does.
     """
 
     start: float
@@ -156,8 +158,9 @@ def naming_threshold(
         doubt = tail.scale / math.comb(people.max() + 1, 2)  # of a median of very few people
         stretch = min(spread**_TAIL_GROWTH, _MOST_GROWTH * spread)
         heights["how alike the gallery's different people are"] = median + doubt + reach * stretch
-    cause = max(heights, key=heights.__getitem__)
-    return Threshold(math.tanh(heights[cause]), cause)
+    highest = max(heights.values())
+    cause = next(name for name, height in heights.items() if height > highest - _NEGLIGIBLE)
+    return Threshold(math.tanh(highest), cause)
 
 
 def _fisher(cosines: NDArray[np.floating]) -> NDArray[np.floating]:

@@ -63,6 +63,9 @@ def test_a_threshold_says_what_set_it(tail):
     blurred = naming_threshold(tail._replace(blur_axes=1.4 * face.T), face, people[:1], 0.01)
     assert "blur" in blurred.cause
     assert blurred.value > usual.value + 0.1
+    nearly_sharp = naming_threshold(tail._replace(blur_axes=1.02 * face.T), face, people[:1], 0.01)
+    assert nearly_sharp.value > usual.value
+    assert nearly_sharp.cause == usual.cause
 
 
 def test_a_photo_is_not_named_by_itself_or_by_its_copy():
