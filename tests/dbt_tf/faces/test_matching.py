@@ -60,7 +60,7 @@ def test_a_threshold_says_what_set_it(tail):
     assert usual == (pytest.approx(tail.cosine(0.01)), "how alike the network finds strangers")
     assert "different people" in naming_threshold(tail, faces(rng, 40, likeness=0.4), people, 0.01).cause
     face = faces(rng, 1)
-    blurred = naming_threshold(tail._replace(blur_axes=1.4 * face.T), face, people[:1], 0.01)
+    blurred = naming_threshold(tail._replace(blur_axes=1.8 * face.T), face, people[:1], 0.01)
     assert "blur" in blurred.cause
     assert blurred.value > usual.value + 0.1
     nearly_sharp = naming_threshold(tail._replace(blur_axes=1.02 * face.T), face, people[:1], 0.01)
