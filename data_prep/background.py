@@ -3,7 +3,11 @@
     python -m data_prep.background faces_emore caltech101 --out noise --count 500000
 
 Look at contact_sheet.png before you train. The same command resumes, and a
-higher --count adds to the set.
+higher --count adds to the set. If the sources run out, the exit status is 2,
+and the set can still be used.
+
+The sources take turns, and patches that need the least enlarging come first.
+MTCNN sees photos at up to 640 pixels, so some bystanders get through.
 """
 
 import argparse

@@ -5,6 +5,8 @@
 The hard subset is the probes whose best match, for the first RUN, is a distractor.
 That run scores 0 on it by definition, so the subset favours any other. So give a
 baseline first, and judge DBT against a second baseline of another seed.
+
+mistakes.png sets people beside animals, which can demean them. Look before you share it.
 """
 
 from pathlib import Path

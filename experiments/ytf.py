@@ -1,7 +1,10 @@
 """Video verification on YouTube Faces, for finished face runs (Table 4, right).
 
-python -m data_prep.align frame_images_DB --out ytf
-python -m experiments.ytf baseline-run dbt-run --data ytf --splits splits.txt
+    python -m data_prep.align frame_images_DB --out ytf --keep-missed
+    python -m experiments.ytf baseline-run dbt-run --data ytf --splits splits.txt
+
+A video is the mean of its frames' unit embeddings, which are not mirrored.
+With splits_corrected.txt, the corrected labels count.
 """
 
 from dbt_tf.cli.commands.evaluate import print_scores

@@ -1,4 +1,9 @@
-"""A network in a `.keras` file, as a feature extractor."""
+"""A network in a `.keras` file, as a feature extractor.
+
+Its final dense layer is replaced, and its frozen layers train too. If its first layers shrink or centre
+pixels of 0 to 255, as `Rescaling` and `preprocess_input` do, it gets those. Otherwise it gets -1 to 1, unless
+the setting `centre` says something else.
+"""
 
 from pathlib import Path
 

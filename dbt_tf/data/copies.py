@@ -2,6 +2,9 @@
 
 Two files are copies if their thumbnails differ little, both on average and in every cell. "Little" is
 measured against their contrast, so that dark or faint files are not all alike.
+
+Crops and mirror images are not found, nor is a sound that starts later. Copies of 40 pixels or less are often
+missed, as are those of a picture that has over 30. Pictures that differ in a tiny detail may count as copies.
 """
 
 import functools

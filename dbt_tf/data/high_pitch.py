@@ -1,4 +1,8 @@
-"""Finds sounds whose classes differ only above 8 kHz, as bats' do. At 16 kHz, no model could learn them."""
+"""Finds sounds whose classes differ only above 8 kHz, as bats' do. At 16 kHz, no model could learn them.
+
+The test needs about 10 files of each class, and passes classes that also differ below 8 kHz, if only by their
+recording sites. It has met only synthetic bats.
+"""
 
 import math
 

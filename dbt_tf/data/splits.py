@@ -1,6 +1,10 @@
 """Chooses the training rows to set aside, in whole groups if there are any. Nothing depends on a run's seed.
 
 Without `--group`, the groups are found: recordings, or speakers in names such as 7_theo_12.wav.
+
+A word at one place in the paths makes groups if it has three values or more, which recur across the classes,
+and none has over half of the files. Numbers, counters such as `take2`, single letters and capitals such as
+`IMG` never count. If several words qualify, the run takes the one that gives the lowest score.
 """
 
 import math

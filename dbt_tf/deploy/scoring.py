@@ -224,7 +224,7 @@ def _check_bandwidth(
         area = auroc(real, network.measure(made_like(outside.rows, ours), gate)[gate])
         _add(found, f"{OUTSIDE}/matched_gate_auroc", area, "at the run's own bandwidth and lengths")
         if found.metrics[f"{OUTSIDE}/gate_auroc"] - area.value > _TOLERATED_DROP:
-            return [f"{warning} The gate leans on that: made alike, they give an AUROC of {area.value:.3f}."]
+            return [f"{warning} The gate relies on that: made alike, they give an AUROC of {area.value:.3f}."]
     return [f"{warning} The gate may refuse them for that alone."] if ours.exceed(theirs) else []
 
 

@@ -1,4 +1,9 @@
-"""Decodes a video to frames with the times and the shape that a player gives them."""
+"""Decodes a video to frames with the times and the shape that a player gives them.
+
+Times count from the start of the file's first track, whether that is the picture or the sound. A picture
+stays until the next one comes, and the last one until the sound ends. Where the clock restarts, as between
+joined MTS clips, the times go on. In MTS and MPEG files, a gap of over 10 s counts as a restart.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,6 +1,9 @@
 """Cuts a recording into windows like a run's training sounds, from which `curves` takes the events.
 
 A model whose head gives no curve has to label all the windows that are not quiet.
+
+A sound is a recording if it outlasts two of the longest training sounds and a second more. For a run that
+learned from the gaps between stretches, it need only outlast one. A window is as long as the median one.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""Turns a folder of people's photos into a gallery. Only people whose photos are new are embedded."""
+"""Turns a folder of people's photos into a gallery. Only people whose photos are new are embedded.
+
+Of a group photo, it takes the face that the person's other photos show, or else the largest. A photo that is
+unlike the others, when those agree, is left out. A loose photo is a person of its own name. If the names are
+numbered, as in `alice/1.jpg`, and the faces show one person, the enclosing folder gives the name.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """Trained face networks: SFace from the hub, or a user's `.onnx` or `.keras` file.
 
-To train or ship one, it is rebuilt in Keras. To score one, `open_embedder` runs the file as it is.
+To train or export one, it is rebuilt in Keras. To score one, `open_embedder` runs the file as it is.
 """
 
 from pathlib import Path

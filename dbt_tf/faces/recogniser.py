@@ -1,4 +1,4 @@
-"""Builds all that a run of the preset `faces` ships, and takes over what its folder already has."""
+"""Builds all that a run of the preset `faces` holds, and takes over what its folder already has."""
 
 import time
 from collections.abc import Sequence

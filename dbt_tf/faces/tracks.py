@@ -1,4 +1,9 @@
-"""Follows each face through a video, and names its track from all the frames that show it."""
+"""Follows each face through a video, and names its track from all the frames that show it.
+
+A face continues a track if it has the same name or looks like it. It may be hidden for three seconds within a
+shot, but after a cut a track ends unless its face is seen at once. Every frame is another chance for a
+stranger, so a track with few named frames needs a higher similarity than a photo does.
+"""
 
 from __future__ import annotations
 

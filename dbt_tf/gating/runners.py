@@ -48,7 +48,7 @@ class ArrayRunner(Runner):
 
 
 class ImageRunner(Runner):
-    """It runs on the first replica, whose batch statistics are the ones that ship."""
+    """It runs on the first replica, whose batch statistics are the ones that are saved."""
 
     def __init__(self, function: Function, size: int, rows: int = MOST_ROWS, crop: bool = False) -> None:
         super().__init__(function, tf.TensorSpec((None, size, size, 3)))

@@ -20,7 +20,7 @@ class Shortcut(NamedTuple):
     """A test, in which some inputs are altered in a way that should not change the head's answer.
 
     Args:
-        cue: What a head that fails it leans on.
+        cue: What a head that fails it relies on.
         originals: The kind of input that is altered.
         altered: The altered inputs, in words.
     """
@@ -76,7 +76,7 @@ def rejections(logits: dict[str, np.ndarray]) -> dict[str, Score]:
 
 
 def shortcuts(logits: dict[str, np.ndarray]) -> dict[str, str]:
-    """Return a warning for each kind of input that shows the detector to lean on more than content."""
+    """Return a warning for each kind of input that shows the detector to rely on more than content."""
     found = {kind: _shortcut_warning(logits, kind) for kind in SHORTCUTS if kind in logits}
     return {kind: warning for kind, warning in found.items() if warning}
 
@@ -87,7 +87,7 @@ def _shortcut_warning(logits: dict[str, np.ndarray], kind: str) -> str | None:
         plain, changed = (np.mean(logits[name] < limit) for name in (test.originals, kind))
         if (changed - plain if test.alters_real else plain - changed) > _TOLERATED_RISE:
             return (
-                f"The detector leans on {test.cue}: {who} rejects {changed:.0%} of {test.altered}, against "
+                f"The detector relies on {test.cue}: {who} rejects {changed:.0%} of {test.altered}, against "
                 f"{plain:.0%} of the originals. {test.remedy}."
             )
     return None

@@ -1,6 +1,10 @@
 """Sets the thresholds of the gate and of DBT's head, from real inputs that were never trained on.
 
 So it also tells which inputs were.
+
+The head keeps 99% of real inputs, and never loses more than half of what `keep` allows. Its threshold is
+never above both a logit of 0 and what stops 95% of the held-out noise, as a higher one would lose a new
+speaker and stop little more. The gate's score gets what is left of the allowed loss.
 """
 
 from __future__ import annotations
@@ -222,7 +226,7 @@ def _require_head(trained: Trained) -> None:
     if trained.detector is None:
         raise missing(trained.folder.detector_model)
     if trained.head and not _may_refuse(trained.head):
-        raise InputError(f"--early-exit: the head of {trained} leans on a shortcut, as its report says")
+        raise InputError(f"--early-exit: the head of {trained} relies on a shortcut, as its report says")
 
 
 def _may_refuse(head: Head) -> bool:
@@ -246,7 +250,7 @@ def overlap(trained: Trained, inputs: Screened, kind: str = "training") -> Overl
             mask |= have_copy_among(thumbnails, trained.trained_on["thumbnails"])
         else:
             say(
-                f"{trained.folder.trained_on}: has no thumbnails, so a training file that was saved anew is "
+                f"{trained.folder.trained_on}: has no thumbnails, so a training file that was saved again is "
                 f"not recognised. {HOW_TO_RESTORE}"
             )
     if not mask.any():

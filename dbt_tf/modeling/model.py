@@ -52,6 +52,10 @@ class DBTModel(KerasHabits, BackendSteps):
     `compile(loss=...)` is L_MC. Train on `mix_noise(...)`, or on data whose noise rows have the label -1.
     Calling the model, or `predict`, gives the class outputs alone. It runs on TensorFlow, JAX and PyTorch.
 
+    Sample and class weights act on L_MC alone. For one-hot labels, fill a noise row with -1, and beware that
+    `uint8` turns -1 into 255, and `to_categorical` into the last class. A step on rows with that label runs
+    without XLA, because its shapes depend on the labels. A step on `mix_noise` compiles once.
+
     Args:
         backbone: A functional or Sequential model. It is trained in place.
         split: Where the PEF ends: after this many weight layers, or after the layer of this name.
@@ -59,6 +63,7 @@ class DBTModel(KerasHabits, BackendSteps):
             or None for no detection head.
         classification_weight: The paper's lambda, which multiplies L_MC. It may change between fits.
         head: Your own ABC layers, from the tensor at the cut to one logit or a sigmoid (for Eq. 3, a vector).
+            A subclassed head must give the logit, as its last layer cannot be seen.
         head_width: The number of filters of the default head.
         classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
         background_class: Also send noise through the DDF, as a class of its own: the last output.

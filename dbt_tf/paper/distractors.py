@@ -79,8 +79,8 @@ def refuse_shared(few: Images, many: Images, consequence: str) -> None:
     """Refuse a file that is in both collections. The same picture saved anew is not found."""
     known = {hashlib.sha256(few.read(index)).digest(): index for index in range(len(few))}
     for index in range(len(many)):
-        if (twin := known.get(hashlib.sha256(many.read(index)).digest())) is not None:
-            raise InputError(f"{few.name(twin)}: is the same file as {many.name(index)}, so {consequence}")
+        if (same := known.get(hashlib.sha256(many.read(index)).digest())) is not None:
+            raise InputError(f"{few.name(same)}: is the same file as {many.name(index)}, so {consequence}")
 
 
 class Distractors(FaceProtocol):

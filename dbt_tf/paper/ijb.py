@@ -1,4 +1,8 @@
-"""IJB-B and IJB-C in InsightFace's layout, `loose_crop/` and `meta/`, and verification as it does it."""
+"""IJB-B and IJB-C in InsightFace's layout, `loose_crop/` and `meta/`, and verification as it does it.
+
+Mirrored embeddings are added, weighted by their norm and the face detector's score, averaged for each medium
+and summed for each template. The ROC point nearest to each false accept rate is reported, and may exceed it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

@@ -93,7 +93,7 @@ class Comparison:
         runs, flaws = [*self.runs[BASELINE], *self.runs[DBT]], []
         if all(map(_is_at_chance, runs)):
             flaws.append(
-                "No run does measurably better than to guess the largest class, so nothing was learnt."
+                "No run does measurably better than to guess the largest class, so nothing was learned."
             )
         for warning, flaw in _VOIDING.items():
             if hit := [run for run in runs if any(warning in text for text in run.results["warnings"])]:

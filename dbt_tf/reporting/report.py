@@ -97,13 +97,13 @@ def _of_run(run: Trained) -> dict[str, object]:
 
 
 def _settings(run: Trained) -> list[str]:
-    """Return the recipe's settings. A linear head may be shipped at another split than the recipe's."""
+    """Return the recipe's settings. A linear head may end up at another split than the recipe's."""
     recipe, head = run.recipe, run.head
     if head is None or head.split == recipe.split or recipe.has_gallery:
         return [*recipe.settings()]
     if recipe.frozen:
         return [*replace(recipe, split=head.split).settings()]
-    return [*recipe.settings(), f"(split is for training; the shipped head is at {place_of(head.split)})"]
+    return [*recipe.settings(), f"(split is for training; the final head is at {place_of(head.split)})"]
 
 
 def _score_table(caption: str, run: Trained, prefix: str = "") -> Table:

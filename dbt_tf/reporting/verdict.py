@@ -122,5 +122,5 @@ def _next_steps(run: Trained) -> str:
     if _gate_fails(run):
         steps.append("train again with other noise, before you rely on what it accepts")
     else:
-        steps.append("ship it with dbt-tf export RUN --out model.onnx")
+        steps.append("export it with dbt-tf export RUN --out model.onnx")
     return f"Next: {'; '.join(steps)}."

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 FORMAT = 2  # of recipe.json, and so of the folder as a whole
 RESULTS_FORMAT = 1
-HOW_TO_RESTORE = "The command that made the run writes it again, without training anew"
+HOW_TO_RESTORE = "The command that made the run writes it again, without training"
 
 # These may change when a run resumes: they do not alter the weights at any step.
 _FREE = ("steps", "epochs", "log_every", "evaluate_every", "checkpoint_every", "gate_score")

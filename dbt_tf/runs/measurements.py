@@ -56,7 +56,7 @@ class Place(TypedDict):
 
 @dataclass(frozen=True)
 class Head:
-    """The shipped detector as an early exit.
+    """The final detector as an early exit.
 
     Args:
         unseen: A linear head's scores on all `real` rows and `noise`, each from a fit without that row.

@@ -278,7 +278,9 @@ class Trained:
         if score == DETECTOR and not self.recipe.detects:
             return InputError(f"--gate-score {score}: {self} has none, as its method is {self.recipe.method}")
         if score == DETECTOR and self.head and self.head.leans_on:
-            return InputError(f"--gate-score {score}: that of {self} leans on a shortcut, as its report says")
+            return InputError(
+                f"--gate-score {score}: that of {self} relies on a shortcut, as its report says"
+            )
         if score == DETECTOR:
             return missing(self.folder.detector_model) if self.detector is None else None
         if self.recipe.one_class and GATE_SCORES[score].needs_logits:

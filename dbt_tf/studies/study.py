@@ -24,12 +24,14 @@ def study(
 ) -> Summary:
     """Run your own experiment for each arm and seed, and return which arms beat the first.
 
-    It works on any backend of Keras, and needs no TensorFlow.
+    It works on any backend of Keras, and needs no TensorFlow. With several arms, Bonferroni's rule widens the
+    intervals, so that they all hold together with 95%.
 
     Args:
         trial: Gets the seed, and an arm's arguments as keywords. It builds and fits a model, and returns a
             number or a dictionary of numbers. Python, NumPy and the backend are seeded before each call.
-        arms: By name, the arguments of each arm. The first is the baseline.
+        arms: By name, the arguments of each arm. The first is the baseline. An argument may be a plain value,
+            a path, a named function or class, or a Keras loss or schedule. Make layers within the trial.
         seeds: How many seeds each arm gets, or a list of them. Adding seeds or arms later extends the study.
         out: The folder that gets each result as it comes, and `report.html`. The same call resumes the study.
             It cannot see a change within `trial`, so give that a new folder.

@@ -83,11 +83,11 @@ def _is_shared(metric: Paired, main: Paired) -> bool:
 def _flaw(values: dict[str, np.ndarray], plan: Plan) -> str:
     """Return why the values allow no verdict, if they do not."""
     if not np.ptp(list(values.values())):
-        return "Every trial gave the same value. Nothing was learnt, or the task is too easy."
+        return "Every trial gave the same value. Nothing was learned, or the task is too easy."
     if plan.chance is not None:
         gains = (mean_of((-1 if plan.lower_is_better else 1) * (x - plan.chance)) for x in values.values())
         if not any(gain.value > (gain.margin or 0) + 1e-6 for gain in gains):
-            return "No arm does measurably better than chance, so nothing was learnt."
+            return "No arm does measurably better than chance, so nothing was learned."
     return ""
 
 

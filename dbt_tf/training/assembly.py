@@ -49,7 +49,7 @@ def build_model(task: Task) -> DBTModel:
 
 
 def plain_model(task: Task, model: DBTModel) -> DBTModel:
-    """Return the trained model as it ships: in float32, with ordinary batch norm."""
+    """Return the trained model in its final form: in float32, with ordinary batch norm."""
     if task.recipe.precision == "float32" and not task.recipe.sync_batch_norm:
         return model
     plain = _assemble(task)

@@ -1,4 +1,7 @@
-"""What a run will take, as a dry run counts it. Imports no TensorFlow."""
+"""What a run will take, as a dry run counts it. Imports no TensorFlow.
+
+Each multiplication by a kernel counts as two operations, and a step as three forward passes.
+"""
 
 from typing import NamedTuple
 

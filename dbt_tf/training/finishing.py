@@ -29,7 +29,7 @@ _MISTAKES = 12
 
 
 def measured_model(title: str, task: Task, trained: DBTModel, progress: Progress) -> Trained:
-    """Return a model from the training loop as it ships, with its gate fitted and its scores."""
+    """Return a model from the training loop in its final form, with its gate fitted and its scores."""
     recipe, trained = task.recipe, assembly.plain_model(task, trained)
     backbone = assembly.shipped_backbone(task, trained)
     class_weights = trained.classifier.get_weights() if trained.classifier else []
@@ -66,9 +66,7 @@ def concluded(
         warnings = list(shortcuts(_detections(model)).values())
         if warnings and recipe.check_head:
             if not model.head.on_places:  # the classifier depends on such a head
-                notes.append(
-                    f"{warnings[0].partition(':')[0]}, so it was fitted anew without that difference."
-                )
+                notes.append(f"{warnings[0].partition(':')[0]}, so it was refitted without that difference.")
                 say(notes[-1])
                 model = _with_new_head(model, features or Features(task, model.backbone))
             failed = shortcuts(_detections(model))

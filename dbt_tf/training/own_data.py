@@ -243,5 +243,5 @@ def check_paths(job: Job, outside: Sequence[Path]) -> None:
         require_existing("--outside", path)
         for noise in job.noise:
             if is_within(path, noise) or is_within(noise, path):
-                why = "so the gate would be tested on what it learnt"
+                why = "so the gate would be tested on what it learned"
                 raise InputError(f"--outside {path}: overlaps --noise {noise}, {why}")

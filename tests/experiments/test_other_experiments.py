@@ -181,9 +181,9 @@ def test_a_face_head_that_learnt_blur_is_fitted_anew_but_not_in_a_run_that_began
         rows = dbt_tf.load(tmp_path / name).predict(soft, early_exit=True)
         return np.mean([bool(row["stopped_at"]) for row in rows])
 
-    assert "leans on blur, so it was fitted anew" in train("checked")
+    assert "relies on blur, so it was refitted" in train("checked")
     train("unchecked", "check_head=false")
-    assert "warning: The detector leans on blur" in train("unchecked")
+    assert "warning: The detector relies on blur" in train("unchecked")
     assert stopped("checked") < 0.2 < 0.8 < stopped("unchecked")
 
 

@@ -201,7 +201,7 @@ def test_each_folder_has_its_kind_of_recipe(record):
 
 def test_a_comparison_keeps_its_scores_but_gives_no_verdict_on_runs_at_chance(record):
     before = read("comparison/results.json")
-    assert "nothing was learnt" in " ".join(run("dbt_tf report comparison").split())
+    assert "nothing was learned" in " ".join(run("dbt_tf report comparison").split())
     after = read("comparison/results.json")
     for name in ("metric", "seeds", "scores", "training_seconds", "differences"):
         stored = ["no verdict" if x == before["finding"] else x for x in keras.tree.flatten(before[name])]

@@ -1,4 +1,9 @@
-"""A model's config and safetensors, from a folder or from Hugging Face's hub, which only this file calls."""
+"""A model's config and safetensors, from a folder or from Hugging Face's hub, which only this file calls.
+
+A folder needs `config.json`, `model.safetensors` or its shards, and `preprocessor_config.json` or
+`processor_config.json`. A setting that would be ignored is refused by name. A model's own resizing, cropping,
+dither, dropout and custom code are not used.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Reads labelled stretches of recordings: Audacity's labels, Raven's selections, and tables of times."""
+"""Reads labelled stretches of recordings: Audacity's labels, Raven's selections, and tables of times.
+
+A table has the columns `start` and `end`, `onset` and `offset`, or a start and a `duration`. Without titles,
+the times are the two columns after the file. A title may give a unit, as `start_ms` or `start_sample` does.
+
+A file without a column of recordings is named after its own recording, as `night.txt`, `night_labels.txt` and
+`night.Table.1.selections.txt` are after `night.wav`. A point in Audacity stands for the second around it. In
+Raven, the label is in the column that the user added, and the views of one selection count once.
+
+If each file has one row and is as long as its stretch, as in UrbanSound8K, the files are plain clips.
+"""
 
 from __future__ import annotations
 

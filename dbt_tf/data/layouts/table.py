@@ -1,4 +1,10 @@
-"""Lists a table of files and labels, however a spreadsheet or a download has saved it."""
+"""Lists a table of files and labels, however a spreadsheet or a download has saved it.
+
+A file may be named by its path, the end of that, its bare name, a URL, or an id without an ending. A folder's
+tables are read as one if they have the same column of labels, and one with "submission" in its name is never
+searched for labels. `1` and `1.0` are one class. Rows labelled `NA`, `NaN` or `null` are left out with a
+warning, unless every label is a code of two or three capitals.
+"""
 
 import functools
 import re

@@ -1,4 +1,8 @@
-"""Noise for speakers: the silences that an energy detector finds in speech, plus Gaussian noise."""
+"""Noise for speakers: the silences that an energy detector finds in speech, plus Gaussian noise.
+
+Silence is at least 120 ms within 10 dB of the recording's floor, and 20 dB below its speech. It is joined
+into clips of 4 s, because pauses are shorter than a training crop.
+"""
 
 import math
 from collections import Counter

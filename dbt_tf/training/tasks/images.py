@@ -1,4 +1,4 @@
-"""Classification of images: their batches, and the pixel scaling that ships with the network."""
+"""Classification of images: their batches, and the pixel scaling that is saved with the network."""
 
 import functools
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ class ImageTask(Task[Images]):
         return self.recipe.image_size, self.recipe.image_size, 3
 
     def _with_scaling(self, network: keras.Model) -> keras.Model:
-        """Put the pixel scaling in front, so that it ships inside `inference.keras`."""
+        """Put the pixel scaling in front, so that it is saved inside `inference.keras`."""
         image = keras.Input(self._shape, name="image")
         scaling, taken = self._scaling(), {call.operation.name for call in flatten(network).calls}
         while scaling.name in taken:  # as in an earlier run's model. A detector lays both out side by side

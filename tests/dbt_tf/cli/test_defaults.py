@@ -205,10 +205,10 @@ def test_a_head_that_learnt_blur_alone_never_stops_blurred_inputs(dbt, tiny, tmp
         f"train {tmp_path}/data --backbone {tiny} --noise {noise} --set {TINY} steps=200 learning_rate=0.01"
     )
     assert (
-        "warning: The detector leans on blur"
+        "warning: The detector relies on blur"
         in dbt(f"{command} check_head=false --out {tmp_path}/unchecked").err
     )
-    assert "leans on blur, so it was fitted anew" in dbt(f"{command} gate_score=detector --out {run}").err
+    assert "relies on blur, so it was refitted" in dbt(f"{command} gate_score=detector --out {run}").err
 
     soft = [
         resize(texture([9, number]), 4, 4) for number in range(100)
@@ -238,5 +238,5 @@ def test_a_head_that_still_leans_on_a_shortcut_is_no_gate(photo_run, photos, tmp
         assert not model.predict(texture(0), early_exit=True)[0]["stopped_at"]
         assert dbt_tf.load(photo_run).predict(texture(0), early_exit=True)[0]["stopped_at"]
     else:
-        with pytest.raises(ValueError, match="leans on a shortcut"):
+        with pytest.raises(ValueError, match="relies on a shortcut"):
             model.predict(files, early_exit=True)

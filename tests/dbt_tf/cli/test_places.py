@@ -150,7 +150,7 @@ def test_a_gate_that_accepts_its_own_noise_says_so_first_and_is_not_to_be_shippe
     assert "The gate fails on the run's own held-out data" in dbt(f"train {tmp_path}/walls {flags}").err
     first_screen = page(tmp_path / "run").partition("<table>")[0]
     assert "but its gate fails on background</h2>" in first_screen
-    assert "ship it" not in first_screen
+    assert "export it" not in first_screen
 
 
 @pytest.mark.parametrize(

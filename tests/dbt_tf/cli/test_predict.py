@@ -45,7 +45,7 @@ def test_a_run_without_a_gates_files_predicts_and_its_command_adds_them(
         (run / name).unlink()
     out, err = dbt(command)
     assert list(json.loads(out)[0]) == ["file", "embedding"]
-    assert "without training anew" in err
+    assert "writes it again, without training" in err
     flags = f"--data {faces} --noise {noise} --out {run} --preset small --set".split()
     face_ms1mv2.EXPERIMENT.main([*flags, *TINY.settings()])
     assert dbt(command).out == whole

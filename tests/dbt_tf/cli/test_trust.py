@@ -109,8 +109,8 @@ def test_a_gate_that_hears_only_bandwidth_is_shown_up(dbt, whisper, tmp_path):
         f"train {tmp_path}/data --backbone {whisper} --outside {tmp_path}/wide --out {tmp_path}/run"
     )
     assert figure("outside/gate_auroc", out) > figure("matched_gate_auroc", out) + 0.05
-    assert "typically 0.6 s up to 8 kHz, and the run's own 0.6 s up to 4 kHz. The gate leans on that" in err
-    assert "The gate leans on that" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    assert "typically 0.6 s up to 8 kHz, and the run's own 0.6 s up to 4 kHz. The gate relies on that" in err
+    assert "The gate relies on that" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 
 def test_what_is_read_as_labelled_data_is_read_as_noise(dbt, tmp_path):

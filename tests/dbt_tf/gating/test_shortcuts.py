@@ -30,7 +30,7 @@ def by_nothing(images):
 @pytest.mark.parametrize(
     ("rule", "rejected", "warning"),
     [
-        (by_sharpness, [0, 1, 1], "leans on blur"),
+        (by_sharpness, [0, 1, 1], "relies on blur"),
         (by_content, [0, 0, 1], None),
         (by_nothing, [0, 0, 0], "says little"),
     ],
@@ -63,7 +63,7 @@ def test_a_detector_is_judged_on_noise_shrunk_to_the_size_of_small_real_images(
         {name: task.feed(rule)(x)[:, 0] for name, x in task.gate_inputs().items()}
     )
     assert [scores[f"detector/{x}training_noise_rejected"].value for x in ("", "shrunk_")] == rejected
-    assert any("leans on sharpness" in text for text in warnings) == warned
+    assert any("relies on sharpness" in text for text in warnings) == warned
 
 
 def test_real_images_that_the_run_shrinks_too_need_no_such_test(faces, noise):

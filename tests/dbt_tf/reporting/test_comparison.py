@@ -72,7 +72,7 @@ def test_the_verdict_qualifies_a_gain_and_a_ceiling():
 def test_there_is_no_verdict_where_nothing_was_learnt_or_a_run_collapsed():
     guessed = compared([50] * 3, [50] * 3, cells=[[0, 0, 50], [1, 0, 48], [1, 1, 2]]).as_json()
     assert guessed["finding"] == guessed["differences"][METRIC]["dbt - baseline"]["finding"] == "no verdict"
-    assert "nothing was learnt" in guessed["verdict"]
+    assert "nothing was learned" in guessed["verdict"]
     assert "+0.0" not in guessed["verdict"]
     assert compared([62, 72.5, 82], cells=[[0, 0, 50], [1, 0, 30], [1, 1, 20]]).finding == "better"
     collapsed = compared([62, 72.5, 82], warnings=collapse_warnings([[0, 0], [9, 0.9], [18, 0.1]], 64))

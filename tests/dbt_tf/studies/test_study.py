@@ -118,7 +118,7 @@ def test_the_joint_loss_decides_nothing_and_a_metric_of_one_arm_stays_in_the_row
 
 def test_there_is_no_verdict_on_a_constant_on_chance_or_on_a_diverged_arm():
     assert dbt_tf.study(lambda seed, **_: 0.1, ARMS, out="same").finding == "no verdict"
-    assert "nothing was learnt" in dbt_tf.study(trial, ARMS, chance=0.75, out="guessed").verdict
+    assert "nothing was learned" in dbt_tf.study(trial, ARMS, chance=0.75, out="guessed").verdict
     arms = {"baseline": {}, "diverged": {"gain": float("nan")}, "same": {"unused": keras.losses.Huber()}}
     for _ in range(2):
         summary = dbt_tf.study(trial, arms)
