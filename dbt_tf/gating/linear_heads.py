@@ -101,10 +101,10 @@ def linear_head(backbone: keras.Model, split: Split) -> keras.Model:
     return keras.Sequential([keras.Input(shape), *pool, output], name="detection_head")
 
 
-def cheapest_head(
+def heads_by_cost(
     backbone: keras.Model, batch: np.ndarray, means: dict[Split, Means], folds: dict[str, np.ndarray]
-) -> LinearHead:
-    """Fit a head at each split, and return the one with the lowest expected cost for each input.
+) -> list[LinearHead]:
+    """Fit a head at each split, and return them from the lowest expected cost for each input.
 
     Args:
         batch: Any inputs, on which the work is counted.
@@ -121,7 +121,7 @@ def cheapest_head(
             {"split": split, "stopped": stopped(real, noise), "time": time_share(costs, real, noise)}
         )
         heads.append(LinearHead(Head(split, costs, unseen, tried), weights, tuple(folds)))
-    return heads[int(np.argmin([entry["time"] for entry in tried]))]
+    return [heads[index] for index in np.argsort([entry["time"] for entry in tried], kind="stable")]
 
 
 def trained_head(backbone: keras.Model, detector: keras.Model, split: Split, batch: np.ndarray) -> Head:

@@ -35,7 +35,7 @@ def measured_model(title: str, task: Task, trained: DBTModel, progress: Progress
     class_weights = trained.classifier.get_weights() if trained.classifier else []
     model = Trained(describe(title, task), backbone, class_weights=class_weights)
     if recipe.detects and recipe.fits_probe:  # the head that trained has served, and may now move
-        head = linear_probe.fit_head(Features(task, backbone))
+        head = linear_probe.fit_heads(Features(task, backbone))[0]
         model = replace(model, detector=head.detector(backbone), head=head.record)
     elif recipe.detects:
         detector = trained.detector_model()
@@ -103,10 +103,16 @@ def _with_record(model: Trained, **flaws: Any) -> Trained:
 
 
 def _with_new_head(model: Trained, features: Features) -> Trained:
-    """Replace the head by one that cannot gain from a shortcut."""
+    """Replace the head by the cheapest that relies on no shortcut, or if all do, by the cheapest."""
     assert model.gate_scores is not None
-    head = linear_probe.fit_head(features, without_shortcuts=True)
-    found = {kind: linear_probe.detections(features, head, kind) for kind in model.probes}
+    failed = []
+    for head in linear_probe.fit_heads(features, without_shortcuts=True):
+        found = {kind: linear_probe.detections(features, head, kind) for kind in model.probes}
+        if not shortcuts(found):
+            break
+        failed.append((head, found))
+    else:
+        head, found = failed[0]
     by_kind = {kind: scores | {DETECTOR: found[kind]} for kind, scores in model.probes.items()}
     return replace(
         model,

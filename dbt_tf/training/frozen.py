@@ -61,7 +61,7 @@ def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Tra
     if trial.head:
         model = replace(model, detector=detector_of(features.backbone), head=trial.head)
     elif recipe.detects:
-        head = linear_probe.fit_head(features)
+        head = linear_probe.fit_heads(features)[0]
         model = replace(model, detector=head.detector(features.backbone), head=head.record)
 
     # With folds, the training files stand in for a validation split, and are scored further down.

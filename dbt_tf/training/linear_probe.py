@@ -5,7 +5,7 @@ import math
 import keras
 import numpy as np
 
-from dbt_tf.gating.linear_heads import LinearHead, cheapest_head, classifier_weights, regression
+from dbt_tf.gating.linear_heads import LinearHead, classifier_weights, heads_by_cost, regression
 from dbt_tf.gating.network import Activations
 from dbt_tf.gating.runners import joined
 from dbt_tf.gating.scores import fit_scores, rows_to_fit, score_by
@@ -48,8 +48,8 @@ def start_detector(features: Features, layer: keras.Layer) -> float:
     return accuracy
 
 
-def fit_head(features: Features, without_shortcuts: bool = False) -> LinearHead:
-    """Fit DBT's head at the split where it has the lowest expected cost for each input.
+def fit_heads(features: Features, without_shortcuts: bool = False) -> list[LinearHead]:
+    """Fit DBT's head at each split. The first has the lowest expected cost for each input.
 
     Args:
         without_shortcuts: Also fits on real inputs made like the noise, and on noise made like those.
@@ -88,7 +88,7 @@ def fit_head(features: Features, without_shortcuts: bool = False) -> LinearHead:
     names = list(map(at, features.splits))
     seen = {kind: features.of(rows, kind, names, MOST_HEAD_ROWS) for kind, rows in pools.items()}
     means = {split: {kind: seen[kind][at(split)] for kind in seen} for split in features.splits}
-    return cheapest_head(features.backbone, task.two_rows(), means, folds)
+    return heads_by_cost(features.backbone, task.two_rows(), means, folds)
 
 
 def detections(features: Features, head: LinearHead, kind: str) -> np.ndarray:
