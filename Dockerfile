@@ -1,5 +1,5 @@
 # For GPU hosts from the V100 up. CUDA and cuDNN come as wheels, so the host needs only NVIDIA's driver.
-# docs/long-runs.md has the commands, and .ci/image tests them.
+# README.md has the commands, and .ci/image tests them.
 FROM python:3.11-slim-bookworm
 
 # To build from a mirror. The image's history keeps the value, so it must hold no password.

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from dbt_tf.modeling.model import DBTModel
     from dbt_tf.studies.study import study
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 __all__ = [
     "NOISE_LABEL",
     "DBTModel",

@@ -21,6 +21,6 @@ def test_the_images_lock_meets_the_packages_requirements_for_a_v100():
 
 @pytest.mark.parametrize("variable", ["HF_HOME", "KERAS_HOME", "TFDS_DATA_DIR"])
 def test_downloads_go_to_a_folder_that_the_documented_command_mounts(variable):
-    mounted = re.findall(r"--volume \S+:(\S+)", (ROOT / "docs/long-runs.md").read_text())
+    mounted = re.findall(r"--volume \S+:(\S+)", (ROOT / "README.md").read_text())
     (folder,) = re.findall(rf"\b{variable}=(\S+)", (ROOT / "Dockerfile").read_text())
     assert any(PurePosixPath(folder).is_relative_to(mount) for mount in mounted)

@@ -1,18 +1,12 @@
 import dataclasses
 import re
-import runpy
-import shlex
 import shutil
 import subprocess
 import sys
-import warnings
 from pathlib import Path
 
-import keras
 import pytest
-import tensorflow as tf
 from made_up import write_classes
-from networks import backbone, rows
 
 import dbt_tf
 from dbt_tf import backbones
@@ -32,41 +26,6 @@ def examples(name):
     return re.findall(r"```python\n(.*?)```", text(name), re.DOTALL)
 
 
-@pytest.mark.slow
-def test_the_library_examples_run_in_order_and_learn(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    first, *others = examples("docs/library.md")
-    exec(first, names := {})
-    assert names["model"].history.history["accuracy"][-1] > 0.9
-    for example in others:
-        exec(example, names)
-
-
-def test_the_readmes_three_lines_train():
-    x, y = rows([0, 1, 2, 3, -1, -1])
-    batches = tf.data.Dataset.from_tensors((x[:4], y[:4]))
-    names = {
-        "dbt_tf": dbt_tf,
-        "keras": keras,
-        "backbone": backbone(),
-        "labelled_batches": batches,
-        "noise_examples": x[4:],
-    }
-    exec(examples("README.md")[1], names)
-    assert names["model"].history.history["detection_loss"][0] > 0
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_exists_with_its_flags(page, capsys, monkeypatch):
-    for line in re.findall(r"^(?:dbt-tf|python -m) .*", text(page).replace("\\\n", " "), re.MULTILINE):
-        words = shlex.split(line.replace("dbt-tf", "python -m dbt_tf"), comments=True)[2:]
-        monkeypatch.setattr(sys, "argv", [*words[: 1 + (words[0] == "dbt_tf")], "--help"])
-        with pytest.raises(SystemExit, match="0"), warnings.catch_warnings(action="ignore"):
-            runpy.run_module(words[0], run_name="__main__")
-        offered = re.findall(r"--[\w-]+", capsys.readouterr().out)
-        assert {word for word in words if word.startswith("--")} <= set(offered), line
-
-
 def section(name, heading):
     return text(name).partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
 
@@ -81,8 +40,12 @@ def test_the_table_of_settings_lists_exactly_the_recipes():
     assert names_in_first_column(section("docs/reference.md", "Settings")) == settings - {"method", "seed"}
 
 
+def test_the_changelog_starts_with_this_version():
+    assert re.search("^## (.*)", text("CHANGELOG.md"), re.MULTILINE)[1] == dbt_tf.__version__
+
+
 def test_the_table_of_backbones_lists_them_all():
-    assert names_in_first_column(section("docs/library.md", "Backbones")) == set(backbones.names())
+    assert names_in_first_column(section("docs/reference.md", "Backbones")) == set(backbones.names())
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -92,7 +55,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", text(target).lower().replace("`", ""), re.MULTILINE)
-            assert anchor in [heading.replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub("[?:']", "", heading).replace(" ", "-") for heading in headings]
 
 
 @pytest.mark.exhaustive

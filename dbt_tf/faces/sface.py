@@ -17,7 +17,8 @@ from dbt_tf.utils.fingerprints import digest
 
 FILE = Path(__file__).with_suffix(".npz")
 SFACE_DIGEST = digest(SFACE_MODEL.sha256[:16])  # a run's fingerprint of this backbone
-SFACE_TAIL = Tail(0.3203, 0.0334)  # of 524 people in LFW; docs/results.md has the command
+# Of 524 people in LFW, by `python -m experiments.shipping strangers` at commit 936a78a.
+SFACE_TAIL = Tail(0.3203, 0.0334)
 HEAD_SPLIT = "prelu18"  # two thirds of the way through
 
 

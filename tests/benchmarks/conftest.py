@@ -1,12 +1,5 @@
 import pytest
-from huggingface_hub import hf_hub_download
-
-
-def require_hub(model):
-    try:
-        hf_hub_download(model, "config.json")
-    except OSError as error:
-        pytest.skip(f"the hub is out of reach: {error}")
+from local_hub import require_hub
 
 
 @pytest.fixture(scope="session")

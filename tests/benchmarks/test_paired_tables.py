@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -38,24 +39,14 @@ def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
     assert rows_of(stage_tables(scores, against="dbt"))[1][-2] == f"-2.50 ± {margin}"
 
 
-@pytest.mark.parametrize("stage", ["replicate", "confirm", "faces-again", "paper-size"])
-def test_the_page_shows_the_committed_accuracies(stage):
-    page = (DOCS / "results.md").read_text(encoding="utf-8").splitlines()
-    rows = rows_of(stage_tables(DOCS / "results.jsonl", stage))
-    accuracies = [row for row in rows if row[1] == "test/accuracy"]
-    assert len(accuracies) >= 2
-    for _, _, arm, _, mean, gain, _ in accuracies:
-        assert any(arm in line and mean in line and gain in line for line in page), (arm, mean, gain)
-
-
-@pytest.mark.parametrize(("stage", "depth"), [("exits", 3), ("exits", 5), ("exits-again", 3)])
-def test_the_page_shows_the_committed_early_exits(stage, depth):
-    page = (DOCS / "results.md").read_text(encoding="utf-8").splitlines()
-    rows = rows_of(stage_tables(DOCS / "results.jsonl", stage, against=f"afterwards-{depth}"))
-    shown = [row for row in rows if row[2] == f"`dbt-{depth}`" and "auroc" not in row[1]]
-    assert len(shown) >= 4
-    for _, score, _, _, mean, gain, _ in shown:
-        assert any(mean in line and gain in line for line in page), (score, mean, gain)
+def test_the_pages_figures_are_those_of_the_committed_scores():
+    page = (DOCS / "results.md").read_text(encoding="utf-8")
+    study = page[page.index("### From scratch") : page.index("### In fine-tuning")]
+    scores = DOCS / "results.jsonl"
+    tables = stage_tables(scores) + stage_tables(scores, "exits*", against="afterwards-3")
+    shown, stored = ({*re.findall(r"-?[\d.]+ ± \d+\.\d+", text)} for text in (study, tables))
+    assert len(shown) > 30
+    assert shown <= stored
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub import hf_hub_download
 
 SLOW = "slow"  # a fault: no answer for a second
 
@@ -107,3 +108,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def require_hub(model):
+    try:
+        hf_hub_download(model, "config.json")
+    except OSError as error:
+        pytest.skip(f"the hub is out of reach: {error}")

@@ -178,7 +178,7 @@ def test_the_docs_examples_answer_as_the_run_for_a_photo_on_its_side(dbt, photo_
     monkeypatch.chdir(tmp_path)
     Path("new").mkdir()
     (exif := Image.Exif())[0x0112] = 6
-    Path("new/1.jpg").write_bytes(
+    Path("new/cat.jpg").write_bytes(
         encoded(np.rot90(face(1, 500)), "JPEG", exif=exif, quality=100, subsampling=0)
     )
     for name in ("model", "model.tflite", "model.onnx"):
