@@ -36,6 +36,10 @@ def birds(bench: Bench) -> Figures:
             yield f"{mean}, {title}: recall over time", f"{total.right / total.labelled:.1%}"
             yield f"{mean}, {title}: precision over time", f"{total.right / total.marked:.1%}"
             yield f"{mean}, {title}: false alarms", f"{sum(alarms)} in {total.gaps:.0f} s of gaps"
+    clips = files_in(bench.samples / "everyday_sounds" / kind for kind in ("dog", "rooster"))
+    models = [dbt_tf.load(bench.out / name) for name in OTHERS]
+    marked = [any(row["accepted"] for row in model.predict(clip)) for model in models for clip in clips]
+    yield "weighted, the others: clips of dogs and roosters that get an event", counted(np.array(marked))
 
 
 def calls_found(bench: Bench, held_out: str, **settings: bool) -> tuple[np.ndarray, int, Seconds]:

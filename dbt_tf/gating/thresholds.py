@@ -120,6 +120,10 @@ class Calibration:
             head = self._head_threshold(real[DETECTOR])
             # What the head refuses uses up the allowed loss, so that both together keep what was asked for.
             scores = np.where(real[DETECTOR] <= head, scores.min(), scores)
+            # The faintest calls in a field recording score as its gaps do, so to keep them is to accept it
+            # all. They are given up on top of the allowed loss, or none would be left for the gate's score.
+            if self.trained.head and self.trained.head.knows_gaps and self.keep <= KEEP:
+                head = max(head, REAL_PLACE)
         return Limits(self.gate, threshold(scores, self.keep), head)
 
     def _head_threshold(self, real: np.ndarray) -> float:
@@ -132,9 +136,7 @@ class Calibration:
             real = head.unseen.get("real", real)  # which adds the training files, scored out of fold
         noise = self.trained.head_scores.get("noise", np.zeros(0))
         altered = [stored.by_kind[kind][DETECTOR] for kind in head.leans_on]  # such as blurred real inputs
-        limit = head_threshold([real, *altered], noise, keep)
-        # The faintest calls in a field recording score as its gaps do, so to keep them is to accept it all.
-        return max(limit, REAL_PLACE) if head.knows_gaps and self.keep <= KEEP else limit
+        return head_threshold([real, *altered], noise, keep)
 
 
 def open_real(trained: Trained, inputs: Inputs, flag: str) -> Screened:
@@ -210,8 +212,8 @@ def failure_warnings(accepted: Named) -> list[str]:
         return []
     noise, real = (f"{accepted[x].sum():,} of {len(accepted[x]):,}" for x in (NOISE_ACCEPTED, REAL_ACCEPTED))
     return [
-        f"The gate fails on the run's own held-out data: it accepts {noise} inputs of noise, and {real} real "
-        "ones. Check that the noise holds nothing of the classes, or give more of both."
+        f"The gate fails on the run's own held-out data: it accepts {real} real inputs, and {noise} "
+        "inputs of background. Check the background for examples of your classes, or train on more data."
     ]
 
 

@@ -1,5 +1,6 @@
 """The head on places, with the real Whisper and DINOv2 on the real samples."""
 
+import numpy as np
 import pytest
 
 import dbt_tf
@@ -7,6 +8,8 @@ from benchmarks import noisy_words
 from benchmarks.bench import Bench
 from benchmarks.noisy_words import CLEAN, EQUALLY_LOUD, GENERATED, PLAIN, REAL
 from benchmarks.places import calls_found
+from dbt_tf.gating.thresholds import Calibration
+from dbt_tf.runs.trained import Trained
 
 pytestmark = pytest.mark.slow
 
@@ -25,6 +28,12 @@ def test_a_birds_calls_are_found_in_a_new_recording_and_its_gaps_are_left(sample
     assert found.mean() >= 0.85
     assert seconds.gaps_marked / seconds.gaps <= 0.15
     assert "mpg123" not in capfd.readouterr().err
+    # The head gives up the faintest calls, and the gate's score must still refuse the least familiar ones.
+    run = Trained.read(tmp_path / "piha1")
+    real = run.probes["real"]
+    limits = Calibration(run, "mahalanobis").limits(real)
+    assert np.mean(real["detector"] < limits.head) > 0.05
+    assert 0.02 < np.mean(real["mahalanobis"] < limits.least) <= 0.05
 
 
 def test_small_flaws_gain_from_the_weighted_mean(samples, dinov2, tmp_path):
