@@ -1,4 +1,4 @@
-"""Remakes the figures of docs/results.md, and prints a table for each part.
+"""Remakes the figures of docs/results.md, and prints a table for each benchmark.
 
     python -m benchmarks --samples samples animals early-exit
     python -m benchmarks scores --stage replicate
@@ -51,7 +51,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = _parser()
     args = parser.parse_intermixed_args(argv)
     if args.samples is None and set(args.parts) != {_SCORES}:
-        parser.error(f"every part but {_SCORES} needs --samples")
+        parser.error(f"every benchmark but {_SCORES} needs --samples")
     for part in args.parts:
         if part == _SCORES:
             from benchmarks.paired_tables import stage_tables
@@ -79,13 +79,13 @@ def _parser() -> Parser:
     parts = {name: about for name, (_, about) in _PARTS.items()}
     parts[_SCORES] = "the paired tables of a study's stored scores"
     listing = "\n".join(f"  {name:17}{about}" for name, about in parts.items())
-    parser = Parser("benchmarks", description=__doc__, epilog=f"parts:\n{listing}")
+    parser = Parser("benchmarks", description=__doc__, epilog=f"benchmarks:\n{listing}")
     add = parser.add_argument
-    add("parts", nargs="+", choices=parts, metavar="PART", help="one or more of those below")
+    add("parts", nargs="+", choices=parts, metavar="NAME", help="one or more of those below")
     add("--samples", type=existing, metavar="DIR", help="the data that docs/results.md lists")
     add("--out", type=Path, default="runs/benchmarks", metavar="DIR", help="default: %(default)s")
     add("--quick", action="store_true", help="shrink step, naming-speed and commands, to see that they run")
-    add = parser.add_argument_group(f"the part {_SCORES}").add_argument
+    add = parser.add_argument_group(f"the benchmark {_SCORES}").add_argument
     add("--scores", type=Path, default="docs/results.jsonl", metavar="FILE", help="default: %(default)s")
     add("--stage", default="*", metavar="PATTERN", help="default: all stages")
     add("--against", metavar="ARM", help="the arm that gains are measured from. Default: the baseline")

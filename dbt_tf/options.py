@@ -52,6 +52,12 @@ class GateOptions:
         """The flags that were given. Any of them asks for a gate."""
         return [_flag(name) for name, value in vars(self).items() if value is not None and value is not False]
 
+    def titled(self, title: str) -> str:
+        """Return a title that sets scores under these flags apart from those of the run's own gate."""
+        values = {"--keep": f" {self.keep}", "--gate-score": f" {self.gate_score}"}
+        flags = " ".join(flag + values.get(flag, "") for flag in self.given)
+        return f"{title}, with {flags}" if flags else title
+
 
 @dataclass(frozen=True)
 class NamingOptions:

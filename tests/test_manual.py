@@ -20,7 +20,7 @@ ROOT = Path(__file__).parents[1]
 
 # Each page with the files that its examples name.
 PAGES = {
-    "README.md": [manual_files.animals, manual_files.people, manual_files.paper],
+    "README.md": [manual_files.animals, manual_files.people, manual_files.paper, manual_files.noise],
     "docs/library.md": [],
     "docs/own-data.md": [manual_files.animals],
     "docs/deploy.md": [manual_files.animals],

@@ -18,9 +18,8 @@ from dbt_tf.training.own_data import shared_job
 _DATA_HELP = """
 DATA is an unpacked download of images or sounds, with a folder per class or a table
 of labels somewhere in it; such a table; or tfds:NAME. --dry-run shows how it is read.
-`pretrained` needs no noise, and for sound generates its own. With background, one
-class is enough for it. Without --noise, the other presets make noise from the
-training files: scrambled images, or the pauses in sound."""
+The default preset needs --noise only if there is a single class. Without --noise,
+the other presets make noise from scrambled images, or from the pauses in sound."""
 
 
 def keywords(args: argparse.Namespace, *leaving_out: str) -> dict[str, Any]:
@@ -58,7 +57,9 @@ def add_own_data_flags(parser: argparse.ArgumentParser, with_faces: bool = False
         about += ". faces makes a face recogniser"
     names = (*defaults.PRESETS, defaults.FACES) if with_faces else defaults.PRESETS
     add("--preset", type=str.lower, choices=names, help=about)
-    _add_score_flag(parser, "with a pretrained network mahalanobis, or react for sounds; else softmax")
+    _add_score_flag(
+        parser, "with a pretrained network mahalanobis, or react for several classes of sound; else softmax"
+    )
     add("--dry-run", action="store_true", help="check the data, print the recipe as JSON; train nothing")
     add_layout_flags(parser, with_group=True)
     presets = {
@@ -106,7 +107,7 @@ def add_gate_flags(parser: argparse.ArgumentParser, with_exit: bool = True) -> N
         "--keep",
         type=share,
         metavar="SHARE",
-        help="of real inputs that the gate lets through (default: 0.95)",
+        help="the share of real inputs that the gate is to accept (default: 0.95)",
     )
     about = "real inputs that the run never trained on, to calibrate the gate (default: its validation split)"
     add("--calibration", type=Path, metavar="DIR", help=about)

@@ -210,7 +210,7 @@ def _with_validation(examples: Examples, share: float) -> Examples:
         chosen, problem = splits.by_content(examples, share), "no class has two different files"
         how = (
             f"about {100 * share:.3g}% of each class. If several files share a speaker, scene or recording, "
-            "the score is too kind: add --group"
+            "the score is too high: add --group"
         )
     else:
         chosen, problem = splits.by_group(examples, share), "each --group holds all the files of some class"

@@ -120,7 +120,7 @@ def with_recordings_as_groups(examples: Examples) -> Examples:
     validated = set(recordings[examples.splits == VALIDATION])
     if both := sorted(validated.intersection(recordings[examples.splits == TRAIN])):
         warning = f"{len(both):,} recording(s) are in both the training and the validation split"
-        return grouped.noted(warnings=[f"{warning}, such as {both[0]}, so the score is too kind."])
+        return grouped.noted(warnings=[f"{warning}, such as {both[0]}, so the score is too high."])
     if validated:
         return grouped
     if np.mean(folds(grouped, _PARTS) >= 0) > 0.5:
@@ -128,7 +128,7 @@ def with_recordings_as_groups(examples: Examples) -> Examples:
     warning = (
         "Too few recordings share their classes to be scored on one another, so each is split in time, into "
         f"{_PARTS} groups for each class. The score and the gate hold for more of the same recordings, and "
-        "are too kind for a new one. Label each class in several recordings."
+        "are too high for a new one. Label each class in several recordings."
     )
     return replace(examples, groups=_parts_in_time(examples, recordings)).noted(warnings=[warning])
 

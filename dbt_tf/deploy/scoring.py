@@ -119,7 +119,7 @@ def score_labelled(trained: Trained, tests: Tests, of_stretches: OfStretches | N
         {name: score.value for name, score in scores.items()},
         {name: score.interval_text() for name, score in scores.items()},
         {"recalls": recalls, "warnings": warnings},
-        title,
+        tests.gate.titled(title),
     )
     return trained.keep(_LABELLED, evaluation)
 
@@ -224,7 +224,8 @@ def _check_bandwidth(
         area = auroc(real, network.measure(made_like(outside.rows, ours), gate)[gate])
         _add(found, f"{OUTSIDE}/matched_gate_auroc", area, "at the run's own bandwidth and lengths")
         if found.metrics[f"{OUTSIDE}/gate_auroc"] - area.value > _TOLERATED_DROP:
-            return [f"{warning} The gate relies on that: made alike, they give an AUROC of {area.value:.3f}."]
+            effect = f"With that difference removed, the AUROC falls to {area.value:.3f}."
+            return [f"{warning} The gate relies on that. {effect}"]
     return [f"{warning} The gate may refuse them for that alone."] if ours.exceed(theirs) else []
 
 

@@ -52,7 +52,7 @@ class GalleryNamer:
 
     @property
     def rule(self) -> str:
-        return f"A name takes a similarity above {self.threshold:.3f}, which is set by {self.cause}."
+        return f"A face is named if its similarity exceeds {self.threshold:.3f}. That is set by {self.cause}."
 
     def __call__(self, embedding: tf.Tensor, accepted: tf.Tensor) -> dict[str, tf.Tensor]:
         """Return the `person` and the `nearest`, as places in `names`. A refused face is near to nobody."""

@@ -117,18 +117,16 @@ def timeline(
     """
     lines = dict(enumerate(map(printable, spans)))
     if curve is not None:
-        lines[len(spans) + 1] = "DBT's head"
-    depth = max(lines, default=0) + (0.5 if curve is None else 1.5)
+        top, floor = len(spans), len(spans) + 2
+        lines |= {top: "real", top + 1: "DBT's head", floor: "background"}
+    depth = max(lines, default=0) + 0.5
     height = min(1.325 + 0.25 * depth, 100)
     figure, axes = _chart(title if spans else f"{title}: no event", "seconds", width=9, height=height)
     for row, own in enumerate(spans.values()):
         bars = [(start, end - start) for start, end in own]
         axes.broken_barh(bars, (row - 0.35, 0.7), color=_INPUT_COLOURS["real"], linewidth=0.6)
     if curve is not None:
-        floor = depth - 0.3
-        axes.plot(
-            curve[:, 0], floor - 2.4 * expit(curve[:, 1]), color=_INPUT_COLOURS["outside"], linewidth=0.6
-        )
+        axes.plot(curve[:, 0], floor - 2 * expit(curve[:, 1]), color=_INPUT_COLOURS["outside"], linewidth=0.6)
     axes.set_yticks(list(lines), list(lines.values()), parse_math=False)
     axes.set(xlim=(0, seconds), ylim=(depth, -0.5))
     for text in (*axes.get_yticklabels(), *(x for x in axes.get_children() if isinstance(x, Text))):

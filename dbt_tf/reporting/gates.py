@@ -62,7 +62,7 @@ def gate_table(title: str, entries: Separations) -> Table:
     if title == NOISE:  # it may be a single clip
         title += f" ({len(next(iter(entries.values()))[0].others):,} inputs)"
     unit = " (%)" if len(next(iter(entries.values()))) > 1 else ""
-    return Table(f"Gate: {title}", ["Score", f"AUROC{unit}", f"FPR at 95% TPR{unit}"], rows)
+    return Table(f"Gate: {title}", ["Score", f"AUROC{unit}", f"Accepted, at 95% of real inputs{unit}"], rows)
 
 
 def _of_one_run(run: Trained) -> dict[tuple[str, str], Separation]:

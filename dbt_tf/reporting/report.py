@@ -72,7 +72,7 @@ def write_report(path: Path, title: str, trained: list[Trained], warnings: Seque
         curves={} if shown.recipe.frozen or not report_data_of(shown).curves else _curves(runs, shown),
         gates=_gates(runs, shown),
         rejections=_score_table(
-            "The share that the detector takes for noise, at a logit of 0", shown, "detector/"
+            "The share that DBT's head (the detector) takes for noise", shown, "detector/"
         ),
         exit=early_exit,
         exit_chart=early_exit and svg(early_exit.chart),

@@ -50,11 +50,12 @@ def _share_of_dbt(run: Trained) -> str:
         return "The backbone is frozen, so its answers owe nothing to DBT."
     if not is_weighted:
         return (
-            f"Weighting the mean by DBT's head was tried on the same folds, and scored {_gain(run)}. That "
-            "is no clear gain, so the run keeps the plain mean, and its accuracy owes nothing to DBT."
+            f"Weighting the features by DBT's head was tried on the same folds, and scored {_gain(run)}. "
+            "That is no clear gain, so the run keeps the plain mean, and its accuracy owes nothing to DBT."
         )
     sentences = [
-        f"DBT's head weights the mean by where the subject is. On the same folds it scores {_gain(run)}."
+        "The classifier attends most to the parts of an input in which DBT's head finds the subject.",
+        f"On the same folds, this weighted mean scores {_gain(run)}.",
     ]
     if f"{WEIGHTED_MEAN}/gain_in_noise" in run.scores:
         kind = "generated" if run.head and run.head.made_noise else "held-out"
@@ -85,7 +86,7 @@ def _background(run: Trained) -> str:
         return ""
     real, noise = accepted
     kind = "generated noise" if run.head and run.head.made_noise else "background"
-    return f"Of what it held out, it accepts {real:.1%} of the real inputs and {noise:.1%} of the {kind}."
+    return f"On held-out data, it accepts {real:.1%} of the real inputs and {noise:.1%} of the {kind}."
 
 
 def _refusals(run: Trained) -> str:
@@ -94,8 +95,8 @@ def _refusals(run: Trained) -> str:
         if not report_data_of(run).counts["validation_examples"]:
             return "It refuses nothing yet, as it had no validation split to set its gate by."
         sentence = (
-            f"Its gate, the {GATE_SCORES[run.own_gate].title} score, is set to refuse the {1 - KEEP:.0%} of "
-            "real inputs that look least familiar. It has not been tested on outside data."
+            f"Its gate, the {GATE_SCORES[run.own_gate].title} score, is set to refuse the "
+            f"{1 - KEEP:.0%} of real inputs that look least familiar. It has not been tested on outside data."
         )
         return sentence if run.recipe.gates else f"{sentence} It applies only with a flag such as --keep."
     test, (gate,) = tests[-1], tests[-1].details["gate"]
@@ -120,7 +121,7 @@ def _next_steps(run: Trained) -> str:
     if not outside_tests(run):
         steps.append("test the gate with dbt-tf evaluate RUN --outside DIR")
     if _gate_fails(run):
-        steps.append("train again with other noise, before you rely on what it accepts")
+        steps.append("train on more or cleaner background, before you rely on what it accepts")
     else:
         steps.append("export it with dbt-tf export RUN --out model.onnx")
     return f"Next: {'; '.join(steps)}."

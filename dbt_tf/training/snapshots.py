@@ -35,7 +35,7 @@ def read_snapshot(weights: Path) -> Trained:
     progress = checkpoints.restore(weights, model)
     remarks = [f"These are the weights after step {progress.step:,} of {recipe.steps:,}."]
     if weights == folder.best:
-        remarks.append("They were chosen by their validation score, which is therefore too kind.")
+        remarks.append("They were chosen by their validation score, which is therefore too high.")
     say(f"{snapshot_title(weights)}: {' '.join(remarks)}")
     job = Job(origin.data, origin.noise, folder.path, choices=origin.choices)
     try:

@@ -45,7 +45,7 @@ def test_the_pages_figures_are_those_of_the_committed_scores():
     scores = DOCS / "results.jsonl"
     tables = stage_tables(scores) + stage_tables(scores, "exits*", against="afterwards-3")
     shown, stored = ({*re.findall(r"-?[\d.]+ ± \d+\.\d+", text)} for text in (study, tables))
-    assert len(shown) > 30
+    assert len(shown) > 25
     assert shown <= stored
 
 

@@ -67,3 +67,7 @@ def paper(samples, folder):
     """Small cuts stand in for the paper's data."""
     (folder / "faces_emore").symlink_to(samples / "faces_small")
     (folder / "caltech101").symlink_to(samples / "caltech101")
+
+
+def noise(samples, folder):
+    (folder / "noise").symlink_to(samples / "caltech101")

@@ -108,9 +108,9 @@ def _check_file(path: Path, tests: Tests) -> None:
     """Refuse what someone's face network in a file cannot be scored on."""
     if not path.is_file():
         raise InputError(f"{path}: no such file")
-    if tests.labelled or tests.outside or tests.held_out:
-        raise InputError(
-            f"{path}: --labelled, --outside and --held-out need a run's folder, not a model's file"
-        )
+    for_runs = {"--labelled": tests.labelled, "--outside": tests.outside, "--held-out": tests.held_out}
+    for flag, given in for_runs.items():
+        if given:
+            raise InputError(f"{path}: {flag} needs a run's folder, not a model's file")
     if path.suffix.lower() == ".onnx":
         require_extra("onnx", "onnxruntime")

@@ -3,7 +3,7 @@
     dbt-tf predict run new/*.jpg
     dbt-tf predict run new --early-exit --format csv > labels.csv
     dbt-tf predict face_run photos --draw named
-    dbt-tf predict model.onnx night.wav --format audacity > night.txt
+    dbt-tf predict model.onnx night.wav --format audacity > events.txt
 
 in_domain_score is the gate's score, which is high for a file like the training ones.
 A file is accepted if that reaches the gate's threshold. Unreadable files are named
@@ -31,7 +31,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("files", type=Path, nargs="+", metavar="FILE", help="a file, or a folder of them")
     add("--best", action="store_true", help="take the weights with the highest validation accuracy")
     add("--format", type=str.lower, choices=WRITERS, default="table", help="default: table")
-    about = "gets timelines, photos with their faces named, or inputs with where DBT's head looked"
+    about = "write pictures into DIR: timelines, named faces, or where DBT's head looked"
     add("--draw", type=Path, metavar="DIR", help=about)
     about = f"the frames to take from each second of a video (default: {FRAME_RATE})"
     add("--frame-rate", type=float, metavar="N", help=about)

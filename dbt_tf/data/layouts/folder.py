@@ -139,7 +139,7 @@ def _by_tables_or_tree(folder: _Folder, tables: _Tables, tree: Reading) -> Readi
             raise
         are_texts = all(name.lower().endswith(".txt") for name in tables.problems)  # as credits may be
         said = tree.notes if are_texts else tree.warnings
-        said.append(f"The folders give the classes, and not this table: {error}.")
+        said.append(f"The folders give the classes. If this file was meant to, mend it: {error}.")
         return tree  # rule 6
     if not unlisted_class and (joined := _joined(folder, tree, listed)):  # rule 3
         return joined

@@ -109,7 +109,7 @@ def noise_from(gaps: SoundFiles, stretches: SoundFiles) -> Noise[Sounds]:
     train, held_out = hold_out(len(pieces))
     note = (
         f"The noise is the {gaps.lengths.sum() / RATE:,.0f} s between the stretches, in {len(pieces):,} "
-        "pieces. If some events there have no label, give --noise."
+        "pieces. If it holds sounds of your classes, label those, or give other background as --noise."
     )
     neighbours = _nearest(gaps, stretches)[pieces.sources[train]]
     return Noise(pieces.select(train), pieces.select(held_out), notes=[note], neighbours=neighbours)

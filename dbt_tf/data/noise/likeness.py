@@ -52,7 +52,8 @@ class Traits(NamedTuple):
         return bool(longer or np.median(self.rates) > np.median(other.rates))
 
     def __str__(self) -> str:
-        return f"{np.median(self.lengths) / RATE:.2g} s up to {np.median(self.rates) / 2000:.2g} kHz"
+        seconds, kilohertz = np.median(self.lengths) / RATE, np.median(self.rates) / 2000
+        return f"{seconds:.2g} s long with pitches up to {kilohertz:.2g} kHz"
 
 
 @dataclass(frozen=True)

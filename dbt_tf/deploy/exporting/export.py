@@ -113,7 +113,7 @@ def export_model(
         lines.append(f"{what}: head_score < {network.head_threshold:.5g}")
     if network.threshold is not None:
         lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
-        lines[-1] += ", unless the input is far emptier or larger than the training inputs"
+        lines[-1] += ", unless the input is blank, or its values are far larger than in training"
     if namer := network.namer:
         lines.append(f"named: similarity > {namer.threshold:.5g}. Its input must be an aligned crop")
         lines.append(f"It holds the names and the embeddings of {namer}. Those are biometric data")

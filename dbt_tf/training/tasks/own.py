@@ -193,11 +193,11 @@ def _widened(score: Score, of_folds: list[float]) -> Score:
 
 def _note_on_folds(folds: np.ndarray, by_group: bool) -> str:
     count = len(set(folds) - {-1})
-    note = f"The model is fitted on all files. Each is scored by one that never saw it, in {count} folds"
+    note = f"The model trains on all files. Its scores come from cross-validation in {count} folds"
     if by_group:
         note += " of whole groups."
     else:
-        note += ". If several files share a speaker, scene or recording, the score is too kind: add --group."
+        note += ". If several files share a speaker, scene or recording, the score is too high: add --group."
     if unscored := np.count_nonzero(folds < 0):
         note += f" {unscored:,} file(s) are not scored, as their class has nothing else to learn from."
     return note

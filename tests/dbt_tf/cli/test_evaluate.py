@@ -1,6 +1,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -51,6 +52,14 @@ def test_new_labelled_data_is_matched_by_class_name(dbt, photo_run, photos, tmp_
     }
     (tmp_path / "class0").rename(tmp_path / "dog")
     assert "'dog' is not one of the classes" in dbt(f"evaluate {photo_run} --labelled {tmp_path}", 2).err
+
+
+def test_a_trial_of_another_gate_stands_beside_the_runs_own_in_the_report(dbt, photo_run, photos, tmp_path):
+    run = shutil.copytree(photo_run, tmp_path / "run", ignore=shutil.ignore_patterns("evaluations"))
+    for flags in ("", "--keep 0.5"):
+        dbt(f"evaluate {run} --labelled {photos}/test {flags}")
+    titles = re.findall(r"test \(\d+ files\)([^<]*)", (run / "report.html").read_text(encoding="utf-8"))
+    assert sorted(titles) == ["", ", with --keep 0.5"]
 
 
 def test_a_folder_of_strangers_is_scored_as_the_message_says(dbt, photo_run, photos, noise, tmp_path):
