@@ -145,7 +145,7 @@ def naming_threshold(
     """
     usual = tail.start - _MEDIAN_DEPTH * tail.scale
     reach = math.atanh(tail.cosine(rate / len(people))) - usual
-    heights = {"the usual similarity of strangers": usual + reach}
+    heights = {"how similar strangers usually are": usual + reach}
     if tail.blur_axes is not None:
         blur = np.linalg.norm(embeddings @ tail.blur_axes) / math.sqrt(len(embeddings))
         heights["the blur of the enrolled faces, which makes strangers more alike"] = usual + reach * blur

@@ -57,7 +57,7 @@ def test_a_person_with_two_folders_is_found_and_does_not_raise_the_threshold(tai
 def test_a_threshold_says_what_set_it(tail):
     rng, people = np.random.default_rng(3), np.arange(40)
     usual = naming_threshold(tail, faces(rng, 1), people[:1], 0.01)
-    assert usual == (pytest.approx(tail.cosine(0.01)), "the usual similarity of strangers")
+    assert usual == (pytest.approx(tail.cosine(0.01)), "how similar strangers usually are")
     assert "different people" in naming_threshold(tail, faces(rng, 40, likeness=0.4), people, 0.01).cause
     face = faces(rng, 1)
     blurred = naming_threshold(tail._replace(blur_axes=1.8 * face.T), face, people[:1], 0.01)
