@@ -66,7 +66,8 @@ class DBTModel(KerasHabits, BackendSteps):
             A subclassed head must give the logit, as its last layer cannot be seen.
         head_width: The number of filters of the default head.
         classifier: A training-only layer after the backbone, such as `heads.CosineClassifier`.
-        background_class: Also send noise through the DDF, as a class of its own: the last output.
+        background_class: Also send noise through the DDF, as a class of its own. That is the last output,
+            so the model needs one more output than there are classes.
         exposure_weight: Above 0, adds outlier exposure (Hendrycks et al. 2019) with this weight: noise goes
             through the DDF, and its target is the uniform distribution over the classes.
         noise_path: `"joint"` passes labelled rows and noise through the PEF together, and noise stops there.
