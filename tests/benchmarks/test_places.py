@@ -29,7 +29,7 @@ def test_a_birds_calls_are_found_in_a_new_recording_and_its_gaps_are_left(sample
     assert seconds.gaps_marked / seconds.gaps <= 0.15
     assert "mpg123" not in capfd.readouterr().err
     # The head gives up the faintest calls, and the gate's score must still refuse the least familiar ones.
-    run = Trained.read(tmp_path / "piha1")
+    run = Trained.read(tmp_path / "piha1").with_networks()
     real = run.probes["real"]
     limits = Calibration(run, "mahalanobis").limits(real)
     assert np.mean(real["detector"] < limits.head) > 0.05
