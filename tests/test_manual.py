@@ -92,8 +92,10 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, request, tmp_path, m
         for make in PAGES[page]:
             make(samples, tmp_path)
         monkeypatch.setattr(PublicModel, "downloaded", lambda model: samples / "models" / model.file)
-    if {manual_files.animals, manual_files.birds} & {*PAGES[page]}:
+    if manual_files.animals in PAGES[page]:
         require_hub("facebook/dinov2-small")
+    if manual_files.birds in PAGES[page]:
+        require_hub("openai/whisper-tiny")
     monkeypatch.chdir(tmp_path)
     x, y = rows([0, 1, 2, 3, -1, -1])
     batches = tf.data.Dataset.from_tensors((x[:4], y[:4]))
@@ -105,7 +107,10 @@ def test_a_pages_examples_run_and_print_what_it_shows(page, request, tmp_path, m
         elif printed is not None:
             for part in code.split("...\n"):
                 assert without_figures(part) in without_figures(printed), printed
+    if page == "README.md":
+        assert names["model"].history.history["detection_loss"][0] > 0
     if page == "docs/library.md":
+        assert names["history"].history["accuracy"][-1] > 0.9
         assert names["history"].history["val_accuracy"][-1] > 0.8
 
 

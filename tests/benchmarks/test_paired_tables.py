@@ -39,6 +39,15 @@ def test_a_gain_is_that_of_a_paired_t_test_over_the_whole_pairs(tmp_path):
     assert rows_of(stage_tables(scores, against="dbt"))[1][-2] == f"-2.50 ± {margin}"
 
 
+def test_the_page_shows_every_arm_of_the_replication_beside_its_name():
+    page = (DOCS / "results.md").read_text(encoding="utf-8").splitlines()
+    rows = rows_of(stage_tables(DOCS / "results.jsonl", "replicate"))
+    accuracies = [row for row in rows if row[1] == "test/accuracy"]
+    assert len(accuracies) >= 2
+    for _, _, arm, _, mean, gain, _ in accuracies:
+        assert any(arm in line and mean in line and gain in line for line in page), (arm, mean, gain)
+
+
 def test_the_pages_figures_are_those_of_the_committed_scores():
     page = (DOCS / "results.md").read_text(encoding="utf-8")
     study = page[page.index("### From scratch") : page.index("### In fine-tuning")]

@@ -109,7 +109,10 @@ def test_a_gate_that_hears_only_bandwidth_is_shown_up(dbt, whisper, tmp_path):
         f"train {tmp_path}/data --backbone {whisper} --outside {tmp_path}/wide --out {tmp_path}/run"
     )
     assert figure("outside/gate_auroc", out) > figure("matched_gate_auroc", out) + 0.05
-    assert "up to 8 kHz, and the run's own 0.6 s long with pitches up to 4 kHz. The gate relies on" in err
+    assert (
+        "typically 0.6 s long with pitches up to 8 kHz, and the run's own 0.6 s long with pitches up to "
+        "4 kHz. The gate relies on that"
+    ) in err
     assert "The gate relies on that" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
 
 

@@ -32,8 +32,8 @@ def test_noise_gets_the_bandwidth_and_the_lengths_of_the_labelled_sounds(tmp_pat
     assert (len(noise.train) + len(noise.held_out), set(noise.train.lengths)) == (80, {RATE // 4})
     assert high_share(noise.train.read(0)) < 0.001
     assert (
-        "up to 8 kHz, is made like the labelled sounds, typically 0.25 s long with pitches up to 4 kHz"
-        in noise.notes[0]
+        "typically 1 s long with pitches up to 8 kHz, is made like the labelled sounds, "
+        "typically 0.25 s long with pitches up to 4 kHz" in noise.notes[0]
     )
 
 
