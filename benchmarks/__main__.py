@@ -25,7 +25,8 @@ _PARTS = {
         "noisy_words:noisy_words",
         "words under unheard sounds, with the head and with its rivals",
     ),
-    "birds": ("places:birds", "the calls of one bird in field recordings"),
+    "birds": ("labelled_events:birds", "the calls of one bird in field recordings"),
+    "other-recordings": ("labelled_events:other_recordings", "birdsong and meetings, which it downloads"),
     "weighted-means": ("places:weighted_means", "the weighted mean on tiles, everyday sounds and animals"),
     "place-costs": ("places:place_costs", "the time and memory that the weighted mean adds"),
     "early-exit": ("onnx_exports:early_exit", "what the early exit saves, and what it loses"),
@@ -78,7 +79,7 @@ def _measure(part: str, samples: Path, out: Path, quick: bool) -> str:
 def _parser() -> Parser:
     parts = {name: about for name, (_, about) in _PARTS.items()}
     parts[_SCORES] = "the paired tables of a study's stored scores"
-    listing = "\n".join(f"  {name:17}{about}" for name, about in parts.items())
+    listing = "\n".join(f"  {name:18}{about}" for name, about in parts.items())
     parser = Parser("benchmarks", description=__doc__, epilog=f"benchmarks:\n{listing}")
     add = parser.add_argument
     add("parts", nargs="+", choices=parts, metavar="NAME", help="one or more of those below")

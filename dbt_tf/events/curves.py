@@ -26,22 +26,26 @@ class Listener:
 
     Args:
         threshold: The score from which a place is part of an event.
+        window: The length of a usual training sound.
+        margin: What a clip gets on either side of its stretch.
         quiet_db: The level under which a steady window is quiet. A head that knows rain may mark hiss.
         trims_echoes: Whether a place must also reach half of the highest score within half a window.
     """
 
-    def __init__(self, model: Answerer, threshold: float, quiet_db: float, trims_echoes: bool) -> None:
-        self._model, self._threshold = model, threshold
+    def __init__(
+        self, model: Answerer, threshold: float, window: int, margin: int, quiet_db: float, trims_echoes: bool
+    ) -> None:
+        self._model, self._threshold, self._window, self._margin = model, threshold, window, margin
         self._quiet_db, self._trims_echoes = quiet_db, trims_echoes
         self._samples, self._origin = np.zeros(0, np.float32), 0
         self._high = np.zeros(0)  # the starts of the places that count, and are in no piece yet
-        self._window, self._place = 0, 0.0  # their lengths
+        self._place = 0.0  # the length of one
         self._curve = np.zeros((0, 2))  # the start and the score of each place since the last piece
         self._is_sliding = False  # whether the stretch at hand has turned out to be long
         self._blank: Row = {}
 
     def pieces(self, batches: Iterable[list[Window]]) -> Iterator[Piece]:
-        """Yield the pieces of windows that lie end to end. Only the last may overlap the one before."""
+        """Yield the pieces of excerpts that lie end to end. Only the last may overlap the one before."""
         readable = UpToDamage(batches)
         for are_windows, pieces in groupby(self._pieces(readable), lambda _: self._is_sliding):
             counted = confirmed if are_windows else iter
@@ -72,7 +76,7 @@ class Listener:
         points, answers = [], answers_of(Clips([samples for _, samples in batch]), self._model)
         for (start, samples), (row, scores) in zip(batch, answers, strict=True):
             assert scores is not None
-            self._blank, self._window, self._place = refused(row), len(samples), len(samples) / len(scores)
+            self._blank, self._place = refused(row), len(samples) / len(scores)
             times = start + self._place * np.arange(len(scores))
             points.append(np.column_stack([times, scores])[times >= self._end])
             self._samples = np.concatenate([self._samples, samples[self._end - start :]])
@@ -97,7 +101,7 @@ class Listener:
                 yield from self._slide([*starts, end - self._window] if is_over else starts)
                 start += len(starts) * hop
             elif is_over and end - start >= min(_LEAST_EVENT, hop):
-                (row,) = rows_of(Clips([self._cut(start - hop, end + hop)]), self._model)
+                (row,) = rows_of(Clips([self._cut(start - self._margin, end + self._margin)]), self._model)
                 yield self._piece(start, end, row)
             if is_over:
                 self._is_sliding = False

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips, Sounds
+from dbt_tf.data.scenes import scene_length
 from dbt_tf.deploy.card import Card, card_of
 from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.curves import Listener
@@ -28,7 +29,7 @@ from dbt_tf.utils.progress import progress_bar
 if TYPE_CHECKING:
     from dbt_tf.runs.trained import Trained
 
-_LEAST_LENGTH = RATE // 10
+_LEAST_LENGTH = RATE // 40
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,14 @@ class Windows:
         longest_clip: A longer sound is a recording.
         quiet_db: A steady window below this level is quiet. Full scale is 0.
         trims_echoes: As for a `Listener`. In field recordings, the echoes would join the calls.
+        scene: If the head learnt stretches in scenes, the length of those. It then finds their very ends.
     """
 
     length: int
     longest_clip: int
     quiet_db: float
     trims_echoes: bool = False
+    scene: int | None = None
 
     @classmethod
     def of(cls, recipe: SpeakerRecipe, lengths: np.ndarray | None, sample: Sequence[np.ndarray]) -> Windows:
@@ -58,10 +61,12 @@ class Windows:
 
     def pieces(self, sounds: Sounds, index: int, model: Answerer, threshold: float | None) -> Iterator[Piece]:
         """Yield the pieces of a sound. `threshold` is the model's `place_threshold`, if it has a curve."""
+        hop = self.length // HOPS
         if threshold is None:
-            return confirmed(self._unless_quiet(self._batches(sounds, index, self.length // HOPS), model))
-        listener = Listener(model, threshold, self.quiet_db, self.trims_echoes)
-        return listener.pieces(self._batches(sounds, index, self.length))
+            return confirmed(self._unless_quiet(_batches(sounds, index, self.length, hop), model))
+        heard, margin = (self.scene, 0) if self.scene else (self.length, hop)
+        listener = Listener(model, threshold, self.length, margin, self.quiet_db, self.trims_echoes)
+        return listener.pieces(_batches(sounds, index, heard, heard))
 
     def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
         blank: Row = {}
@@ -71,30 +76,31 @@ class Windows:
             for (start, window), row in zip(batch, rows, strict=True):
                 yield Piece(start / RATE, (start + len(window)) / RATE, row)
 
-    def _batches(self, sounds: Sounds, index: int, hop: int) -> Iterator[list[Window]]:
-        """Yield some windows at a time. The last one ends with the sound."""
-        total = int(sounds.lengths[index])
-        first, count = 0, max(1, SAMPLES_AT_ONCE // self.length)
-        with progress_bar(sounds.name(index), total // RATE, unit="s") as bar:
-            while True:
-                wanted = (count - 1) * hop + self.length
-                start = max(0, min(first, total - self.length))
-                try:
-                    samples = sounds.read(index, start, wanted)
-                    if len(samples) < min(wanted, total - start - RATE // 4):  # a header may count padding
-                        raise InputError(f"{sounds.name(index)}: ends before its header says")
-                except InputError:
-                    if count == 1:
-                        raise
-                    count //= 2  # to come as close to the damage as can be
-                    continue
-                last = max(0, len(samples) - self.length)
-                offsets = [*range(0, last, hop), last]
-                yield [(start + offset, samples[offset : offset + self.length]) for offset in offsets]
-                if len(samples) < wanted or start + wanted >= total:
-                    return
-                first += count * hop
-                bar.update(first // RATE - bar.n)
+
+def _batches(sounds: Sounds, index: int, length: int, hop: int) -> Iterator[list[Window]]:
+    """Yield some windows at a time. The last one ends with the sound."""
+    total = int(sounds.lengths[index])
+    first, count = 0, max(1, SAMPLES_AT_ONCE // length)
+    with progress_bar(sounds.name(index), total // RATE, unit="s") as bar:
+        while True:
+            wanted = (count - 1) * hop + length
+            start = max(0, min(first, total - length))
+            try:
+                samples = sounds.read(index, start, wanted)
+                if len(samples) < min(wanted, total - start - RATE // 4):  # a header may count padding
+                    raise InputError(f"{sounds.name(index)}: ends before its header says")
+            except InputError:
+                if count == 1:
+                    raise
+                count //= 2  # to come as close to the damage as can be
+                continue
+            last = max(0, len(samples) - length)
+            offsets = [*range(0, last, hop), last]
+            yield [(start + offset, samples[offset : offset + length]) for offset in offsets]
+            if len(samples) < wanted or start + wanted >= total:
+                return
+            first += count * hop
+            bar.update(first // RATE - bar.n)
 
 
 def card_with_windows(trained: Trained) -> Card:
@@ -102,7 +108,10 @@ def card_with_windows(trained: Trained) -> Card:
     from dbt_tf.gating.feeds import raw_rows  # an export is read without TensorFlow
 
     sample = list(raw_rows(trained.validation_sample or {}))
-    windows = Windows.of(cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths"), sample)
+    recipe, lengths = cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths")
+    windows = Windows.of(recipe, lengths, sample)
     if trained.head and trained.head.knows_gaps:  # then even a short file may be a recording with gaps
-        windows = replace(windows, longest_clip=int(trained.trained_on["lengths"].max()), trims_echoes=True)
+        assert lengths is not None
+        scene = scene_length(lengths, recipe.longest_seconds)
+        windows = replace(windows, longest_clip=int(lengths.max()), trims_echoes=True, scene=scene)
     return replace(card_of(trained), windows=asdict(windows))

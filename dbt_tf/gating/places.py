@@ -32,6 +32,7 @@ _LEAST_WEIGHT = 1e-6  # so that an input without any real place gets its plain m
 _EMPTY_SCORE = -10.0  # of padding, of digital silence, and of a token that is no patch
 _EMPTY_WEIGHT = 1e-4  # an amplitude below the least step of 16 bits
 _LEAST_HARD_PLACES = 8  # of each input of noise
+_PLACES_IN_A_SECOND, _MOST_SMOOTHED_SECONDS = 50, 0.5
 
 
 class Looking(NamedTuple):
@@ -43,31 +44,41 @@ class Looking(NamedTuple):
             none, as its amplitude shows where to start.
         is_deep: Whether the head follows the middle block, unless a `split` is given.
         must_gain: Whether the plain mean stays, unless the folds show a gain.
+        equal_votes: Whether a faint neighbour counts as much as a loud one, which would widen each event.
     """
 
     smoothing: int
     refits: tuple[int, ...]
     is_deep: bool
     must_gain: bool
+    equal_votes: bool = False
 
 
 AT_SOUNDS = Looking(smoothing=5, refits=(), is_deep=False, must_gain=False)  # clean folds cannot see its gain
 AT_IMAGES = Looking(smoothing=1, refits=(32, 8, 4, 2), is_deep=True, must_gain=True)
 
 
-def place_scores(logits: Tensor, weights: Tensor, smoothing: int) -> Tensor:
+def at_stretches(seconds: float) -> Looking:
+    """Smooth over half a usual stretch, so that long calls stay whole and short ones stay apart."""
+    places = int(min(seconds / 2, _MOST_SMOOTHED_SECONDS) * _PLACES_IN_A_SECOND)
+    return AT_SOUNDS._replace(smoothing=places | 1, equal_votes=True)  # odd, to have a middle
+
+
+def place_scores(logits: Tensor, weights: Tensor, looking: Looking) -> Tensor:
     """Return each place's mean logit among its neighbours, under the network's own weights of the places.
 
     All three are of shape (batch, places, 1).
     """
     empty = ops.sign(weights) * _EMPTY_WEIGHT + _LEAST_WEIGHT**2  # padding has no vote
     votes, total = weights * logits + empty * _EMPTY_SCORE, weights + empty
-    if smoothing > 1:
-        votes, total = (ops.average_pool(x, smoothing, 1, "same") for x in (votes, total))
+    if looking.equal_votes:
+        votes, total = votes / total * empty, empty
+    if looking.smoothing > 1:
+        votes, total = (ops.average_pool(x, looking.smoothing, 1, "same") for x in (votes, total))
     return ops.where(weights > 0, votes / total, _EMPTY_SCORE)
 
 
-def with_head(backbone: keras.Model, split: int | str, smoothing: int) -> keras.Model:
+def with_head(backbone: keras.Model, split: int | str, looking: Looking) -> keras.Model:
     """Return the network with an unfitted head at `split`, which weights its mean. It shares the layers."""
     model = functional_graph(backbone)
     graph = flatten(model)
@@ -75,7 +86,7 @@ def with_head(backbone: keras.Model, split: int | str, smoothing: int) -> keras.
     needed = [cut_at(graph, split)[0], *top.inputs]
     tokens, weights, *others = Graph(graph.inputs, graph.calls_behind(needed), needed).run([model.input])
     logits = layers.Dense(1, kernel_initializer="zeros", name=PLACE_HEAD)(tokens)
-    scores = layers.Identity(name=PLACE_SCORES)(place_scores(logits, weights, smoothing))
+    scores = layers.Identity(name=PLACE_SCORES)(place_scores(logits, weights, looking))
     outputs = top.run([weights * (ops.sigmoid(scores - _HALF_WEIGHT_SCORE) + _LEAST_WEIGHT), *others])
     return keras.Model(model.input, outputs, name=backbone.name)
 
@@ -87,7 +98,7 @@ def detector_of(network: keras.Model) -> keras.Model:
 
 
 def fit_on_places(
-    real: np.ndarray, noises: Sequence[np.ndarray], refits: Sequence[int], seed: int
+    reals: Sequence[np.ndarray], noises: Sequence[np.ndarray], *, refits: Sequence[int], seed: int
 ) -> np.ndarray:
     """Return a head's kernel, with its bias as a last row.
 
@@ -95,27 +106,28 @@ def fit_on_places(
     best, and sets them against the places of the noise that it found best too.
 
     Args:
-        real: Tokens, in shape (inputs, places, width).
-        noises: The same for each kind of noise. The kinds count alike.
+        reals: For each kind of real input, tokens in shape (inputs, places, width). The kinds count alike.
+        noises: The same for each kind of noise.
     """
     rng = np.random.default_rng(seed)
     count = PLACES_IN_A_FIT // 2 if refits else PLACES_IN_A_FIT
 
-    def some(tokens: np.ndarray, most: int) -> np.ndarray:
-        flat = tokens.reshape(-1, tokens.shape[-1])
-        return flat[rng.permutation(len(flat))[:most]]
+    def some(kinds: Sequence[np.ndarray], most: int) -> list[np.ndarray]:
+        """Return up to `most` tokens of each kind."""
+        flats = (tokens.reshape(-1, tokens.shape[-1]) for tokens in kinds)
+        return [flat[rng.permutation(len(flat))[:most]] for flat in flats]
 
-    def fitted(positives: np.ndarray, negatives: list[np.ndarray]) -> np.ndarray:
-        rows = np.concatenate([positives, *negatives], dtype=np.float32)
-        return regression(rows, np.arange(len(rows)) < len(positives), True, _INVERSE_REGULARISATION)[0]
+    def fitted(positives: list[np.ndarray], negatives: list[np.ndarray]) -> np.ndarray:
+        rows = np.concatenate([*positives, *negatives], dtype=np.float32)
+        is_real = np.arange(len(rows)) < sum(map(len, positives))
+        return regression(rows, is_real, True, _INVERSE_REGULARISATION)[0]
 
-    usual_noise = [some(tokens, count // len(noises)) for tokens in noises]
-    head = fitted(some(real, count), usual_noise)
+    usual_noise = some(noises, count // len(noises))
+    head = fitted(some(reals, count // len(reals)), usual_noise)
     for best in refits:
+        best_real = [_best(tokens, head, best) for tokens in reals]
         hard_noise = [_best(tokens, head, max(best, _LEAST_HARD_PLACES)) for tokens in noises]
-        head = fitted(
-            some(_best(real, head, best), count), usual_noise + [some(x, count) for x in hard_noise]
-        )
+        head = fitted(some(best_real, count // len(reals)), usual_noise + some(hard_noise, count))
     return head
 
 

@@ -63,7 +63,7 @@ class Head:
         made_noise: Whether its noise was generated, or made from the training images.
         leans_on: The tests for shortcuts that it failed, as kinds of input in `GateScores`.
         on_places: Whether it is part of the backbone, where it scores each place and weights the mean.
-        knows_gaps: Whether such a head's noise was the gaps between labelled stretches.
+        knows_gaps: Whether such a head learnt labelled stretches in their scenes, against the gaps.
     """
 
     split: int | str

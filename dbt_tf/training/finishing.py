@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from dbt_tf.data.examples import Labelled
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.evaluation.statistics import Score, share
 from dbt_tf.gating.calibration import calibrated
@@ -41,7 +42,8 @@ def measured_model(title: str, task: Task, trained: DBTModel, progress: Progress
         detector = trained.detector_model()
         record = trained_head(backbone, detector, recipe.split, task.two_rows())
         model = replace(model, detector=detector, head=record)
-    model = calibrated(model, task.data.train, task.probes, task.scored.get("validation"))
+    train = Labelled(task.as_met(task.data.train.rows), task.data.train.labels)
+    model = calibrated(model, train, task.probes, task.scored.get("validation"))
     return task.completed(concluded(model, task, task.outputs(backbone), progress))
 
 

@@ -55,7 +55,7 @@ def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Tra
     """Return the model with DBT's head, its gate and its scores. Its classifier has been fitted."""
     features, task = trial.features, trial.features.task
     recipe, train = task.recipe, task.data.train
-    seen = features.activations(train.rows, "training")
+    seen = features.activations(task.as_met(train.rows), "training")
 
     model, head = Trained(describe(title, task), features.backbone), None
     if trial.head:
@@ -77,7 +77,8 @@ def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Tra
         if name in task.scored
     }
     if task.folds is not None:
-        real = (trial.classifiers or linear_probe.in_folds(features, task.folds)).scores(recipe)
+        classifiers = trial.classifiers or linear_probe.in_folds(features, task.folds)
+        real = classifiers.scores(recipe, seen.arrays["features"])
         logits["validation"] = real.pop("logits")
         if trial.head:
             real[DETECTOR] = seen.arrays["detection"][task.folds >= 0]

@@ -132,19 +132,23 @@ class FoldClassifiers:
             given[own] = self._logits(features[own], fold).argmax(axis=1)
         return given == self.labels[rows]
 
-    def scores(self, recipe: Recipe) -> Named:
-        """Return the `logits` and the gate scores of the rows that are in a fold, in their order."""
+    def scores(self, recipe: Recipe, gate_features: np.ndarray) -> Named:
+        """Return the `logits` and the gate scores of the rows that are in a fold, in their order.
+
+        Args:
+            gate_features: Those of all the rows, in the form that the gate meets.
+        """
         names = [name for name in recipe.gate_names if name != DETECTOR]
         parts, rows = [], []
         for fold in self._weights:
-            seen = Activations({"features": self.features, "logits": self._logits(self.features, fold)})
+            seen = Activations({"features": gate_features, "logits": self._logits(gate_features, fold)})
             held_out, train = np.flatnonzero(self.folds == fold), np.flatnonzero(self.folds != fold)
             sample = train[rows_to_fit(self.labels[train], self.features.shape[1], recipe.seed)]
             fitted = fit_scores(names, seen.select(sample).arrays, self.labels[sample])
             for some in np.array_split(held_out, math.ceil(len(held_out) / _ROWS_AT_ONCE)):
                 batch = seen.select(some).arrays
                 scores = {name: score_by(name, batch, fitted.get(name, {})) for name in names}
-                parts.append({"logits": batch["logits"], **scores})
+                parts.append({"logits": self._logits(self.features[some], fold), **scores})
                 rows.append(some)
         order = np.argsort(np.concatenate(rows))
         return {name: values[order] for name, values in joined(parts).items()}

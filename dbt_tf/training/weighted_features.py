@@ -6,13 +6,13 @@ import numpy as np
 from keras import ops
 
 from dbt_tf.data.examples import Rows
-from dbt_tf.data.formats.audio import Sounds
+from dbt_tf.data.formats.audio import RATE, Sounds
 from dbt_tf.data.pipeline.pictures import example
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.levels import LEVELS
 from dbt_tf.gating.linear_heads import costs_by_split
 from dbt_tf.gating.network import Tensors
-from dbt_tf.gating.places import AT_IMAGES, AT_SOUNDS, PLACE_HEAD, PLACE_SCORES, with_head
+from dbt_tf.gating.places import AT_IMAGES, AT_SOUNDS, PLACE_HEAD, PLACE_SCORES, at_stretches, with_head
 from dbt_tf.gating.runners import joined
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, early_splits, functional_graph
@@ -38,13 +38,16 @@ class WeightedFeatures(Features):
     def __init__(self, plain: Features, real: Pool, noise: Pool) -> None:
         task, self._plain_backbone = plain.task, plain.backbone
         self.looking = AT_SOUNDS if isinstance(real.rows, Sounds) else AT_IMAGES
+        if isinstance(real.rows, Sounds) and task.knows_gaps:
+            self.looking = at_stretches(float(np.median(real.rows.lengths)) / RATE)
         self.split = task.recipe.split
         if self.looking.is_deep and task.recipe.moves_head:
             self.split = early_splits(flatten(functional_graph(plain.backbone)), most=1000)[-1]
-        super().__init__(task, with_head(plain.backbone, self.split, self.looking.smoothing), plain.folder)
+        super().__init__(task, with_head(plain.backbone, self.split, self.looking), plain.folder)
         heads = fold_heads(plain, self.looking, self.split, real, noise)
         self._heads = np.concatenate([heads, heads.mean(axis=0, keepdims=True)])  # so the fold -1 is the mean
-        self._fold_of = {x.rows.name(row): fold for x in (real, noise) for row, fold in enumerate(x.folds)}
+        known = real, real._replace(rows=task.as_met(real.rows)), noise
+        self._fold_of = {x.rows.name(row): fold for x in known for row, fold in enumerate(x.folds)}
         self._layer = self.backbone.get_layer(PLACE_HEAD)
         self._use_head(-1)
 
@@ -58,8 +61,7 @@ class WeightedFeatures(Features):
 
     def head(self) -> Head:
         costs = costs_by_split(self.backbone, self.task.two_rows())(PLACE_SCORES)
-        knows_gaps = self.task.noise is not None and self.task.noise.neighbours is not None
-        return Head(self.split, costs, on_places=True, knows_gaps=knows_gaps)
+        return Head(self.split, costs, on_places=True, knows_gaps=self.task.knows_gaps)
 
     def pictures(self, rows: Rows) -> list[dict[str, str]]:
         """Return where the head looks in some of the rows."""

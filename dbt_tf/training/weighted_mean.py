@@ -51,7 +51,9 @@ def tried(plain: Features) -> Trial:
     )
     if (neighbours := task.noise.neighbours) is not None:
         # A head that had learnt only the gaps of a recording would refuse its events too.
-        noise = noise._replace(folds=np.where(neighbours < 0, noise.folds, real.folds[neighbours]))
+        own, others = real.folds[neighbours], np.flatnonzero(neighbours < 0)
+        own[others] = Pool.in_stretches(noise.rows.select(others)).folds
+        noise = noise._replace(folds=own)
     features = WeightedFeatures(plain, real, noise)
 
     classifiers, scores = None, {}

@@ -6,8 +6,8 @@ import pytest
 import dbt_tf
 from benchmarks import noisy_words
 from benchmarks.bench import Bench
+from benchmarks.labelled_events import outcome, trained
 from benchmarks.noisy_words import CLEAN, EQUALLY_LOUD, GENERATED, PLAIN, REAL
-from benchmarks.places import calls_found
 from dbt_tf.gating.thresholds import Calibration
 from dbt_tf.runs.trained import Trained
 
@@ -24,12 +24,13 @@ def test_words_under_unheard_sounds_gain_and_clean_ones_lose_little(samples, whi
 
 
 def test_a_birds_calls_are_found_in_a_new_recording_and_its_gaps_are_left(samples, whisper, tmp_path, capfd):
-    found, _, seconds = calls_found(Bench(samples, tmp_path), "piha1")
+    files = sorted(samples.glob("bird_calls/*.mp3"))
+    found, _, seconds = outcome(trained(Bench(samples, tmp_path), files, files[:1]), files[0])
     assert found.mean() >= 0.85
     assert seconds.gaps_marked / seconds.gaps <= 0.15
     assert "mpg123" not in capfd.readouterr().err
     # The head gives up the faintest calls, and the gate's score must still refuse the least familiar ones.
-    run = Trained.read(tmp_path / "piha1").with_networks()
+    run = Trained.read(tmp_path / "without-piha1-run").with_networks()
     real = run.probes["real"]
     limits = Calibration(run, "mahalanobis").limits(real)
     assert np.mean(real["detector"] < limits.head) > 0.05

@@ -136,6 +136,41 @@ class Clips(Sounds):
         return digest(digest(self.lengths.astype("<i8")), digest(*self.clips))
 
 
+class Together(Sounds):
+    """The sounds of several collections, one collection after another, or those of them in `order`."""
+
+    def __init__(self, parts: Sequence[Sounds], order: np.ndarray | slice = slice(None)) -> None:
+        self._parts = parts
+        self._order = np.arange(sum(map(len, parts)))[order]
+        self.lengths = np.concatenate([part.lengths for part in parts])[order]
+
+    def read(self, index: int, start: int = 0, count: int | None = None) -> np.ndarray:
+        part, index = self._place(index)
+        return part.read(index, start, count)
+
+    def name(self, index: int) -> str:
+        part, index = self._place(index)
+        return part.name(index)
+
+    def rate(self, index: int) -> int:
+        part, index = self._place(index)
+        return part.rate(index)
+
+    def select(self, indices: np.ndarray) -> Together:
+        return Together(self._parts, self._order[indices])
+
+    def fingerprint(self) -> str:
+        return digest(*(part.fingerprint() for part in self._parts if len(part)), self._order.astype("<i8"))
+
+    def _place(self, index: int) -> tuple[Sounds, int]:
+        index = int(self._order[index])
+        for part in self._parts[:-1]:
+            if index < len(part):
+                return part, index
+            index -= len(part)
+        return self._parts[-1], index
+
+
 def resampled(samples: np.ndarray, old: int, new: int) -> np.ndarray:
     if old == new or not len(samples):
         return samples

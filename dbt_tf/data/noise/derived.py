@@ -1,12 +1,12 @@
 """Noise for users who have no other: scrambled images, or what lies between the stretches of recordings."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dbt_tf.data.examples import TRAIN, Examples
-from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds, header_length
+from dbt_tf.data.formats.audio import RATE, SoundFiles, Sounds, Together, header_length
 from dbt_tf.data.formats.images import Computed, Images
 from dbt_tf.data.noise.likeness import Traits, cut_up_like
 from dbt_tf.data.noise.sets import Noise, hold_out
@@ -103,16 +103,27 @@ def find_gaps(examples: Examples) -> SoundFiles | None:
     return SoundFiles(examples.root, paths, lengths, np.array(spans))
 
 
-def noise_from(gaps: SoundFiles, stretches: SoundFiles) -> Noise[Sounds]:
-    """Return the gaps in pieces as long as the stretches, so that length tells the detector nothing."""
+def noise_from(gaps: SoundFiles, stretches: SoundFiles, given: Noise[Sounds] | None = None) -> Noise[Sounds]:
+    """Return the gaps in pieces as long as the stretches, so that length tells the detector nothing.
+
+    Any `given` noise follows them.
+    """
     pieces = cut_up_like(gaps, Traits.of(stretches))
     train, held_out = hold_out(len(pieces))
     note = (
-        f"The noise is the {gaps.lengths.sum() / RATE:,.0f} s between the stretches, in {len(pieces):,} "
-        "pieces. If it holds sounds of your classes, label those, or give other background as --noise."
+        f"The noise {'includes' if given else 'is'} the {gaps.lengths.sum() / RATE:,.0f} s between the "
+        f"stretches, in {len(pieces):,} pieces. If it holds sounds of your classes, label those."
     )
     neighbours = _nearest(gaps, stretches)[pieces.sources[train]]
-    return Noise(pieces.select(train), pieces.select(held_out), notes=[note], neighbours=neighbours)
+    if given is None:
+        return Noise(pieces.select(train), pieces.select(held_out), notes=[note], neighbours=neighbours)
+    return replace(
+        given,
+        train=Together([pieces.select(train), given.train]),
+        held_out=Together([pieces.select(held_out), given.held_out]),
+        notes=[note, *given.notes],
+        neighbours=np.pad(neighbours, (0, len(given.train)), constant_values=-1),
+    )
 
 
 def _nearest(gaps: SoundFiles, stretches: SoundFiles) -> np.ndarray:

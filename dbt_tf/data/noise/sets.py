@@ -38,7 +38,7 @@ class Noise(Generic[R]):
         files: The files that each folder gave, relative to it. A set of mined patches gives none.
         is_generated: Whether it is sound that was computed, and not recorded.
         neighbours: For noise between stretches, the nearest training row in the recording of each training
-            piece, or -1 if that has none.
+            piece, or -1 if it has none.
     """
 
     train: R

@@ -12,13 +12,14 @@ import tensorflow as tf
 from dbt_tf.backbones.blocks import Shape
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TEST, UNUSED, Examples, Labelled, Rows, select
-from dbt_tf.data.formats.audio import long_sounds
+from dbt_tf.data.formats.audio import SoundFiles, long_sounds
 from dbt_tf.data.layouts.entries import some
 from dbt_tf.data.noise.derived import HOW, derive_noise, find_gaps, noise_from
 from dbt_tf.data.noise.generated import generated_like
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
+from dbt_tf.data.scenes import loosely_cut
 from dbt_tf.data.splits import found_groupings, with_found_groups
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.evaluation.statistics import Score, mean_of
@@ -86,7 +87,7 @@ class _AnyBackbone(Task):
         """A frozen backbone has already seen all the validation rows, so all of them set its gate."""
         found = super().gate_inputs()
         if self.recipe.frozen:
-            found["real"] = (self.data.validation or self.data.train).rows
+            found["real"] = self.as_met((self.data.validation or self.data.train).rows)
         return found
 
     def scores(self, outputs: dict[str, np.ndarray]) -> dict[str, Score]:
@@ -152,7 +153,9 @@ class OwnSounds(_AnyBackbone, SoundTask):
     @staticmethod
     def read_noise(recipe: SpeakerRecipe, data: Examples, folders: Sequence[Path]) -> Noise:
         folders = folders or data.background_folders
-        if not folders and (gaps := find_gaps(data)):
+        # A head on places that had not learnt the gaps would take a whole recording for one event.
+        gaps = find_gaps(data) if recipe.has_places or not folders else None
+        if gaps and not folders:
             return noise_from(gaps, data.train.rows)
         if not folders and recipe.has_places:
             generated = generated_like(data.train.rows, recipe.longest_seconds)
@@ -167,12 +170,16 @@ class OwnSounds(_AnyBackbone, SoundTask):
             labelled=_hashes_to_refuse(data),
         )
         if folders:
-            return noise
+            return noise_from(gaps, data.train.rows, noise) if gaps else noise
         note = f"The noise is the pauses in the training audio, joined end to end. {_NARROW}"
         return replace(noise, notes=[note, *noise.notes])
 
     def network(self, classes: int) -> Architecture:
         return Architecture(self._classifier(self._shape, classes))
+
+    def as_met(self, rows: Rows) -> Rows:
+        """A gate that knew only exactly cut stretches would refuse the events that `predict` cuts."""
+        return loosely_cut(rows) if isinstance(rows, SoundFiles) and rows.spans is not None else rows
 
     def notes(self) -> list[str]:
         whole = self.data.parts if self.recipe.fits_probe else self.scored

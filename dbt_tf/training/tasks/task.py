@@ -133,6 +133,11 @@ class Task(ABC, Generic[R]):
         """Return a fingerprint of the data that `evaluate` reads. It may change without training anew."""
         return digest(*(split.fingerprint() for split in self.scored.values()))
 
+    @property
+    def knows_gaps(self) -> bool:
+        """Whether the noise includes what lies between labelled stretches."""
+        return self.noise is not None and self.noise.neighbours is not None
+
     @functools.cached_property
     def probes(self) -> dict[str, Rows]:
         return {kind: rows for kind, rows in self.gate_inputs().items() if len(rows)}
@@ -142,7 +147,11 @@ class Task(ABC, Generic[R]):
         real: Rows = (self.data.validation or self.data.train).rows
         real = real.select(sample_indices(real))
         noise = {"noise": self.noise.held_out} if self.noise else {}
-        return {"real": real, **noise, **self.shortcut_tests(real)}
+        return {"real": self.as_met(real), **noise, **self.shortcut_tests(real)}
+
+    def as_met(self, rows: Rows) -> Rows:
+        """Return real inputs in the form that the gate will meet, on which it is fitted and set."""
+        return rows
 
     def shortcut_tests(self, real: Rows) -> dict[str, Rows]:
         """Return `real` inputs made like the noise in all but content, and noise made like them, by kind."""

@@ -22,8 +22,8 @@ class Levels(Predictor):
 
     _name = "the stand-in"
 
-    def __init__(self, trims_echoes=False):
-        self.windows, self.heard = Windows(RATE, 3 * RATE, -40.0, trims_echoes), 0
+    def __init__(self, trims_echoes=False, scene=None):
+        self.windows, self.heard = Windows(RATE, 3 * RATE, -40.0, trims_echoes, scene), 0
 
     @property
     def _card(self):
@@ -83,6 +83,13 @@ def test_background_passes_once_and_each_event_once_more():
     model = Levels()
     model.predict(recording(60, (2, 2.5, 0.5), (40, 41, 0.5)))
     assert model.heard == pytest.approx(60 + 1 + 1.5)
+
+
+def test_a_head_that_knows_scenes_hears_those_and_its_events_get_no_margin():
+    model = Levels(scene=4 * RATE)
+    rows = model.predict(recording(58, (3.8, 4.3, 0.5), (40, 41, -0.5)))
+    assert spans(rows) == [(3.8, 4.3, "up"), (40, 41, "down")]
+    assert model.heard == pytest.approx(15 * 4 + 0.5 + 1)
 
 
 def test_an_echo_joins_two_calls_unless_it_is_trimmed():

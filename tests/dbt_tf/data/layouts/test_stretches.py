@@ -7,8 +7,10 @@ from made_up import tree
 
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TRAIN, VALIDATION
+from dbt_tf.data.formats.audio import Clips
 from dbt_tf.data.layouts import Choices, list_data
 from dbt_tf.data.noise.derived import find_gaps, noise_from
+from dbt_tf.data.noise.sets import Noise
 from dbt_tf.data.reading import read_examples
 from dbt_tf.recipes.own import OwnSoundRecipe
 from dbt_tf.runs.examples import stored_examples, with_inventory, write_examples
@@ -233,6 +235,19 @@ def test_a_recording_stays_on_one_side_and_only_training_ones_give_noise(tmp_pat
     assert set(gaps.paths) == trained
     np.testing.assert_allclose(gaps.spans[[0, 1, 20]], [[0, 0.9], [1.6, 3.9], [58.6, 59.9]])
     assert set(noise_from(gaps, examples.train.rows).train.lengths) == {8000}
+
+
+def test_given_noise_follows_the_gaps_and_has_no_neighbours(tmp_path):
+    examples = nights(tmp_path, 5)
+    gaps, clips = find_gaps(examples), Clips([np.full(length, 7.0) for length in (100, 200, 300)])
+    alone = noise_from(gaps, examples.train.rows)
+    both = noise_from(gaps, examples.train.rows, Noise(clips.select([0, 1]), clips.select([2])))
+    assert both.neighbours.tolist() == [*alone.neighbours, -1, -1]
+    assert both.held_out.lengths.tolist() == [*alone.held_out.lengths, 300]
+    some = both.train.select(np.array([3, len(both.train) - 1])).select(np.array([1, 0]))
+    assert (some.name(0), some.read(0).tolist()) == ("clip 1", [7] * 200)
+    np.testing.assert_array_equal(some.read(1, 10, 20), alone.train.read(3, 10, 20))
+    assert some.fingerprint() != some.select(np.array([1, 0])).fingerprint()
 
 
 def test_a_single_recording_is_split_in_time_with_a_warning(tmp_path):
