@@ -38,6 +38,7 @@ def place_costs(bench: Bench) -> Figures:
     jobs: dict[str, tuple[Path, Sequence[object]]] = {
         "100 everyday sounds": (bench.samples / "everyday_sounds", []),
         "500 words with their background": (bench.samples / "spoken_words", []),
+        "158 calls in their recordings": (bench.samples / "bird_calls", []),
         "392 tiles with their background": (
             tiles / "defects",
             ["--noise", tiles / "background", "--group", _TILE],
@@ -47,7 +48,8 @@ def place_costs(bench: Bench) -> Figures:
         runs = {mean: bench.out / f"cost-{mean}" for mean in ("true", "false")}
         usage = in_turns({x: partial(_training, data, runs[x], x, flags) for x in runs}, rounds=2)
         yield f"{title}: training", usage_ratio(usage["true"], usage["false"])
-        files, models = files_in(data.glob("[!_]*/"))[::4], {x: dbt_tf.load(run) for x, run in runs.items()}
+        files = files_in(data.glob("[!_]*/"))[::4] or files_in([data], "*.mp3")
+        models = {x: dbt_tf.load(run) for x, run in runs.items()}
         exported = {x: dbt_tf.load(model.export(format="onnx").path) for x, model in models.items()}
         for kind, pair in {"run": models, "ONNX file": exported}.items():
             seconds = seconds_in_turns(

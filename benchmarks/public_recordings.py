@@ -5,8 +5,10 @@ Only their data is read from those packages, and nothing is installed.
 
 import csv
 import io
+import sys
 import tarfile
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -97,7 +99,8 @@ def recordings_of(name: str, out: Path) -> list[Path]:
     source, folder = _SOURCES[name], out / name.replace(" ", "_")
     folder.mkdir(parents=True, exist_ok=True)
     address = f"{_PYPI}/{source.address}"
-    path = keras.utils.get_file(origin=address, file_hash=source.sha256, cache_dir=out, cache_subdir="pypi")
+    with redirect_stdout(sys.stderr):  # the tables go to the standard output
+        path = keras.utils.get_file(None, address, file_hash=source.sha256, cache_dir=out, cache_subdir="")
     with tarfile.open(path) as archive:
         members = (member for member in archive if fnmatch(member.name, source.pattern))
         files = {PurePosixPath(x.name).name: file.read() for x in members if (file := archive.extractfile(x))}
