@@ -47,6 +47,10 @@ class Costs(NamedTuple):
     early: float
     late: float
 
+    def per_input(self, real_kept: float, noise_stopped: float) -> float:
+        """Return the expected cost in a stream that is mostly background."""
+        return self.early + ((1 - BACKGROUND) * real_kept + BACKGROUND * (1 - noise_stopped)) * self.late
+
 
 def head_keep(keep: float) -> float:
     """Return the share of real inputs that the head must keep, if both stages together must keep `keep`.
@@ -78,5 +82,4 @@ def time_share(
     costs: Costs, real: NDArray[np.floating], noise: NDArray[np.floating], keep: float = HEAD_KEEP
 ) -> float:
     """Return the expected cost per input, given the head's scores on real inputs and on noise."""
-    passing = (1 - BACKGROUND) * keep + BACKGROUND * (1 - stopped(real, noise, keep))
-    return costs.early + passing * costs.late
+    return costs.per_input(keep, stopped(real, noise, keep))

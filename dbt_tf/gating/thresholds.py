@@ -22,7 +22,6 @@ from dbt_tf.data.screening import Screened, marks_of
 from dbt_tf.evaluation.gate import KEEP, enough_for, gate_fails, head_keep, head_threshold, stopped, threshold
 from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.network import Network
-from dbt_tf.gating.places import REAL_PLACE
 from dbt_tf.gating.shortcuts import SHORTCUTS
 from dbt_tf.options import GateOptions
 from dbt_tf.recipes.gate_scores import DETECTOR
@@ -120,10 +119,9 @@ class Calibration:
             head = self._head_threshold(real[DETECTOR])
             # What the head refuses uses up the allowed loss, so that both together keep what was asked for.
             scores = np.where(real[DETECTOR] <= head, scores.min(), scores)
-            # The faintest calls in a field recording score as its gaps do, so to keep them is to accept it
-            # all. They are given up on top of the allowed loss, or none would be left for the gate's score.
-            if self.trained.head and self.trained.head.knows_gaps and self.keep <= KEEP:
-                head = max(head, REAL_PLACE)
+            # The faintest calls are given up on top of that, or no loss would be left for the gate's score.
+            if self.trained.head and self.keep <= KEEP:
+                head = max(head, self.trained.head.least_threshold)
         return Limits(self.gate, threshold(scores, self.keep), head)
 
     def _head_threshold(self, real: np.ndarray) -> float:

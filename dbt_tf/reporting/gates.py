@@ -88,12 +88,13 @@ def exit_section(run: Trained) -> ExitSection | None:
     if (head := run.head) is None or head.leans_on or len(scores := run.head_scores) < 2:
         return None
     real, noise = scores["real"], scores["noise"]
-    lost = np.unique(np.linspace(1 / (len(real) + 1), max(_MOST_LOST, 2 / len(real)), 100))
+    chosen = max(1 - HEAD_KEEP, 1 / (len(real) + 1), float(np.mean(real < head.least_threshold)))
+    stops = max(stopped(real, noise), float(np.mean(noise < head.least_threshold)))
+    time = head.costs.per_input(1 - chosen, stops)
+    lost = np.unique(np.linspace(1 / (len(real) + 1), max(_MOST_LOST, 2 / len(real), chosen), 100))
     saved = np.array([1 - time_share(head.costs, real, noise, 1 - share) for share in lost])
-    chosen = max(1 - HEAD_KEEP, lost[0])
-    time = time_share(head.costs, real, noise, 1 - chosen)
     sentences = [
-        f"With --early-exit, the head at {place_of(head.split)} stops {stopped(real, noise):.0%} of the "
+        f"With --early-exit, the head at {place_of(head.split)} stops {stops:.0%} of the "
         f"noise, and is expected to lose {chosen:.1%} of real inputs.",
         f"A stream that is {BACKGROUND:.0%} such background then takes {time:.0%} of the time.",
         f"Time is estimated from the count of multiplications. The scores are of {len(real):,} real inputs "

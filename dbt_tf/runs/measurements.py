@@ -80,6 +80,11 @@ class Head:
         """False if its only noise was scrambled images."""
         return self.on_places or not self.made_noise
 
+    @property
+    def least_threshold(self) -> float:
+        """The faintest calls in a field recording score as its gaps do. To keep them is to accept it all."""
+        return 0.0 if self.knows_gaps else -np.inf
+
 
 @dataclass(frozen=True)
 class ReportData:

@@ -1,5 +1,7 @@
 """The head on places, with the real Whisper and DINOv2 on the real samples."""
 
+from urllib.request import urlopen
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from benchmarks import noisy_words
 from benchmarks.bench import Bench
 from benchmarks.labelled_events import outcome, trained
 from benchmarks.noisy_words import CLEAN, EQUALLY_LOUD, GENERATED, PLAIN, REAL
+from benchmarks.public_recordings import recordings_of
 from dbt_tf.gating.thresholds import Calibration
 from dbt_tf.runs.trained import Trained
 
@@ -35,6 +38,30 @@ def test_a_birds_calls_are_found_in_a_new_recording_and_its_gaps_are_left(sample
     limits = Calibration(run, "mahalanobis").limits(real)
     assert np.mean(real["detector"] < limits.head) > 0.05
     assert 0.02 < np.mean(real["mahalanobis"] < limits.least) <= 0.05
+    stopped = np.mean(run.probes["noise"]["detector"] < limits.head)
+    assert f"stops {stopped:.0%} of the noise" in run.folder.report.read_text(encoding="utf-8")
+
+
+def test_other_animals_as_noise_are_refused_and_the_gaps_still_are(samples, whisper, tmp_path):
+    bench, files = Bench(samples, tmp_path), sorted(samples.glob("bird_calls/*.mp3"))
+    noise = bench.copy("animals", samples.glob("everyday_sounds/[dr]o*/[12]*"))
+    find = trained(bench, files, files[:1], [noise])
+    found, _, seconds = outcome(find, files[0])
+    assert found.mean() >= 0.85
+    assert seconds.gaps_marked / seconds.gaps <= 0.15
+    assert np.mean([bool(find(clip)) for clip in samples.glob("everyday_sounds/[dr]o*/[345]*")]) <= 0.3
+
+
+def test_syllables_that_follow_closely_are_found_and_named(whisper, tmp_path):
+    try:
+        urlopen("https://pypi.org/simple/das/", timeout=30).close()
+    except OSError as error:
+        pytest.skip(f"PyPI is out of reach: {error}")
+    files = recordings_of("zebra finch", tmp_path)
+    find = trained(Bench(tmp_path, tmp_path), files, files[:1])
+    found, _, seconds = outcome(find, files[0])
+    assert found.mean() >= 0.75
+    assert seconds.gaps_marked / seconds.gaps <= 0.05
 
 
 def test_small_flaws_gain_from_the_weighted_mean(samples, dinov2, tmp_path):
