@@ -82,22 +82,26 @@ def by_loudness(files: list[Path]) -> Finder:
     Its smoothing and its threshold are those that get the most of these recordings' time right.
     """
 
-    def levels(file: Path, smoothing: int) -> np.ndarray:
+    def decibels_of(file: Path) -> np.ndarray:
         sound = np.diff(read_sound(file))  # which takes out rumble
         frames = sound[: len(sound) // _FRAME * _FRAME].reshape(-1, _FRAME)
-        decibels = uniform_filter1d(10 * np.log10(frames.var(axis=1) + 1e-10), smoothing)
-        return decibels - np.percentile(decibels, 10)
+        return 10 * np.log10(frames.var(axis=1) + 1e-10)
 
-    def is_labelled(file: Path) -> np.ndarray:
-        times = (np.arange(len(levels(file, 1))) + 0.5) * _FRAME / RATE
+    def rise(decibels: np.ndarray, width: int) -> np.ndarray:
+        smooth = uniform_filter1d(decibels, width)
+        return smooth - np.percentile(smooth, 10)
+
+    def is_labelled(file: Path, count: int) -> np.ndarray:
+        times = (np.arange(count) + 0.5) * _FRAME / RATE
         return np.any([(x.start <= times) & (times < x.end) for x in stretches_of(file)], axis=0)
 
-    truth = np.concatenate(list(map(is_labelled, files)))
-    curves = {width: np.concatenate([levels(file, width) for file in files]) for width in (1, 5, 13, 25)}
+    levels = {file: decibels_of(file) for file in files}
+    truth = np.concatenate([is_labelled(file, len(x)) for file, x in levels.items()])
+    curves = {width: np.concatenate([rise(x, width) for x in levels.values()]) for width in (1, 5, 13, 25)}
     _, width, least = max((np.mean((curves[x] > db) == truth), x, db) for x in curves for db in range(1, 40))
 
     def find(file: Path) -> list[Event]:
-        edges = np.flatnonzero(np.diff(levels(file, width) > least, prepend=False, append=False))
+        edges = np.flatnonzero(np.diff(rise(decibels_of(file), width) > least, prepend=False, append=False))
         return [Event(start, end, _ANY) for start, end in edges.reshape(-1, 2) * _FRAME / RATE]
 
     return find

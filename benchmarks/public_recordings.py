@@ -18,8 +18,9 @@ import numpy as np
 import scipy.io
 import soundfile
 
+from benchmarks.made_recordings import Event
+
 Files = dict[str, bytes]  # by name
-Stretch = tuple[float, float, str]  # its start, its end and its label
 
 _PYPI = "https://files.pythonhosted.org/packages"
 
@@ -28,7 +29,7 @@ class Recording(NamedTuple):
     name: str
     samples: np.ndarray
     rate: int
-    stretches: list[Stretch]
+    stretches: list[Event]
 
 
 class Source(NamedTuple):
@@ -43,27 +44,27 @@ class Source(NamedTuple):
 def _zebra_finch(files: Files) -> Iterator[Recording]:
     for name in _stems(files, ".wav"):
         _, *rows = csv.reader(files[f"{name}_annotations.csv"].decode().splitlines())
-        stretches = [(float(start), float(end), label) for label, start, end in rows]
+        stretches = [Event(float(start), float(end), label) for label, start, end in rows]
         yield _from_wav(name, files, stretches)
 
 
 def _bengalese_finch(files: Files) -> Iterator[Recording]:
     for name in _stems(files, ".cbin"):
         notes = scipy.io.loadmat(io.BytesIO(files[f"{name}.cbin.not.mat"]), squeeze_me=True)
-        stretches = zip(notes["onsets"] / 1000, notes["offsets"] / 1000, str(notes["labels"]), strict=True)
+        syllables = zip(notes["onsets"] / 1000, notes["offsets"] / 1000, str(notes["labels"]), strict=True)
         microphone = np.frombuffer(files[f"{name}.cbin"], ">i2")[::2]  # the first of two channels
-        yield Recording(name, microphone / 2**15, int(notes["Fs"]), list(stretches))
+        yield Recording(name, microphone / 2**15, int(notes["Fs"]), [Event(*x) for x in syllables])
 
 
 def _meetings(files: Files) -> Iterator[Recording]:
     tables = (files[f"{name}.rttm"].decode() for name in _stems(files, ".rttm"))
     turns = [line.split() for table in tables for line in table.splitlines()]
     for name in sorted({turn[1] for turn in turns}):
-        stretches = [(float(x[3]), float(x[3]) + float(x[4]), "speech") for x in turns if x[1] == name]
+        stretches = [Event(float(x[3]), float(x[3]) + float(x[4]), "speech") for x in turns if x[1] == name]
         yield _from_wav(name, files, stretches)
 
 
-def _from_wav(name: str, files: Files, stretches: list[Stretch]) -> Recording:
+def _from_wav(name: str, files: Files, stretches: list[Event]) -> Recording:
     samples, rate = soundfile.read(io.BytesIO(files[f"{name}.wav"]))
     return Recording(name, samples, rate, stretches)
 
@@ -106,6 +107,6 @@ def recordings_of(name: str, out: Path) -> list[Path]:
         files = {PurePosixPath(x.name).name: file.read() for x in members if (file := archive.extractfile(x))}
     for stem, samples, rate, stretches in source.read(files):
         soundfile.write(folder / f"{stem}.wav", samples, rate)
-        lines = (f"{start:.6f}\t{end:.6f}\t{label}\n" for start, end, label in stretches)
+        lines = (f"{x.start:.6f}\t{x.end:.6f}\t{x.label}\n" for x in stretches)
         (folder / f"{stem}.txt").write_text("".join(lines), encoding="utf-8")
     return sorted(folder.glob("*.wav"))
