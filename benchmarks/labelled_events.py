@@ -24,6 +24,7 @@ TUNED_ON, OTHERS = ("piha1", "piha3", "piha5"), ("piha7", "piha9", "piha11")
 Finder = Callable[[Path], list[Event]]
 
 _FRAME = RATE // 50
+_LONG_GAP_SECONDS, _FADE_SECONDS = 0.5, 0.1
 _ANY = ""  # the label of an event that was found by its loudness, which counts as right
 
 
@@ -66,8 +67,27 @@ def trained(
     name = f"without-{held_out[0].stem}"
     data = bench.copy(name, (x for file in files if file not in held_out for x in (file, _labels(file))))
     run = bench.out / "-".join([name, "run", *settings, *(folder.name for folder in noise)])
-    model = dbt_tf.train(data, run, noise=noise, settings=settings)
+    return _finder(dbt_tf.train(data, run, noise=noise, settings=settings))
 
+
+def trained_on_clips(bench: Bench, files: list[Path], held_out: list[Path]) -> Finder:
+    """Train on the stretches of the other recordings as files of their own, with the long gaps as noise."""
+    folder = bench.out / f"clips-without-{held_out[0].stem}"
+    for file in (file for file in files if file not in held_out):
+        (sound, rate), end = soundfile.read(file), 0.0
+        for number, stretch in enumerate(stretches_of(file)):
+            spans = {stretch.label: (stretch.start, stretch.end)}
+            if stretch.start - end > _LONG_GAP_SECONDS:
+                spans["_background_noise_"] = end + _FADE_SECONDS, stretch.start - _FADE_SECONDS
+            for label, (first, last) in spans.items():
+                (folder / label).mkdir(parents=True, exist_ok=True)
+                part = sound[round(first * rate) : round(last * rate)]
+                soundfile.write(folder / label / f"{file.stem}_{number}.wav", part, rate)
+            end = max(end, stretch.end)
+    return _finder(dbt_tf.train(folder, bench.out / f"{folder.name}-run"))
+
+
+def _finder(model: dbt_tf.GatedModel) -> Finder:
     def find(file: Path) -> list[Event]:
         rows: Sequence[Row] = model.predict(file)
         length = soundfile.info(file).duration
@@ -123,9 +143,10 @@ def outcome(find: Finder, file: Path) -> Outcome:
 
 
 def _compared(bench: Bench, title: str, files: list[Path], splits: list[list[Path]]) -> Figures:
-    """Score the head and its two rivals. Each of the `splits` is held out in turn."""
+    """Score the head, a run that got only clips, and two rivals. Each of the `splits` is held out in turn."""
     makers: dict[str, Callable[[list[Path]], Finder]] = {
         "the head": lambda held_out: trained(bench, files, held_out),
+        "the head, from clips": lambda held_out: trained_on_clips(bench, files, held_out),
         "the plain mean": lambda held_out: trained(bench, files, held_out, weighted_mean=False),
         "loudness": lambda held_out: by_loudness([file for file in files if file not in held_out]),
     }

@@ -10,7 +10,7 @@ import numpy as np
 from dbt_tf.data.examples import TRAIN, Examples
 from dbt_tf.data.formats.audio import RATE, SoundFiles, header_length
 
-_LEAST_SCENE = 2 * RATE
+LEAST_SCENE = 2 * RATE
 _SLACK = 0.3  # of a stretch's length, at either end
 
 
@@ -23,7 +23,7 @@ class Moments(NamedTuple):
 
 def scene_length(lengths: np.ndarray, longest_seconds: int) -> int:
     """Return the number of samples in a scene, for a run whose stretches have these lengths."""
-    return int(min(max(np.median(lengths), _LEAST_SCENE), longest_seconds * RATE))
+    return int(min(max(np.median(lengths), LEAST_SCENE), longest_seconds * RATE))
 
 
 def scenes_around(stretches: SoundFiles, length: int) -> SoundFiles:

@@ -40,7 +40,8 @@ class Windows:
         longest_clip: A longer sound is a recording.
         quiet_db: A steady window below this level is quiet. Full scale is 0.
         trims_echoes: As for a `Listener`. In field recordings, the echoes would join the calls.
-        scene: If the head learnt stretches in scenes, the length of those. It then finds their very ends.
+        scene: If the head learnt in scenes, the length of those. It then finds the very ends of a stretch.
+        made_scenes: Whether those were made of clips. Of a clip it finds only the loud part.
     """
 
     length: int
@@ -48,6 +49,7 @@ class Windows:
     quiet_db: float
     trims_echoes: bool = False
     scene: int | None = None
+    made_scenes: bool = False
 
     @classmethod
     def of(cls, recipe: SpeakerRecipe, lengths: np.ndarray | None, sample: Sequence[np.ndarray]) -> Windows:
@@ -64,7 +66,7 @@ class Windows:
         hop = self.length // HOPS
         if threshold is None:
             return confirmed(self._unless_quiet(_batches(sounds, index, self.length, hop), model))
-        heard, margin = (self.scene, 0) if self.scene else (self.length, hop)
+        heard, margin = self.scene or self.length, 0 if self.scene and not self.made_scenes else hop
         listener = Listener(model, threshold, self.length, margin, self.quiet_db, self.trims_echoes)
         return listener.pieces(_batches(sounds, index, heard, heard))
 
@@ -110,8 +112,10 @@ def card_with_windows(trained: Trained) -> Card:
     sample = list(raw_rows(trained.validation_sample or {}))
     recipe, lengths = cast(SpeakerRecipe, trained.recipe), trained.trained_on.get("lengths")
     windows = Windows.of(recipe, lengths, sample)
-    if trained.head and trained.head.knows_gaps:  # then even a short file may be a recording with gaps
+    if (head := trained.head) and (head.knows_gaps or head.made_scenes):
         assert lengths is not None
         scene = scene_length(lengths, recipe.longest_seconds)
-        windows = replace(windows, longest_clip=int(lengths.max()), trims_echoes=True, scene=scene)
+        windows = replace(windows, trims_echoes=True, scene=scene, made_scenes=head.made_scenes)
+        if head.knows_gaps:  # then even a short file may be a recording with gaps
+            windows = replace(windows, longest_clip=int(lengths.max()))
     return replace(card_of(trained), windows=asdict(windows))

@@ -86,6 +86,7 @@ class Network:
         head_threshold: The least `detection` that is accepted, if the head counts beside the gate.
         exits_early: Whether the rows below that skip the late layers.
         on_places: Whether the head is part of the backbone, as `gating.places` builds it.
+        made_scenes: Whether that head learnt clips in made scenes.
         namer: The people whom a face network names.
     """
 
@@ -101,6 +102,7 @@ class Network:
     head_threshold: float | None = None
     exits_early: bool = False
     on_places: bool = False
+    made_scenes: bool = False
     namer: Namer | None = None
     class_names: Sequence[str] = ()
 
@@ -133,6 +135,7 @@ class Network:
             {name: arrays for name, arrays in trained.fitted.items() if name in (*scores, LEVELS)},
             trained.split if detects else None,
             on_places=on_places,
+            made_scenes=bool(trained.head and trained.head.made_scenes),
             class_names=trained.description.class_names,
         )
 
@@ -141,7 +144,9 @@ class Network:
         """The score from which a place counts as real, if it scores places."""
         if not self.on_places:
             return None
-        return REAL_PLACE if self.head_threshold is None else min(self.head_threshold, REAL_PLACE)
+        if self.head_threshold is None or self.made_scenes:  # what keeps the faintest clips would mark gaps
+            return REAL_PLACE
+        return min(self.head_threshold, REAL_PLACE)
 
     # On whole collections of inputs, giving NumPy arrays.
 

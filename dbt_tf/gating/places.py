@@ -32,7 +32,7 @@ _LEAST_WEIGHT = 1e-6  # so that an input without any real place gets its plain m
 _EMPTY_SCORE = -10.0  # of padding, of digital silence, and of a token that is no patch
 _EMPTY_WEIGHT = 1e-4  # an amplitude below the least step of 16 bits
 _LEAST_HARD_PLACES = 8  # of each input of noise
-_PLACES_IN_A_SECOND, _MOST_SMOOTHED_SECONDS = 50, 0.5
+_PLACES_IN_A_SECOND, _MOST_SMOOTHED_PLACES = 50, 25
 
 
 class Looking(NamedTuple):
@@ -58,9 +58,13 @@ AT_SOUNDS = Looking(smoothing=5, refits=(), is_deep=False, must_gain=False)  # c
 AT_IMAGES = Looking(smoothing=1, refits=(32, 8, 4, 2), is_deep=True, must_gain=True)
 
 
-def at_stretches(seconds: float) -> Looking:
-    """Smooth over half a usual stretch, so that long calls stay whole and short ones stay apart."""
-    places = int(min(seconds / 2, _MOST_SMOOTHED_SECONDS) * _PLACES_IN_A_SECOND)
+def in_scenes(seconds: float, of_clips: bool) -> Looking:
+    """Smooth over half a usual sound, so that long calls stay whole and short ones stay apart.
+
+    A clip may be mostly pause, so its length shows only whether the usual smoothing is too much.
+    """
+    most = AT_SOUNDS.smoothing if of_clips else _MOST_SMOOTHED_PLACES
+    places = min(int(seconds / 2 * _PLACES_IN_A_SECOND), most)
     return AT_SOUNDS._replace(smoothing=places | 1, equal_votes=True)  # odd, to have a middle
 
 

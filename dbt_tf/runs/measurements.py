@@ -64,6 +64,7 @@ class Head:
         leans_on: The tests for shortcuts that it failed, as kinds of input in `GateScores`.
         on_places: Whether it is part of the backbone, where it scores each place and weights the mean.
         knows_gaps: Whether such a head learnt labelled stretches in their scenes, against the gaps.
+        made_scenes: Whether it learnt clips in scenes that were made of them and the noise.
     """
 
     split: int | str
@@ -74,6 +75,7 @@ class Head:
     leans_on: list[str] = field(default_factory=list)
     on_places: bool = False
     knows_gaps: bool = False
+    made_scenes: bool = False
 
     @property
     def knows_background(self) -> bool:
@@ -125,9 +127,8 @@ def read_head(folder: RunFolder) -> Head | None:
         return None
     found = read_json(folder.head, FORMAT, split=int | str, costs=list, unseen=dict, tried=list)
     unseen = {kind: np.array(scores) for kind, scores in found["unseen"].items()}
-    marks = {
-        name: found[name] for name in ("made_noise", "leans_on", "on_places", "knows_gaps") if name in found
-    }
+    names = ("made_noise", "leans_on", "on_places", "knows_gaps", "made_scenes")
+    marks = {name: found[name] for name in names if name in found}
     return Head(found["split"], Costs(*found["costs"]), unseen, found["tried"], **marks)
 
 

@@ -12,7 +12,7 @@ from dbt_tf.gating.feeds import feed_of
 from dbt_tf.gating.levels import LEVELS
 from dbt_tf.gating.linear_heads import costs_by_split
 from dbt_tf.gating.network import Tensors
-from dbt_tf.gating.places import AT_IMAGES, AT_SOUNDS, PLACE_HEAD, PLACE_SCORES, at_stretches, with_head
+from dbt_tf.gating.places import AT_IMAGES, AT_SOUNDS, PLACE_HEAD, PLACE_SCORES, in_scenes, with_head
 from dbt_tf.gating.runners import joined
 from dbt_tf.modeling.graph import flatten
 from dbt_tf.modeling.split import cut_at, early_splits, functional_graph
@@ -38,8 +38,8 @@ class WeightedFeatures(Features):
     def __init__(self, plain: Features, real: Pool, noise: Pool) -> None:
         task, self._plain_backbone = plain.task, plain.backbone
         self.looking = AT_SOUNDS if isinstance(real.rows, Sounds) else AT_IMAGES
-        if isinstance(real.rows, Sounds) and task.knows_gaps:
-            self.looking = at_stretches(float(np.median(real.rows.lengths)) / RATE)
+        if isinstance(real.rows, Sounds) and (task.knows_gaps or task.makes_scenes):
+            self.looking = in_scenes(float(np.median(real.rows.lengths)) / RATE, task.makes_scenes)
         self.split = task.recipe.split
         if self.looking.is_deep and task.recipe.moves_head:
             self.split = early_splits(flatten(functional_graph(plain.backbone)), most=1000)[-1]
@@ -61,7 +61,10 @@ class WeightedFeatures(Features):
 
     def head(self) -> Head:
         costs = costs_by_split(self.backbone, self.task.two_rows())(PLACE_SCORES)
-        return Head(self.split, costs, on_places=True, knows_gaps=self.task.knows_gaps)
+        task = self.task
+        return Head(
+            self.split, costs, on_places=True, knows_gaps=task.knows_gaps, made_scenes=task.makes_scenes
+        )
 
     def pictures(self, rows: Rows) -> list[dict[str, str]]:
         """Return where the head looks in some of the rows."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TRAIN, Rows
-from dbt_tf.data.formats.audio import Sounds
-from dbt_tf.data.noise.generated import UnderNoise
+from dbt_tf.data.formats.audio import RATE, Sounds
+from dbt_tf.data.noise.mixing import UnderNoise
 from dbt_tf.evaluation.statistics import Score, paired_gain, share
 from dbt_tf.runs.measurements import PLAIN_MEAN, WEIGHTED_MEAN, Head
 from dbt_tf.training.features import Features
@@ -17,6 +17,7 @@ from dbt_tf.training.weighted_features import PLAIN, WeightedFeatures
 
 _LEAST_NOISE, _MOST_NOISE = 20, 200  # that tests the gate
 _MOST_UNDER_NOISE = 200
+_MOST_LEAD = RATE // 4  # of noise alone, before and after a sound
 
 
 @dataclass(frozen=True)
@@ -75,18 +76,18 @@ def tried(plain: Features) -> Trial:
             return Trial(features, classifiers=without, scores=scores)
 
     tests = noise.some(int(np.clip(len(train.labels) // 4, _LEAST_NOISE, _MOST_NOISE))).rows
-    pictures = features.pictures(task.probes["real"])
+    pictures = features.pictures((task.data.validation or train).rows)
     return Trial(features, features.head(), {"noise": tests}, classifiers, scores, pictures)
 
 
 def _under_noise(real: Pool, rows: np.ndarray, noise: Pool) -> UnderNoise:
-    """Return these sounds, each under noise that the head of its fold has not learnt."""
+    """Return these sounds, each under equally loud noise that the head of its fold has not learnt."""
     assert isinstance(real.rows, Sounds)
     assert isinstance(noise.rows, Sounds)
-    rng = np.random.default_rng(0)
-    distances = (np.abs(noise.folds - fold) for fold in real.folds[rows])  # a fold may have no noise
-    chosen = [rng.choice(np.flatnonzero(x == x.min())) for x in distances]
-    return UnderNoise(real.rows.select(rows), noise.rows.select(np.array(chosen)))
+    rng, sounds = np.random.default_rng(0), real.rows.select(rows)
+    chosen = np.array([noise.one_near(fold, rng) for fold in real.folds[rows]])
+    leads = np.minimum(sounds.lengths // 2, _MOST_LEAD)
+    return UnderNoise(sounds, noise.rows.select(chosen), np.zeros(len(rows)), np.column_stack([leads, leads]))
 
 
 def _compared(

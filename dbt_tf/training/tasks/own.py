@@ -12,14 +12,15 @@ import tensorflow as tf
 from dbt_tf.backbones.blocks import Shape
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TEST, UNUSED, Examples, Labelled, Rows, select
-from dbt_tf.data.formats.audio import SoundFiles, long_sounds
+from dbt_tf.data.formats.audio import SoundFiles, Sounds, long_sounds
 from dbt_tf.data.layouts.entries import some
+from dbt_tf.data.made_scenes import partly_recut
 from dbt_tf.data.noise.derived import HOW, derive_noise, find_gaps, noise_from
 from dbt_tf.data.noise.generated import generated_like
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
 from dbt_tf.data.noise.silence import sound_noise
 from dbt_tf.data.pipeline.shards import WHOLE, Shard
-from dbt_tf.data.scenes import loosely_cut
+from dbt_tf.data.scenes import LEAST_SCENE, loosely_cut
 from dbt_tf.data.splits import found_groupings, with_found_groups
 from dbt_tf.evaluation.classification import accuracies
 from dbt_tf.evaluation.statistics import Score, mean_of
@@ -177,9 +178,20 @@ class OwnSounds(_AnyBackbone, SoundTask):
     def network(self, classes: int) -> Architecture:
         return Architecture(self._classifier(self._shape, classes))
 
+    @property
+    def makes_scenes(self) -> bool:
+        """A long clip is a scene already."""
+        clips, has_noise = self.data.train.rows, self.noise is not None and len(self.noise.train) > 1
+        is_short = bool(np.median(clips.lengths) < LEAST_SCENE)
+        return self.recipe.has_places and has_noise and is_short and not self.knows_gaps
+
     def as_met(self, rows: Rows) -> Rows:
-        """A gate that knew only exactly cut stretches would refuse the events that `predict` cuts."""
-        return loosely_cut(rows) if isinstance(rows, SoundFiles) and rows.spans is not None else rows
+        """A gate that knew only exactly cut sounds would refuse the events that `predict` cuts."""
+        if isinstance(rows, SoundFiles) and rows.spans is not None:
+            return loosely_cut(rows)
+        if isinstance(rows, Sounds) and self.noise and self.makes_scenes:
+            return partly_recut(rows, self.noise.train)
+        return rows
 
     def notes(self) -> list[str]:
         whole = self.data.parts if self.recipe.fits_probe else self.scored

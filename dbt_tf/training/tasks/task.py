@@ -138,6 +138,11 @@ class Task(ABC, Generic[R]):
         """Whether the noise includes what lies between labelled stretches."""
         return self.noise is not None and self.noise.neighbours is not None
 
+    @property
+    def makes_scenes(self) -> bool:
+        """Whether a head on places is to learn the training clips amid the noise."""
+        return False
+
     @functools.cached_property
     def probes(self) -> dict[str, Rows]:
         return {kind: rows for kind, rows in self.gate_inputs().items() if len(rows)}

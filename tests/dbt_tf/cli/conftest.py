@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import soundfile
-from made_up import TINY, write_classes, write_speakers
+from made_up import TINY, write_classes, write_sounds, write_speakers
 from tiny_hub import write_dinov2, write_whisper
 
 from dbt_tf.cli.main import main
@@ -77,13 +77,23 @@ def frozen_photo_run(photos, noise, dinov2, tmp_path_factory):
     return out
 
 
-@pytest.fixture(scope="package")
-def frozen_sound_run(speakers, whisper, tmp_path_factory):
-    out = tmp_path_factory.mktemp("frozen_sound_run")
-    hiss = tmp_path_factory.mktemp("hiss")
+def frozen_on_hiss(speakers, whisper, out, hiss):
     for number in range(6):
         soundfile.write(
             hiss / f"{number}.wav", np.random.default_rng(number + 1).normal(0, 3e-4, 24_000), 16_000
         )
     main(f"train {speakers} --backbone {whisper} --noise {hiss} --out {out}".split())
     return out
+
+
+@pytest.fixture(scope="package")
+def frozen_sound_run(speakers, whisper, tmp_path_factory):
+    return frozen_on_hiss(speakers, whisper, *map(tmp_path_factory.mktemp, ("frozen_sound_run", "hiss")))
+
+
+@pytest.fixture(scope="package")
+def long_clip_run(whisper, tmp_path_factory):
+    """Its clips need no made scenes, from which a Whisper with random weights learns no clear curve."""
+    root, *folders = map(tmp_path_factory.mktemp, ("long_clips", "long_clip_run", "hiss"))
+    write_sounds(root, {f"s{s}/{take}.wav": s for s in range(3) for take in range(6)}, seconds=2)
+    return frozen_on_hiss(root, whisper, *folders)

@@ -51,8 +51,8 @@ def mark_run(walls, dinov2, tmp_path_factory):
     return out
 
 
-def test_the_network_is_the_plain_one_with_each_moment_weighted_by_the_head(frozen_sound_run):
-    network = keras.saving.load_model(frozen_sound_run / "inference.keras")
+def test_the_network_is_the_plain_one_with_each_moment_weighted_by_the_head(long_clip_run):
+    network = keras.saving.load_model(long_clip_run / "inference.keras")
     names = ["place_weights", "place_scores", "block1"]
     taps = [*(network.get_layer(name).output for name in names), network.get_layer("class_logits").input]
     sound = np.float32([voice(1, 0)])

@@ -45,8 +45,8 @@ def assert_same(found, expected):
     assert list(found[0]) == list(expected[0])
 
 
-def test_every_format_says_who_speaks_when(dbt, frozen_sound_run, talk):
-    command = f"predict {frozen_sound_run} {talk} --gate-score detector --keep 0.99 --format"
+def test_every_format_says_who_speaks_when(dbt, long_clip_run, talk):
+    command = f"predict {long_clip_run} {talk} --gate-score detector --keep 0.99 --format"
     rows = json.loads(dbt(f"{command} json").out)
     assert [row["label"] for row in rows] == ["s2", "s0"]
     spans = [row[key] for row in rows for key in ("start", "end")]
@@ -57,9 +57,7 @@ def test_every_format_says_who_speaks_when(dbt, frozen_sound_run, talk):
     table = [line.split("|")[2].strip() for line in dbt(f"{command} table").out.splitlines()[2:]]
     as_csv = [row["start"] for row in csv.DictReader(dbt(f"{command} csv").out.splitlines())]
     assert list(map(float, table)) == list(map(float, as_csv)) == spans[::2]
-    assert (
-        "is for one file" in dbt(f"predict {frozen_sound_run} {talk} {talk} --format audacity", fails=2).err
-    )
+    assert "is for one file" in dbt(f"predict {long_clip_run} {talk} {talk} --format audacity", fails=2).err
 
     talk.write_bytes(talk.read_bytes()[: talk.stat().st_size * 6 // 10])
     out, err = dbt(f"{command} json", fails=1)
