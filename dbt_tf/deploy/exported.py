@@ -70,6 +70,10 @@ class ExportedModel(Predictor):
         batches = self._batches(rows)
         return in_threads(answer, batches) if self._card.crop_sides else map(answer, batches)
 
+    def curves(self, rows: Rows) -> Iterator[np.ndarray]:
+        """onnxruntime runs the whole file, whichever outputs it is asked for."""
+        return (curve for outputs in self.outputs(rows) for curve in outputs["place_scores"])
+
     @property
     def _card(self) -> Card:
         return self._own_card

@@ -28,6 +28,9 @@ class Answerer(Protocol):
     def outputs(self, rows: Rows) -> Iterable[dict[str, np.ndarray]]:
         """Yield the arrays that an export has, by their names, for some inputs at a time."""
 
+    def curves(self, rows: Rows) -> Iterable[np.ndarray]:
+        """Yield only the `place_scores` of each input, if it has those."""
+
 
 class Answer(NamedTuple):
     """An input's row, and the head's score at each of its places if the model has those."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips
-from dbt_tf.deploy.prediction import Answerer, Row, answers_of, refused, rows_of
+from dbt_tf.deploy.prediction import Answerer, Row, refused, rows_of
 from dbt_tf.events.overlaps import HOPS, confirmed
 from dbt_tf.events.pieces import Piece, UpToDamage, Window
 from dbt_tf.events.quiet import rows_unless_quiet
@@ -73,10 +73,11 @@ class Listener:
         return self._window // HOPS
 
     def _hear(self, batch: list[Window]) -> None:
-        points, answers = [], answers_of(Clips([samples for _, samples in batch]), self._model)
-        for (start, samples), (row, scores) in zip(batch, answers, strict=True):
-            assert scores is not None
-            self._blank, self._place = refused(row), len(samples) / len(scores)
+        points, excerpts = [], [samples for _, samples in batch]
+        if not self._blank:  # any row shows which columns the model gives
+            self._blank = refused(next(rows_of(Clips(excerpts[:1]), self._model)))
+        for (start, samples), scores in zip(batch, self._model.curves(Clips(excerpts)), strict=True):
+            self._place = len(samples) / len(scores)
             times = start + self._place * np.arange(len(scores))
             points.append(np.column_stack([times, scores])[times >= self._end])
             self._samples = np.concatenate([self._samples, samples[self._end - start :]])

@@ -161,6 +161,10 @@ class Network:
                 answer[name] = np.array([x.decode(errors="surrogatepass") for x in answer[name]], object)
             yield answer
 
+    def curves(self, rows: Rows) -> Iterator[np.ndarray]:
+        """Yield the scores of each input's places, for which only the early layers run."""
+        return (curve for batch in self._listening.batches(rows) for curve in batch)
+
     def measure(self, rows: Rows, *names: str) -> Named:
         """Return these values for each input: activations, scores, `logits`, `in_range` or `accepted`."""
         batches = []
@@ -298,6 +302,10 @@ class Network:
     @functools.cached_property
     def _activating(self) -> Runner:
         return self.feed.runner(self._seen)
+
+    @functools.cached_property
+    def _listening(self) -> Runner:
+        return self.feed.runner(lambda inputs, _: self._of_head(self.early(inputs))[PLACE_SCORES])
 
     @functools.cached_property
     def _answering(self) -> Runner:

@@ -23,7 +23,8 @@ class Levels(Predictor):
     _name = "the stand-in"
 
     def __init__(self, trims_echoes=False, scene=None):
-        self.windows, self.heard = Windows(RATE, 3 * RATE, -40.0, trims_echoes, scene), 0
+        self.windows = Windows(RATE, 3 * RATE, -40.0, trims_echoes, scene)
+        self.heard = self.classified = 0
 
     @property
     def _card(self):
@@ -33,16 +34,24 @@ class Levels(Predictor):
     def _answerer(self, gate, naming):
         return self, self._card
 
+    def curves(self, rows):
+        self.heard += rows.lengths.sum() / RATE
+        return [curve_of(rows.read(index) / FULL_SCALE) for index in range(len(rows))]
+
     def outputs(self, rows):
         for index in range(len(rows)):
             samples = rows.read(index) / FULL_SCALE
-            self.heard += len(samples) / RATE
+            self.classified += len(samples) / RATE
             yield {
                 "label": np.array(["up" if samples.sum() > 0 else "down"]),
                 "probabilities": np.ones((1, 2)),
                 "accepted": np.array([True]),
-                "place_scores": 10 * np.abs(samples[None, ::320]) - 1,
+                "place_scores": curve_of(samples)[None],
             }
+
+
+def curve_of(samples):
+    return 10 * np.abs(samples[::320]) - 1
 
 
 def recording(seconds, *steps):
@@ -79,17 +88,17 @@ def test_quiet_is_no_event_though_the_head_marks_it():
     assert spans(Levels().predict(np.full(10 * RATE, 0.5))) == [(0, 10, None)]
 
 
-def test_background_passes_once_and_each_event_once_more():
+def test_the_head_hears_all_once_and_the_classifier_only_the_first_excerpt_and_the_events():
     model = Levels()
     model.predict(recording(60, (2, 2.5, 0.5), (40, 41, 0.5)))
-    assert model.heard == pytest.approx(60 + 1 + 1.5)
+    assert (model.heard, model.classified) == pytest.approx((60, 1 + 1 + 1.5))
 
 
 def test_a_head_that_knows_scenes_hears_those_and_its_events_get_no_margin():
     model = Levels(scene=4 * RATE)
     rows = model.predict(recording(58, (3.8, 4.3, 0.5), (40, 41, -0.5)))
     assert spans(rows) == [(3.8, 4.3, "up"), (40, 41, "down")]
-    assert model.heard == pytest.approx(15 * 4 + 0.5 + 1)
+    assert (model.heard, model.classified) == pytest.approx((15 * 4, 4 + 0.5 + 1))
 
 
 def test_an_echo_joins_two_calls_unless_it_is_trimmed():
