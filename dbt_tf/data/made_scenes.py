@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from dbt_tf.data.formats.audio import RATE, Sounds, Together
+from dbt_tf.data.formats.audio import RATE, Sounds
 from dbt_tf.data.noise.mixing import UnderNoise, bed_of, gain
 
 _NOISE_DECIBELS, _FAINT_DECIBELS = (-35, -10), (-50, -30)  # against the clips
 _GAPS = (0.25, 4)  # in lengths of the usual clip
 _PAUSE_DECIBELS = -20  # against a clip's loudest moment
 _MOMENT = RATE // 50
-_RECUT_SHARE = 0.25
+_MOST_EVENTS = 100
 _MARGIN, _SLACK = 0.25, 0.1  # of the usual clip's length, at either end
 
 
@@ -34,19 +34,17 @@ def made_scene(
     return samples + bed, is_real, is_gap
 
 
-def partly_recut(clips: Sounds, noise: Sounds) -> Sounds:
-    """Return the clips, some of them as an event is cut: with uneven margins, and on faint noise."""
+def as_events(clips: Sounds, noise: Sounds) -> Sounds:
+    """Return some of the clips as an event is cut: with uneven margins, and on faint noise."""
     rng, usual = np.random.default_rng(0), np.median(clips.lengths)
-    order = rng.permutation(len(clips))
-    recut, kept = np.split(order, [int(_RECUT_SHARE * len(clips))])
-    margins = _MARGIN * usual + rng.uniform(-1, 1, (len(recut), 2)) * (_SLACK * usual + _MOMENT)
-    events = UnderNoise(
-        clips.select(recut),
-        noise.select(rng.integers(len(noise), size=len(recut))),
-        rng.uniform(*_FAINT_DECIBELS, len(recut)),
-        np.maximum(margins, -clips.lengths[recut, None] / 3).astype(np.int64),
+    some = clips.select(rng.permutation(len(clips))[:_MOST_EVENTS])
+    margins = _MARGIN * usual + rng.uniform(-1, 1, (len(some), 2)) * (_SLACK * usual + _MOMENT)
+    return UnderNoise(
+        some,
+        noise.select(rng.integers(len(noise), size=len(some))),
+        rng.uniform(*_FAINT_DECIBELS, len(some)),
+        np.maximum(margins, -some.lengths[:, None] / 3).astype(np.int64),
     )
-    return Together([events, clips.select(kept)], np.argsort(order))
 
 
 def _is_loud(clip: np.ndarray) -> np.ndarray:

@@ -10,10 +10,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
+from dbt_tf.data.examples import Rows
 from dbt_tf.data.formats.audio import RATE, SAMPLES_AT_ONCE, Clips, Sounds
 from dbt_tf.data.scenes import scene_length
 from dbt_tf.deploy.card import Card, card_of
@@ -67,7 +68,9 @@ class Windows:
         if threshold is None:
             return confirmed(self._unless_quiet(_batches(sounds, index, self.length, hop), model))
         heard, margin = self.scene or self.length, 0 if self.scene and not self.made_scenes else hop
-        listener = Listener(model, threshold, self.length, margin, self.quiet_db, self.trims_echoes)
+        listener = Listener(
+            _ForEvents(model), threshold, self.length, margin, self.quiet_db, self.trims_echoes
+        )
         return listener.pieces(_batches(sounds, index, heard, heard))
 
     def _unless_quiet(self, batches: Iterable[list[Window]], model: Answerer) -> Iterator[Piece]:
@@ -77,6 +80,19 @@ class Windows:
             rows = rows_unless_quiet([window for _, window in batch], model, self.quiet_db, blank)
             for (start, window), row in zip(batch, rows, strict=True):
                 yield Piece(start / RATE, (start + len(window)) / RATE, row)
+
+
+class _ForEvents(NamedTuple):
+    """A model whose gate uses its threshold for events, if it has one."""
+
+    model: Answerer
+
+    def outputs(self, rows: Rows) -> Iterator[dict[str, np.ndarray]]:
+        for found in self.model.outputs(rows):
+            yield found | {"accepted": found["accepted_as_event"]} if "accepted_as_event" in found else found
+
+    def curves(self, rows: Rows) -> Iterable[np.ndarray]:
+        return self.model.curves(rows)
 
 
 def _batches(sounds: Sounds, index: int, length: int, hop: int) -> Iterator[list[Window]]:

@@ -83,6 +83,7 @@ class Network:
         split: Where the detector leaves the backbone. The layers before that run once for both.
         gate: The name of the score that the answer holds, if any.
         threshold: The least such score that is accepted, if that could be set.
+        event_threshold: A lower one for a sound that was cut from a recording, if the run knows only clips.
         head_threshold: The least `detection` that is accepted, if the head counts beside the gate.
         exits_early: Whether the rows below that skip the late layers.
         on_places: Whether the head is part of the backbone, as `gating.places` builds it.
@@ -99,6 +100,7 @@ class Network:
     split: int | str | None = None
     gate: str | None = None
     threshold: float | None = None
+    event_threshold: float | None = None
     head_threshold: float | None = None
     exits_early: bool = False
     on_places: bool = False
@@ -267,6 +269,8 @@ class Network:
             answer["in_domain_score"] = tf.where(passed, answer["in_domain_score"], STOPPED_SCORE)
             if not self.recipe.embeds:
                 answer["probabilities"] = tf.where(passed[:, None], answer["probabilities"], 0.0)
+        if self.event_threshold is not None:
+            answer["accepted_as_event"] = accepted & (answer["in_domain_score"] >= self.event_threshold)
         if self.threshold is not None:
             answer["accepted"] = accepted = accepted & (answer["in_domain_score"] >= self.threshold)
         if self.namer:

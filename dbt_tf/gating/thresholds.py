@@ -26,7 +26,7 @@ from dbt_tf.gating.shortcuts import SHORTCUTS
 from dbt_tf.options import GateOptions
 from dbt_tf.recipes.gate_scores import DETECTOR
 from dbt_tf.runs.folder import HOW_TO_RESTORE
-from dbt_tf.runs.measurements import NOISE_ACCEPTED, REAL_ACCEPTED, Head, Named, missing
+from dbt_tf.runs.measurements import EVENTS, NOISE_ACCEPTED, REAL_ACCEPTED, Head, Named, missing
 from dbt_tf.runs.trained import Trained
 from dbt_tf.utils.errors import InputError
 from dbt_tf.utils.keywords import Inputs
@@ -159,6 +159,8 @@ def gated(trained: Trained, options: GateOptions) -> Network:
     names = {calibration.gate, DETECTOR} if exits or calibration.head_counts else {calibration.gate}
     network = Network.of(trained, names)
     gate, least, head = calibration.limits(calibration.real_scores(network, names), with_head=exits)
+    if events := trained.probes.get(EVENTS):  # if the clips are all alike, no event scores as high as they do
+        network = replace(network, event_threshold=min(least, threshold(events[gate], calibration.keep)))
     return replace(network, gate=gate, threshold=least, head_threshold=head, exits_early=exits)
 
 

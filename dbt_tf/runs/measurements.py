@@ -24,6 +24,8 @@ FORMAT = 1  # of each of these files
 
 _SAMPLES = "samples/"
 
+EVENTS = "events"  # a kind of probe: real clips, cut as events are
+
 Named = dict[str, np.ndarray]  # arrays by their names, such as each input's value of each gate score
 
 OUTSIDE = "outside"  # the name of the gate's evaluation

@@ -71,7 +71,7 @@ class Features:
         """Return what the network would give for the rows, with its classifier as it is now, and any head."""
         early = [at(head.record.split)] if head else []
         seen = self.of(rows, kind, [*self._activations, *early])
-        seen["outputs"] = np.array(self.classifier(seen["features"]))
+        seen["outputs"] = np.asarray(self.classifier(seen["features"]))
         if head:
             seen["detection"] = head.scores(seen.pop(early[0]))
         return Activations(seen)

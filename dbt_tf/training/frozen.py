@@ -6,13 +6,10 @@ from functools import partial
 from pathlib import Path
 
 import keras
-import numpy as np
 
 from dbt_tf.data.examples import Labelled
-from dbt_tf.data.formats.audio import Sounds
 from dbt_tf.data.pipeline.python_calls import reader_errors
 from dbt_tf.gating.calibration import calibrated
-from dbt_tf.gating.network import Activations
 from dbt_tf.gating.places import detector_of
 from dbt_tf.modeling.split import split_model
 from dbt_tf.recipes.gate_scores import DETECTOR
@@ -58,7 +55,7 @@ def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Tra
     """Return the model with DBT's head, its gate and its scores. Its classifier has been fitted."""
     features, task = trial.features, trial.features.task
     recipe, train = task.recipe, task.data.train
-    seen = _training_as_met(features)
+    seen = features.activations(task.as_met(train.rows), "training")
 
     model, head = Trained(describe(title, task), features.backbone), None
     if trial.head:
@@ -92,16 +89,6 @@ def _measured(title: str, trial: weighted_mean.Trial, progress: Progress) -> Tra
     assert model.report_data is not None
     pictures = {_WHERE: trial.pictures} if trial.pictures else {}
     return replace(model, report_data=replace(model.report_data, pictures=pictures))
-
-
-def _training_as_met(features: Features) -> Activations:
-    """Only the sounds that are cut anew pass again."""
-    rows = features.task.data.train.rows
-    seen, met = features.activations(rows, "training"), features.task.as_met(rows)
-    if isinstance(rows, Sounds) and isinstance(met, Sounds) and (is_new := met.lengths != rows.lengths).any():
-        for name, values in features.activations(met.select(np.flatnonzero(is_new)), "recut").arrays.items():
-            seen.arrays[name][is_new] = values
-    return seen
 
 
 def _backbone(task: Task, out: Path | None) -> keras.Model:

@@ -1,15 +1,17 @@
 """Tries the weighted mean against the plain one on the same folds, and decides which a frozen run keeps."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TRAIN, Rows
 from dbt_tf.data.formats.audio import RATE, Sounds
+from dbt_tf.data.made_scenes import as_events
 from dbt_tf.data.noise.mixing import UnderNoise
 from dbt_tf.evaluation.statistics import Score, paired_gain, share
-from dbt_tf.runs.measurements import PLAIN_MEAN, WEIGHTED_MEAN, Head
+from dbt_tf.runs.measurements import EVENTS, PLAIN_MEAN, WEIGHTED_MEAN, Head
 from dbt_tf.training.features import Features
 from dbt_tf.training.linear_probe import FoldClassifiers, in_folds
 from dbt_tf.training.place_heads import FOLDS, Pool
@@ -26,7 +28,7 @@ class Trial:
 
     Args:
         head: The head on places, if its weighted mean is kept.
-        probes: Further inputs that test the gate, by their kind.
+        probes: Further inputs that set or test the gate, by their kind.
         classifiers: Those of the task's folds, if they have been fitted.
         scores: What the weighted mean gained, whether it is kept or not.
         pictures: Where the head looks.
@@ -76,8 +78,10 @@ def tried(plain: Features) -> Trial:
             return Trial(features, classifiers=without, scores=scores)
 
     tests = noise.some(int(np.clip(len(train.labels) // 4, _LEAST_NOISE, _MOST_NOISE))).rows
-    pictures = features.pictures((task.data.validation or train).rows)
-    return Trial(features, features.head(), {"noise": tests}, classifiers, scores, pictures)
+    probes, shown = {"noise": tests}, (task.data.validation or train).rows
+    if task.makes_scenes:
+        probes[EVENTS] = as_events(cast(Sounds, shown), cast(Sounds, noise.rows))
+    return Trial(features, features.head(), probes, classifiers, scores, features.pictures(shown))
 
 
 def _under_noise(real: Pool, rows: np.ndarray, noise: Pool) -> UnderNoise:

@@ -85,6 +85,12 @@ def test_clips_of_syllables_are_enough_to_find_and_name_most_of_them(whisper, py
     assert found.mean() >= 0.65
     assert seconds.gaps_marked / seconds.gaps <= 0.15
 
+    # The threshold for events must not loosen the gate for clips.
+    clips = next(tmp_path.glob("clips-*[0-9]"))
+    unknown = [(clips / name).rename(tmp_path / name) for name in "ijk"]
+    rows = dbt_tf.train(clips, tmp_path / "fewer").predict(unknown)
+    assert np.mean([row["accepted"] for row in rows]) <= 0.15
+
 
 def test_syllables_that_follow_closely_are_found_and_named(whisper, pypi, tmp_path):
     files = recordings_of("zebra finch", tmp_path)

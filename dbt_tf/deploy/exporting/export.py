@@ -114,6 +114,8 @@ def export_model(
     if network.threshold is not None:
         lines.append(f"accepted: in_domain_score >= {network.threshold:.5g} ({network.gate})")
         lines[-1] += ", unless the input is blank, or its values are far larger than in training"
+    if network.event_threshold is not None:
+        lines.append(f"accepted_as_event: the same, from {network.event_threshold:.5g}")
     if namer := network.namer:
         lines.append(f"named: similarity > {namer.threshold:.5g}. Its input must be an aligned crop")
         lines.append(f"It holds the names and the embeddings of {namer}. Those are biometric data")

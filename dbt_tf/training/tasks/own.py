@@ -12,9 +12,8 @@ import tensorflow as tf
 from dbt_tf.backbones.blocks import Shape
 from dbt_tf.data import splits
 from dbt_tf.data.examples import TEST, UNUSED, Examples, Labelled, Rows, select
-from dbt_tf.data.formats.audio import SoundFiles, Sounds, long_sounds
+from dbt_tf.data.formats.audio import SoundFiles, long_sounds
 from dbt_tf.data.layouts.entries import some
-from dbt_tf.data.made_scenes import partly_recut
 from dbt_tf.data.noise.derived import HOW, derive_noise, find_gaps, noise_from
 from dbt_tf.data.noise.generated import generated_like
 from dbt_tf.data.noise.sets import Noise, open_noise, screen_noise
@@ -186,12 +185,8 @@ class OwnSounds(_AnyBackbone, SoundTask):
         return self.recipe.has_places and has_noise and is_short and not self.knows_gaps
 
     def as_met(self, rows: Rows) -> Rows:
-        """A gate that knew only exactly cut sounds would refuse the events that `predict` cuts."""
-        if isinstance(rows, SoundFiles) and rows.spans is not None:
-            return loosely_cut(rows)
-        if isinstance(rows, Sounds) and self.noise and self.makes_scenes:
-            return partly_recut(rows, self.noise.train)
-        return rows
+        """A gate that knew only exactly cut stretches would refuse the events that `predict` cuts."""
+        return loosely_cut(rows) if isinstance(rows, SoundFiles) and rows.spans is not None else rows
 
     def notes(self) -> list[str]:
         whole = self.data.parts if self.recipe.fits_probe else self.scored

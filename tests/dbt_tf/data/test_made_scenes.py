@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dbt_tf.data.formats.audio import RATE, Clips
-from dbt_tf.data.made_scenes import made_scene, partly_recut
+from dbt_tf.data.made_scenes import as_events, made_scene
 from dbt_tf.data.noise.mixing import UnderNoise
 
 HUM = np.float32([1, -1] * 50)
@@ -33,13 +33,13 @@ def test_any_clip_makes_a_scene_even_on_silence(clip):
     assert 0 < np.mean(~is_gap) <= 1
 
 
-def test_a_quarter_of_the_clips_are_recut_and_all_keep_their_places():
-    clips = Clips([number * tone(RATE // 20) for number in range(1, 41)])
-    met = partly_recut(clips, Clips([HUM]))
-    assert [len(met.read(row)) for row in range(40)] == met.lengths.tolist()
-    assert [np.array_equal(met.read(row), clips.read(row)) for row in range(40)].count(False) == 10
-    peaks = [met.read(row).max() / 1000 for row in range(40)]
-    assert peaks == pytest.approx(range(1, 41), rel=0.04)
+def test_a_hundred_different_clips_become_events_with_uneven_margins():
+    clips = Clips([number * tone(RATE // 20) for number in range(1, 301)])
+    events = as_events(clips, Clips([HUM]))
+    sounds = [events.read(row) for row in range(len(events))]
+    assert list(map(len, sounds)) == events.lengths.tolist()
+    assert len({sound.max() for sound in sounds}) == 100
+    assert events.lengths.min() < RATE // 20 < 2 * RATE // 20 < events.lengths.max()
 
 
 def test_margins_add_noise_or_cut_the_sound_and_any_part_can_be_read():
