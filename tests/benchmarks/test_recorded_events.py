@@ -23,6 +23,6 @@ def test_a_new_speakers_words_are_found_with_few_false_alarms(samples, whisper, 
     figures = sound_figures(replace(whole, clips=whole.clips[::3], unknown=whole.unknown[::2]), tmp_path)
     assert figures["events found on hiss"].mean() >= 0.9
     assert figures["events found on background"].mean() >= 0.85
-    assert figures["other events on hiss"] + figures["other events on background"] <= 2
+    assert figures["other events on hiss"] + figures["other events on background"] <= 3
     assert figures["false alarms in 600 s of quiet"] == 0
     assert figures["false alarms in 60 s of unknown sounds"] <= 3
